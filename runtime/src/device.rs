@@ -1,0 +1,158 @@
+//! A GPU and its primary context.
+
+use crate::driver::{Driver, Handle, call};
+use crate::{Capability, CudaVersion, Error, ErrorKind, Machine, Result};
+use std::ffi::{CStr, c_int};
+use std::{fmt, sync::Arc};
+
+/// The newest CUDA version that the installed driver supports. It needs no GPU.
+pub fn driver_version() -> Result<CudaVersion> {
+    Driver::open()?.version()
+}
+
+/// A GPU with its primary context, the one that the CUDA runtime and most libraries use.
+///
+/// It works from any thread. A thread without a current context is given this one; another context that is current
+/// is put back after each call. Buffers, streams and modules keep their device alive.
+#[derive(Clone)]
+pub struct Device(Arc<Primary>);
+
+struct Primary {
+    driver: &'static Driver,
+    ordinal: usize,
+    device: c_int,
+    context: Handle,
+    name: String,
+    machine: Machine,
+    shared_limit: u32,
+}
+
+/// Keeps a device's context current.
+pub(crate) struct Entered {
+    pub driver: &'static Driver,
+    pushed: bool,
+}
+
+impl Device {
+    /// The number of GPUs. Having none is an error.
+    pub fn count() -> Result<usize> {
+        let (driver, mut count) = (Driver::get()?, 0);
+        // SAFETY: the pointer is valid.
+        unsafe { call!(driver, cuDeviceGetCount(&mut count))? };
+        if count > 0 { Ok(count as usize) } else { Err(driver.error(100, "cuDeviceGetCount")) }
+    }
+
+    /// Opens the GPU with this ordinal, counted from 0.
+    pub fn new(ordinal: usize) -> Result<Self> {
+        const CAPABILITY_MAJOR: c_int = 75;
+        const CAPABILITY_MINOR: c_int = 76;
+        const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
+        let (count, driver) = (Self::count()?, Driver::open()?);
+        if ordinal >= count {
+            let what = format!("no CUDA device {ordinal}: the driver sees {count}");
+            return Err(Error::new(ErrorKind::NoDevice, what, "ordinals start at 0; check CUDA_VISIBLE_DEVICES"));
+        }
+        let (mut device, mut name, mut context) = (0, [0u8; 256], Handle::NULL);
+        // SAFETY: the pointers are valid, and the name's buffer is longer than the length given.
+        unsafe {
+            call!(driver, cuDeviceGet(&mut device, ordinal as c_int))?;
+            call!(driver, cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        }
+        let attribute = |id| {
+            let mut value = 0;
+            // SAFETY: the pointer is valid.
+            unsafe { call!(driver, cuDeviceGetAttribute(&mut value, id, device)).map(|()| value as u32) }
+        };
+        let capability = Capability::new(attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
+        let machine = Machine::new(capability, Some(driver.version()?));
+        let shared_limit = attribute(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        // SAFETY: the pointer is valid, and `Primary` releases the context.
+        unsafe { call!(driver, cuDevicePrimaryCtxRetain(&mut context, device))? };
+        Ok(Self(Arc::new(Primary { driver, ordinal, device, context, name, machine, shared_limit })))
+    }
+
+    /// Its ordinal.
+    pub fn ordinal(&self) -> usize {
+        self.0.ordinal
+    }
+
+    /// Its model, such as `NVIDIA H100 PCIe`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its compute capability.
+    pub fn capability(&self) -> Capability {
+        self.0.machine.capability
+    }
+
+    /// Its capability and its driver's version, for [`Bundle::image`](crate::Bundle::image).
+    pub fn machine(&self) -> Machine {
+        self.0.machine
+    }
+
+    /// The most shared memory, static and dynamic together, that one block can have, in bytes.
+    pub fn max_shared_memory(&self) -> u32 {
+        self.0.shared_limit
+    }
+
+    /// Makes this the calling thread's device, for host launchers that use the CUDA runtime.
+    pub fn make_current(&self) -> Result<()> {
+        // SAFETY: the context is retained.
+        unsafe { call!(self.0.driver, cuCtxSetCurrent(self.0.context)) }
+    }
+
+    /// Waits for all work on the device, and reports a kernel's fault.
+    pub fn synchronize(&self) -> Result<()> {
+        let entered = self.enter()?;
+        // SAFETY: the context is current.
+        unsafe { call!(entered.driver, cuCtxSynchronize()) }
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self) -> Result<Entered> {
+        let (driver, mut current) = (self.0.driver, Handle::NULL);
+        // SAFETY: the pointer is valid.
+        unsafe { call!(driver, cuCtxGetCurrent(&mut current))? };
+        let pushed = current != self.0.context && current != Handle::NULL;
+        if pushed {
+            // SAFETY: the context is retained, and `Entered` pops it.
+            unsafe { call!(driver, cuCtxPushCurrent_v2(self.0.context))? };
+        } else if current == Handle::NULL {
+            self.make_current()?;
+        }
+        Ok(Entered { driver, pushed })
+    }
+
+    /// Runs a destructor's driver calls. They can only fail if the context is lost, and its resources with it.
+    pub(crate) fn release(&self, calls: impl FnOnce(&Driver) -> u32) {
+        if let Ok(entered) = self.enter() {
+            calls(entered.driver);
+        }
+    }
+}
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            let mut popped = Handle::NULL;
+            // SAFETY: this pops what `enter` pushed on the same thread.
+            unsafe { (self.driver.cuCtxPopCurrent_v2)(&mut popped) };
+        }
+    }
+}
+
+impl Drop for Primary {
+    fn drop(&mut self) {
+        // SAFETY: this balances the retain in `Device::new`, and everything that we made in the context is gone.
+        unsafe { (self.driver.cuDevicePrimaryCtxRelease_v2)(self.device) };
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({}: {}, {})", self.ordinal(), self.name(), self.capability())
+    }
+}

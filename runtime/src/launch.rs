@@ -1,0 +1,95 @@
+//! The shape of a launch.
+
+use crate::{DeviceValue, Stream, driver::Handle};
+use std::{ffi::c_void, marker::PhantomData};
+
+/// CUDA's `dim3`. It converts from `x`, `(x, y)` and `(x, y, z)`, with 1 for the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct Dim3 {
+    /// The first dimension.
+    pub x: u32,
+    /// The second.
+    pub y: u32,
+    /// The third.
+    pub z: u32,
+}
+
+// SAFETY: it is three numbers.
+unsafe impl DeviceValue for Dim3 {}
+
+impl Dim3 {
+    pub(crate) fn to_array(self) -> [u32; 3] {
+        [self.x, self.y, self.z]
+    }
+}
+
+impl From<u32> for Dim3 {
+    fn from(x: u32) -> Self {
+        (x, 1, 1).into()
+    }
+}
+
+impl From<(u32, u32)> for Dim3 {
+    fn from((x, y): (u32, u32)) -> Self {
+        (x, y, 1).into()
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self { x, y, z }
+    }
+}
+
+/// What CUDA C++ writes between `<<<` and `>>>`. A grid without blocks launches nothing and succeeds.
+///
+/// ```
+/// let launch = cukiln::Launch::new((64, 64), (16, 16)).shared_memory(96 << 10).cluster(2);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Launch<'stream> {
+    pub(crate) grid: Dim3,
+    pub(crate) block: Dim3,
+    pub(crate) shared: u32,
+    pub(crate) cluster: Option<Dim3>,
+    pub(crate) stream: Handle,
+    lifetime: PhantomData<&'stream ()>,
+}
+
+impl<'stream> Launch<'stream> {
+    /// `grid` blocks of `block` threads, on the default stream.
+    pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
+        let (grid, block) = (grid.into(), block.into());
+        Self { grid, block, shared: 0, cluster: None, stream: Handle::NULL, lifetime: PhantomData }
+    }
+
+    /// At least `threads` threads, in blocks of 256.
+    pub fn linear(threads: usize) -> Self {
+        // The driver refuses a grid this large, where truncating would silently skip work.
+        Self::new(u32::try_from(threads.div_ceil(256)).unwrap_or(u32::MAX), 256)
+    }
+
+    /// Dynamic shared memory for each block. The kernel is opted in to more than 48 KiB as needed.
+    pub fn shared_memory(self, bytes: u32) -> Self {
+        Self { shared: bytes, ..self }
+    }
+
+    /// Groups the blocks into clusters of this size, on compute capability 9.0 and later.
+    pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
+        Self { cluster: Some(blocks.into()), ..self }
+    }
+
+    /// Launches on `stream`.
+    pub fn stream(self, stream: &'stream Stream) -> Self {
+        self.raw_stream(stream.as_raw())
+    }
+
+    /// Launches on a `CUstream` or `cudaStream_t` from elsewhere. Whoever launches vouches that it is alive and belongs
+    /// to the device's primary context.
+    pub fn raw_stream(self, stream: *mut c_void) -> Self {
+        Self { stream: Handle(stream), ..self }
+    }
+}

@@ -1,0 +1,194 @@
+//! Device memory: buffers, and a module's global variables.
+
+use crate::driver::call;
+use crate::{Device, Error, ErrorKind, Module, MutPtr, Ptr, Result};
+use std::{any::type_name, fmt, marker::PhantomData};
+
+/// A type that can live in device memory. Generated structs and enums implement it.
+///
+/// # Safety
+/// All-zero bytes must be a valid value, and the type must hold no reference to host memory.
+pub unsafe trait DeviceValue: Copy + Send + Sync + 'static {}
+
+macro_rules! device_values {
+    ($($type:ty),*) => {$(
+        // SAFETY: zero is a value of every primitive.
+        unsafe impl DeviceValue for $type {}
+    )*};
+}
+device_values!(bool, u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+
+// SAFETY: an array is only its elements.
+unsafe impl<T: DeviceValue, const N: usize> DeviceValue for [T; N] {}
+
+/// `len` values of `T` at a device address that its owner keeps valid.
+struct Region<T> {
+    device: Device,
+    address: u64,
+    len: usize,
+    values: PhantomData<T>,
+}
+
+impl<T: DeviceValue> Region<T> {
+    fn write(&self, values: &[T]) -> Result<()> {
+        if values.len() != self.len {
+            let what = format!("cannot copy {} values to device memory that holds {}", values.len(), self.len);
+            return Err(Error::new(ErrorKind::InvalidArgument, what, "pass a slice of the same length"));
+        }
+        if size_of_val(values) == 0 {
+            return Ok(());
+        }
+        let entered = self.device.enter()?;
+        // SAFETY: both sides are this long, and the driver is done with the host's when the call returns.
+        unsafe { call!(entered.driver, cuMemcpyHtoD_v2(self.address, values.as_ptr().cast(), size_of_val(values)))? };
+        self.settle()
+    }
+
+    /// A copy from pageable memory, or a fill, may still be under way when its call returns, and a foreign
+    /// non-blocking stream would not wait for it.
+    fn settle(&self) -> Result<()> {
+        let entered = self.device.enter()?;
+        // SAFETY: the null stream is the context's default one.
+        unsafe { call!(entered.driver, cuStreamSynchronize(crate::driver::Handle::NULL)) }
+    }
+
+    fn read(&self) -> Result<Vec<T>> {
+        let (mut values, size) = (Vec::<T>::with_capacity(self.len), self.len * size_of::<T>());
+        if size > 0 {
+            let entered = self.device.enter()?;
+            // SAFETY: both sides are this long.
+            unsafe { call!(entered.driver, cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), self.address, size))? };
+        }
+        // SAFETY: the copy filled them, with zeros, with what was written, or with what an unsafe caller vouched for.
+        unsafe { values.set_len(self.len) };
+        Ok(values)
+    }
+}
+
+/// An array in device memory. Pass `&buffer` for a `const T*` and `&mut buffer` for a `T*`.
+///
+/// Copies wait for the default stream and every [`Stream`](crate::Stream). Dropping waits for the whole device.
+pub struct Buffer<T>(Region<T>);
+
+impl<T: DeviceValue> Buffer<T> {
+    fn allocate(device: &Device, len: usize) -> Result<Self> {
+        let size = len.checked_mul(size_of::<T>()).ok_or_else(|| {
+            let what = format!("{len} values of `{}` exceed the address space", type_name::<T>());
+            Error::new(ErrorKind::InvalidArgument, what, "allocate fewer")
+        })?;
+        let mut address = 0;
+        if size > 0 {
+            let entered = device.enter()?;
+            // SAFETY: the context is current and the pointer is valid.
+            unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
+        }
+        Ok(Self(Region { device: device.clone(), address, len, values: PhantomData }))
+    }
+
+    /// A buffer of `len` zeros.
+    pub fn zeros(device: &Device, len: usize) -> Result<Self> {
+        let buffer = Self::allocate(device, len)?;
+        if buffer.0.address != 0 {
+            let entered = device.enter()?;
+            // SAFETY: the allocation is this long.
+            unsafe { call!(entered.driver, cuMemsetD8_v2(buffer.0.address, 0, len * size_of::<T>()))? };
+            buffer.0.settle()?;
+        }
+        Ok(buffer)
+    }
+
+    /// A buffer with a copy of `values`.
+    pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
+        let mut buffer = Self::allocate(device, values.len())?;
+        buffer.copy_from(values)?;
+        Ok(buffer)
+    }
+
+    /// Overwrites the buffer with `values`, which must be as many.
+    pub fn copy_from(&mut self, values: &[T]) -> Result<()> {
+        self.0.write(values)
+    }
+
+    /// Copies the buffer to the host.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.0.read()
+    }
+}
+
+impl<T> Buffer<T> {
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it has no values. Its pointer is then null.
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// Its device address, for reading.
+    pub fn as_ptr(&self) -> Ptr<T> {
+        Ptr::from_raw(self.0.address)
+    }
+
+    /// Its device address, for writing.
+    pub fn as_mut_ptr(&mut self) -> MutPtr<T> {
+        MutPtr::from_raw(self.0.address)
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        if self.0.address != 0 {
+            // SAFETY: the allocation is ours, and no kernel uses it once the context is idle.
+            self.0.device.release(|driver| unsafe {
+                (driver.cuCtxSynchronize)();
+                (driver.cuMemFree_v2)(self.0.address)
+            });
+        }
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer<{}>({} at {:#x})", type_name::<T>(), self.0.len, self.0.address)
+    }
+}
+
+/// A `__device__` or `__constant__` variable, as an array of `T`. It keeps its module loaded.
+pub struct Global<T> {
+    region: Region<T>,
+    _module: Module,
+}
+
+impl<T: DeviceValue> Global<T> {
+    pub(crate) fn new(module: &Module, name: &str, address: u64, size: usize) -> Result<Self> {
+        if size.checked_rem(size_of::<T>()) != Some(0) {
+            let what = format!("the global `{name}` has {size} bytes, which is no whole number of `{}`", type_name::<T>());
+            return Err(Error::new(ErrorKind::InvalidArgument, what, "ask for the variable's own element type"));
+        }
+        let region = Region { device: module.device().clone(), address, len: size / size_of::<T>(), values: PhantomData };
+        Ok(Self { region, _module: module.clone() })
+    }
+
+    /// Overwrites the variable with `values`, which must fill it.
+    pub fn copy_from(&mut self, values: &[T]) -> Result<()> {
+        self.region.write(values)
+    }
+
+    /// Copies the variable to the host.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.region.read()
+    }
+
+    /// Its device address.
+    pub fn as_mut_ptr(&mut self) -> MutPtr<T> {
+        MutPtr::from_raw(self.region.address)
+    }
+}
+
+impl<T> fmt::Debug for Global<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Global<{}>({} at {:#x})", type_name::<T>(), self.region.len, self.region.address)
+    }
+}

@@ -1,0 +1,170 @@
+//! Measuring a module's variants, and keeping the results in a file.
+//!
+//! The record is the only state. [`Tuner::best`] is the first of [`Tuner::top`], which orders the record by median time
+//! and then by variant name.
+
+mod file;
+mod record;
+
+use crate::{Bundle, Device, Error, ErrorKind, Result, Stream, Variant};
+use cukiln_stamp::{Digest, Hasher, text::join};
+use record::{Key, Outcome, Record};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{fmt::Display, time::Duration};
+
+/// Tunes the module whose generated variant type is `V`, on one device.
+#[derive(Debug)]
+pub struct Tuner<V> {
+    bundle: Bundle,
+    device: Device,
+    path: PathBuf,
+    writable: bool,
+    /// One variant for each distinct code: the first by name.
+    distinct: Vec<V>,
+    code: Digest,
+    runs: (u32, u32),
+    record: Record,
+    /// The first of `top` for each problem, rebuilt whenever the record changes.
+    best: HashMap<String, V>,
+    warnings: Vec<String>,
+}
+
+impl<V: Variant> Tuner<V> {
+    /// Opens the record at `path`, which need not exist yet. An unreadable one is reported on standard error and in
+    /// [`warnings`](Self::warnings), and set aside.
+    pub fn open(path: impl AsRef<Path>, bundle: &Bundle, device: &Device) -> Result<Self> {
+        Self::new(path.as_ref(), bundle, device, true)
+    }
+
+    /// Opens a shipped record, and never writes to it or beside it. What it lacks is tuned in memory.
+    pub fn open_read_only(path: impl AsRef<Path>, bundle: &Bundle, device: &Device) -> Result<Self> {
+        Self::new(path.as_ref(), bundle, device, false)
+    }
+
+    fn new(path: &Path, bundle: &Bundle, device: &Device, writable: bool) -> Result<Self> {
+        let mut variants = V::ALL.to_vec();
+        variants.sort_by_key(|variant| variant.name());
+        let (mut distinct, mut seen, mut code) = (Vec::new(), Vec::new(), Hasher::new("tuning"));
+        for variant in variants {
+            let digest = bundle.image(&format!("{}-{}", V::MODULE, variant.name()), device.machine())?.stamp.code;
+            code.field(variant.name()).field(digest.0);
+            if !seen.contains(&digest) {
+                seen.push(digest);
+                distinct.push(variant);
+            }
+        }
+        // Renaming over a symbolic link would replace the link and not the record.
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|e| Error::io("open", path, &e))?;
+        let mut warnings = Vec::new();
+        let record = if writable { file::load(&path, &mut warnings)? } else { file::load_read_only(&path)? };
+        let (bundle, device, code, best) = (bundle.clone(), device.clone(), code.finish(), HashMap::new());
+        let mut tuner = Self { bundle, device, path, writable, distinct, code, runs: (2, 9), record, best, warnings };
+        tuner.index();
+        Ok(tuner)
+    }
+
+    /// Sets how often each variant runs unmeasured, and then measured. The defaults are 2 and 9.
+    #[must_use]
+    pub fn runs(self, warm_up: u32, measured: u32) -> Self {
+        Self { runs: (warm_up, measured.max(1)), ..self }
+    }
+
+    /// The fastest recorded variant for `problem`. It is one map look-up.
+    pub fn best(&self, problem: &str) -> Option<V> {
+        self.best.get(problem).copied()
+    }
+
+    /// The `count` fastest recorded variants for `problem`, with their median times.
+    pub fn top(&self, problem: &str, count: usize) -> Vec<(V, Duration)> {
+        let timed = self.results(problem).filter_map(|(variant, outcome)| match outcome {
+            Outcome::Median(nanoseconds) => Some((variant, Duration::from_nanos(nanoseconds.unsigned_abs()))),
+            Outcome::Failed(_) => None,
+        });
+        timed.take(count).collect()
+    }
+
+    /// The variants that failed on `problem`, with their errors.
+    pub fn failures(&self, problem: &str) -> Vec<(V, &str)> {
+        let failed = self.results(problem).filter_map(|(variant, outcome)| match outcome {
+            Outcome::Failed(why) => Some((variant, why.as_str())),
+            Outcome::Median(_) => None,
+        });
+        failed.collect()
+    }
+
+    /// What was said about unreadable records.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Measures the variants that the record lacks for `problem`, and returns the best. `run` launches one variant on
+    /// the stream that it is given, where device events time it.
+    pub fn tune(&mut self, problem: &str, mut run: impl FnMut(&V::Module, V, &Stream) -> Result<()>) -> Result<V> {
+        let stream = Stream::new(&self.device)?;
+        self.tune_with(problem, |module, variant| {
+            let start = stream.record()?;
+            run(module, variant, &stream)?;
+            stream.record()?.since(&start)
+        })
+    }
+
+    /// As [`tune`](Self::tune), with the caller's own measurement: `measure` runs one variant and returns its cost.
+    pub fn tune_with<E: Display>(
+        &mut self,
+        problem: &str,
+        mut measure: impl FnMut(&V::Module, V) -> Result<Duration, E>,
+    ) -> Result<V> {
+        let key = self.key(problem);
+        for variant in self.distinct.clone() {
+            if self.record.get(&key, variant.name()).is_some() {
+                continue;
+            }
+            // A fault poisons the context. The variants after it must not be blamed, so that is an error for the caller.
+            self.device.synchronize()?;
+            let outcome = self.median(variant, &mut measure).map_or_else(Outcome::Failed, Outcome::Median);
+            let mut new = Record::default();
+            new.insert(key.clone(), variant.name().into(), outcome);
+            if self.writable {
+                new = file::publish(&self.path, new, &mut self.warnings)?;
+            }
+            self.record.merge(new);
+            self.index();
+        }
+        self.best(problem).ok_or_else(|| {
+            let failures = self.failures(problem).into_iter().map(|(variant, why)| format!("{}: {why}", variant.name()));
+            let what = format!("every variant of `{}` failed on `{problem}`:\n  {}", V::MODULE, join(failures, "\n  "));
+            Error::new(ErrorKind::NoVariant, what, format!("fix the cause, and delete them from `{}`", self.path.display()))
+        })
+    }
+
+    fn median<E: Display>(
+        &self,
+        variant: V,
+        measure: &mut impl FnMut(&V::Module, V) -> Result<Duration, E>,
+    ) -> Result<i64, String> {
+        let module = variant.load(&self.bundle, &self.device).map_err(|error| error.to_string())?;
+        let mut times = Vec::new();
+        for _ in 0..self.runs.0.saturating_add(self.runs.1) {
+            times.push(measure(&module, variant).map_err(|error| error.to_string())?);
+        }
+        self.device.synchronize().map_err(|error| error.to_string())?;
+        let measured = &mut times[self.runs.0 as usize..];
+        measured.sort();
+        Ok(measured[measured.len() / 2].as_nanos().try_into().unwrap_or(i64::MAX))
+    }
+
+    fn key(&self, problem: &str) -> Key {
+        Key { module: V::MODULE.into(), code: self.code, gpu: self.device.name().into(), problem: problem.into() }
+    }
+
+    fn results(&self, problem: &str) -> impl Iterator<Item = (V, &Outcome)> {
+        let ranked = self.record.ranked(&self.key(problem)).into_iter();
+        ranked.filter_map(|(outcome, name)| Some((*V::ALL.iter().find(|variant| variant.name() == name)?, outcome)))
+    }
+
+    fn index(&mut self) {
+        let first = |key: &Key| Some((key.problem.clone(), self.top(&key.problem, 1).first()?.0));
+        self.best = self.record.keys().filter_map(first).collect();
+    }
+}

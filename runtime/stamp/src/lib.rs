@@ -1,0 +1,27 @@
+//! What cukiln's builder and loader must agree on: the cache version, the stamp, the bundle manifest, architectures
+//! and the compatibility rules. Nothing here does I/O.
+//!
+//! This crate is an implementation detail. Depend on `cukiln` and `cukiln-build`: only the items that they re-export
+//! are stable.
+#![forbid(unsafe_code)]
+
+mod arch;
+mod check;
+mod digest;
+pub mod elf;
+pub mod image;
+pub mod manifest;
+mod refusal;
+mod select;
+pub mod stamp;
+pub mod text;
+mod version;
+
+pub use arch::{Arch, Capability, CudaVersion};
+pub use check::{Policy, check, check_cache_version, check_host, check_set};
+pub use digest::{Digest, Hasher};
+pub use refusal::{Reason, Refusal};
+pub use select::{Machine, select};
+pub use stamp::{Origin, Stamp, Target};
+pub use text::ParseError;
+pub use version::{CACHE_VERSION, Version};

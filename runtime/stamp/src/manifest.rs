@@ -1,0 +1,188 @@
+//! `bundle.toml`: the list of a bundle's artifacts, and of what they were made from.
+//!
+//! `cache_version` is a top-level key in every version of the format. Unknown keys are ignored.
+
+use crate::text::{parse_toml, quote};
+use crate::{Origin, ParseError, Reason, Refusal, Stamp, Target, check_cache_version};
+use std::fmt;
+use toml::de::{DeTable, DeValue};
+
+/// The manifest's name in a bundle.
+pub const FILE: &str = "bundle.toml";
+/// The largest manifest that is read.
+pub const MAX_SIZE: u64 = 256 << 20;
+/// The largest artifact that is read.
+pub const MAX_ARTIFACT_SIZE: u64 = 4 << 30;
+
+/// One file of a bundle.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Artifact {
+    /// Its name in the bundle's folder.
+    pub file: String,
+    /// The variant that it is, such as `TILE=8-UNROLL=1`, or empty.
+    pub variant: String,
+    /// Its stamp.
+    pub stamp: Stamp,
+}
+
+impl Artifact {
+    /// Whether it is a library and not part of a module. A library and a module may have the same name.
+    pub fn is_library(&self) -> bool {
+        matches!(self.stamp.target, Target::Shared(_) | Target::Static(_))
+    }
+}
+
+/// What one module or library was made from, so that a build without a toolkit can tell whether it may use it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recipe {
+    /// `module NAME` or `library NAME`.
+    pub entry: String,
+    /// Its settings, as `label: value`.
+    pub settings: Vec<String>,
+    /// The project's files that it read or looked for, as `state name`.
+    pub files: Vec<String>,
+    /// The lines of its typed interface.
+    pub interface: Vec<String>,
+}
+
+/// The contents of `bundle.toml`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Manifest {
+    /// The build that made the bundle.
+    pub origin: Origin,
+    /// The toolkit's release.
+    pub toolkit: String,
+    /// The set's top-level architectures, separated by spaces.
+    pub archs: String,
+    /// Its files.
+    pub artifacts: Vec<Artifact>,
+    /// What they were made from.
+    pub recipes: Vec<Recipe>,
+}
+
+/// The string at `key`.
+pub fn string<'a>(table: &'a DeTable<'_>, key: &str) -> Result<&'a str, ParseError> {
+    let value = table.get(key).and_then(|value| value.get_ref().as_str());
+    value.ok_or_else(|| ParseError::new(format!("`{key}` is missing or not a string")))
+}
+
+/// The array at `key`, with each item converted. A missing array is empty.
+pub fn array<'a, 'i, T>(
+    table: &'a DeTable<'i>,
+    key: &str,
+    convert: impl Fn(&'a DeValue<'i>) -> Option<T>,
+) -> Result<Vec<T>, ParseError> {
+    let Some(value) = table.get(key) else { return Ok(Vec::new()) };
+    let items = value.get_ref().as_array().and_then(|items| items.iter().map(|item| convert(item.get_ref())).collect());
+    items.ok_or_else(|| ParseError::new(format!("`{key}` is not the right kind of list")))
+}
+
+impl Manifest {
+    /// Reads a manifest, which messages call `file`.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Refusal> {
+        let damaged = |why: ParseError| Refusal::new(Reason::Damaged, file, why, "a bundle manifest");
+        let text = str::from_utf8(bytes).map_err(|_| damaged(ParseError::new("not UTF-8 text")))?;
+        let table = parse_toml(text).map_err(damaged)?;
+        let version = string(&table, "cache_version").and_then(str::parse).map_err(damaged)?;
+        let origin = Self::origin(&table);
+        check_cache_version(file, version, origin.as_ref().ok().map(Origin::toolchain_summary))?;
+        origin.and_then(|origin| Self::from_table(&table, origin)).map_err(damaged)
+    }
+
+    fn origin(table: &DeTable<'_>) -> Result<Origin, ParseError> {
+        let short = |key| match string(table, key)? {
+            text if text.len() <= crate::stamp::SIZE => Ok(text.to_owned()),
+            _ => Err(ParseError::new(format!("`{key}` is too long"))),
+        };
+        Ok(Origin {
+            cache_version: string(table, "cache_version")?.parse()?,
+            set: short("name")?,
+            version: string(table, "version")?.parse()?,
+            toolchain: short("toolchain")?,
+            fingerprint: string(table, "fingerprint")?.parse()?,
+        })
+    }
+
+    fn from_table(table: &DeTable<'_>, origin: Origin) -> Result<Self, ParseError> {
+        let artifact = |table| {
+            let get = |key| string(table, key);
+            let file = get("file")?;
+            if file.is_empty() || file.starts_with('.') || file.contains(['/', '\\', ':']) {
+                return Err(ParseError::new(format!("`{file}` is not the name of a file in the bundle")));
+            }
+            let stamp = Stamp {
+                origin: origin.clone(),
+                name: get("name")?.into(),
+                target: get("target")?.parse()?,
+                driver: get("driver")?.parse()?,
+                switches: get("switches")?.into(),
+                interface: get("interface")?.parse()?,
+                inputs: get("inputs")?.parse()?,
+                code: get("code")?.parse()?,
+                checksum: get("checksum")?.parse()?,
+            };
+            Ok(Artifact { file: file.into(), variant: get("variant")?.into(), stamp })
+        };
+        let recipe = |table| {
+            let lines = |key| array(table, key, |item| item.as_str().map(String::from));
+            let entry = string(table, "entry")?.into();
+            Ok(Recipe { entry, settings: lines("settings")?, files: lines("files")?, interface: lines("interface")? })
+        };
+        let tables = |key| array(table, key, DeValue::as_table);
+        let artifacts: Vec<_> = tables("artifact")?.into_iter().map(artifact).collect::<Result<_, _>>()?;
+        let recipes = tables("recipe")?.into_iter().map(recipe).collect::<Result<_, ParseError>>()?;
+        // A file cut off between two tables is still valid TOML.
+        if string(table, "artifacts")? != artifacts.len().to_string() {
+            return Err(ParseError::new("it lists fewer or more artifacts than it counts"));
+        }
+        let (toolkit, archs) = (string(table, "toolkit")?.into(), string(table, "archs")?.into());
+        Ok(Self { origin, toolkit, archs, artifacts, recipes })
+    }
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn pairs(f: &mut fmt::Formatter<'_>, head: &str, pairs: &[(&str, &dyn fmt::Display)]) -> fmt::Result {
+            writeln!(f, "{head}")?;
+            pairs.iter().try_for_each(|(key, value)| writeln!(f, "{key} = {}", quote(&value.to_string())))
+        }
+        let Self { origin, toolkit, archs, artifacts, recipes } = self;
+        let Origin { cache_version, set, version, toolchain, fingerprint } = origin;
+        let head: [(_, &dyn fmt::Display); _] = [
+            ("cache_version", cache_version),
+            ("name", set),
+            ("version", version),
+            ("toolchain", toolchain),
+            ("fingerprint", fingerprint),
+            ("toolkit", toolkit),
+            ("archs", archs),
+            ("artifacts", &artifacts.len()),
+        ];
+        pairs(f, "# A bundle of CUDA kernels, written by cukiln.", &head)?;
+        for Artifact { file, variant, stamp } in artifacts {
+            let Stamp { origin: _, name, target, driver, switches, interface, inputs, code, checksum } = stamp;
+            let fields: [(_, &dyn fmt::Display); _] = [
+                ("file", file),
+                ("name", name),
+                ("variant", variant),
+                ("target", target),
+                ("driver", driver),
+                ("switches", switches),
+                ("interface", interface),
+                ("inputs", inputs),
+                ("code", code),
+                ("checksum", checksum),
+            ];
+            pairs(f, "\n[[artifact]]", &fields)?;
+        }
+        for Recipe { entry, settings, files, interface } in recipes {
+            pairs(f, "\n[[recipe]]", &[("entry", entry)])?;
+            for (key, lines) in [("settings", settings), ("files", files), ("interface", interface)] {
+                writeln!(f, "{key} = [")?;
+                lines.iter().try_for_each(|line| writeln!(f, "  {},", quote(line)))?;
+                writeln!(f, "]")?;
+            }
+        }
+        Ok(())
+    }
+}
