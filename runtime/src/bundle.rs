@@ -137,7 +137,8 @@ impl Bundle {
             Some((name, variant)) if variant.contains('=') => (name, Some(variant)),
             _ => (full_name, None),
         };
-        let (mut artifacts, others): (Vec<_>, _) = catalog.named(name)?.into_iter().partition(|a| wanted(&a.stamp.target));
+        let (mut artifacts, others): (Vec<_>, _) =
+            catalog.named(name)?.into_iter().partition(|a| wanted(&a.stamp.target));
         let Some(first) = artifacts.first() else {
             if others.iter().any(|other| matches!(other.stamp.target, Target::Static(_))) {
                 let help = "it is linked into the program: declare its functions in an `extern` block";

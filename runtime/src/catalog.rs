@@ -55,7 +55,8 @@ impl Expected {
         let members = self.members()?;
         let named = members[members.partition_point(|member| member.name < name)..].iter();
         let artifact = |member: &Member| {
-            let stamp = member.stamp.parse().map_err(|why| Refusal::new(Reason::Damaged, member.file, why, "a stamp"))?;
+            let stamp =
+                member.stamp.parse().map_err(|why| Refusal::new(Reason::Damaged, member.file, why, "a stamp"))?;
             Ok(Artifact { file: member.file.into(), variant: member.variant.into(), stamp })
         };
         named.take_while(|member| member.name == name).map(artifact).collect()

@@ -133,14 +133,17 @@ impl Driver {
             None => vec!["libcuda.so.1".into(), "/usr/lib/wsl/lib/libcuda.so.1".into()],
         };
         let missing = |why: String| {
-            let help = "install the NVIDIA driver (in a container, pass the GPU in), or set CUKILN_DRIVER to its library";
+            let help =
+                "install the NVIDIA driver (in a container, pass the GPU in), or set CUKILN_DRIVER to its library";
             Error::new(ErrorKind::NoDriver, format!("no CUDA driver: {why}"), help)
         };
         // SAFETY: the driver's constructors are sound; CUKILN_DRIVER is the user's word that this is one.
         let open = |name: &OsString| unsafe { libloading::Library::new(name) };
         let library = open(&names[0]).or_else(|first| names[1..].iter().find_map(|name| open(name).ok()).ok_or(first));
-        let library = library.map_err(|error| missing(format!("cannot open `{}`: {}", names[0].display(), cause(&error))))?;
-        let driver = Self::resolve(library).map_err(|name| missing(format!("`{}` lacks {name}", names[0].display())))?;
+        let library =
+            library.map_err(|error| missing(format!("cannot open `{}`: {}", names[0].display(), cause(&error))))?;
+        let driver =
+            Self::resolve(library).map_err(|name| missing(format!("`{}` lacks {name}", names[0].display())))?;
         Ok(DRIVER.get_or_init(|| driver))
     }
 
@@ -169,12 +172,17 @@ impl Driver {
         let help = match code {
             34 => {
                 let what = "the CUDA driver library is the toolkit's stub, which is only for linking";
-                let help = "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver";
+                let help =
+                    "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver";
                 return Error::new(ErrorKind::StubDriver, what, help);
             }
             100 => {
                 let help = "check that the machine has a GPU, that the container is given it, and CUDA_VISIBLE_DEVICES";
-                return Error::new(ErrorKind::NoDevice, "no CUDA device: the driver is installed but sees no GPU", help);
+                return Error::new(
+                    ErrorKind::NoDevice,
+                    "no CUDA device: the driver is installed but sees no GPU",
+                    help,
+                );
             }
             1 => "check the sizes, the grid, the block and the shared memory against the device's limits",
             2 => "free device memory, or allocate less",
@@ -184,7 +192,9 @@ impl Driver {
             222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
             201 | 400 | 709 => "use streams and events of this device's primary context, and don't reset it",
             701 => "use a smaller block, or give the kernel `__launch_bounds__`",
-            700 | 702 | 710 | 714..=719 => "a kernel faulted and the process must restart; compute-sanitizer finds where",
+            700 | 702 | 710 | 714..=719 => {
+                "a kernel faulted and the process must restart; compute-sanitizer finds where"
+            }
             803 | 804 => "the driver library does not match the kernel module: reinstall the driver, or reboot",
             912 => "the grid must be a multiple of the cluster, which portably has at most 8 blocks",
             _ => "look this code up under CUresult in the CUDA driver API manual",

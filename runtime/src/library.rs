@@ -47,7 +47,8 @@ impl Library {
                 std::mem::forget(file);
             }),
             None => {
-                let (dir, path) = on_disk(image).map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
+                let (dir, path) =
+                    on_disk(image).map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
                 let opened = open(&path);
                 // Windows keeps a loaded library's file; elsewhere the mapping outlives it.
                 let _ = fs::remove_dir_all(dir);
@@ -56,7 +57,11 @@ impl Library {
         };
         let library = opened.map_err(|error| {
             let what = format!("the system cannot load `{}`: {}", image.file(), cause(&error));
-            Error::new(ErrorKind::Io, what, "put the libraries that it needs on the loader's path, or add them to `links`")
+            Error::new(
+                ErrorKind::Io,
+                what,
+                "put the libraries that it needs on the loader's path, or add them to `links`",
+            )
         })?;
         let exports = elf::exports(image.as_bytes()).unwrap_or_default().into_iter().map(String::from).collect();
         let library = Self(Box::leak(Box::new(Loaded { file: image.file().into(), library, exports })));

@@ -164,10 +164,12 @@ pub struct Global<T> {
 impl<T: DeviceValue> Global<T> {
     pub(crate) fn new(module: &Module, name: &str, address: u64, size: usize) -> Result<Self> {
         if size.checked_rem(size_of::<T>()) != Some(0) {
-            let what = format!("the global `{name}` has {size} bytes, which is no whole number of `{}`", type_name::<T>());
+            let what =
+                format!("the global `{name}` has {size} bytes, which is no whole number of `{}`", type_name::<T>());
             return Err(Error::new(ErrorKind::InvalidArgument, what, "ask for the variable's own element type"));
         }
-        let region = Region { device: module.device().clone(), address, len: size / size_of::<T>(), values: PhantomData };
+        let region =
+            Region { device: module.device().clone(), address, len: size / size_of::<T>(), values: PhantomData };
         Ok(Self { region, _module: module.clone() })
     }
 

@@ -1,7 +1,9 @@
 //! Loaded modules, and launching their kernels.
 
 use crate::driver::{Handle, LaunchAttribute, LaunchConfig, NOT_FOUND, call};
-use crate::{Arch, Bundle, Device, DeviceValue, Error, ErrorKind, Global, Image, Launch, Reason, Refusal, Result, lock};
+use crate::{
+    Arch, Bundle, Device, DeviceValue, Error, ErrorKind, Global, Image, Launch, Reason, Refusal, Result, lock,
+};
 use cukiln_stamp::{elf, image};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -83,7 +85,13 @@ impl Module {
         let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
         // SAFETY: the image is whole, aligned and terminated; the two options have their two values.
         let code = unsafe {
-            (entered.driver.cuModuleLoadDataEx)(&mut handle, image.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+            (entered.driver.cuModuleLoadDataEx)(
+                &mut handle,
+                image.as_ptr(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
         };
         if code != 0 {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
@@ -110,7 +118,8 @@ impl Module {
     /// Looks a kernel up by its symbol, which is its name if it is `extern "C"`.
     pub fn kernel(&self, symbol: &str) -> Result<Kernel> {
         let names = self.0.functions.iter().map(|function| function.name.as_str());
-        let index = self.position(symbol).ok_or_else(|| Error::unknown("kernel", symbol, self.image().file(), names))?;
+        let index =
+            self.position(symbol).ok_or_else(|| Error::unknown("kernel", symbol, self.image().file(), names))?;
         Ok(Kernel { module: self.clone(), index })
     }
 
@@ -122,7 +131,8 @@ impl Module {
         let (entered, mut address, mut size) = (self.device().enter()?, 0, 0);
         let symbol = CString::new(name).unwrap_or_default();
         // SAFETY: the module is loaded and the pointers are valid.
-        match unsafe { (entered.driver.cuModuleGetGlobal_v2)(&mut address, &mut size, self.0.handle, symbol.as_ptr()) } {
+        match unsafe { (entered.driver.cuModuleGetGlobal_v2)(&mut address, &mut size, self.0.handle, symbol.as_ptr()) }
+        {
             0 => Global::new(self, name, address, size),
             NOT_FOUND => {
                 let symbols = elf::sections(self.image().as_bytes()).and_then(|all| elf::symbols(&all, elf::SYMTAB));
@@ -197,7 +207,9 @@ impl Module {
             (None, _) => {
                 let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
                 // SAFETY: the caller vouches for the arguments and the stream.
-                unsafe { (driver.cuLaunchKernel)(handle, gx, gy, gz, bx, by, bz, shared, stream, args, ptr::null_mut()) }
+                unsafe {
+                    (driver.cuLaunchKernel)(handle, gx, gy, gz, bx, by, bz, shared, stream, args, ptr::null_mut())
+                }
             }
             (Some(cluster), Some(launch_ex)) if self.device().capability().major >= 9 => {
                 let mut attribute = LaunchAttribute { id: CLUSTER_DIMENSION, padding: 0, value: [0; 16] };
@@ -214,7 +226,10 @@ impl Module {
         };
         match code {
             0 => Ok(()),
-            _ => Err(driver.error(code, &format!("launching `{}` with grid {grid:?} and block {block:?}", function.name))),
+            _ => {
+                Err(driver
+                    .error(code, &format!("launching `{}` with grid {grid:?} and block {block:?}", function.name)))
+            }
         }
     }
 }
@@ -256,7 +271,11 @@ impl Kernel {
                 wanted.len(),
                 given.len()
             );
-            return Err(Error::new(ErrorKind::InvalidArgument, what, "match its signature, or use the generated method"));
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                what,
+                "match its signature, or use the generated method",
+            ));
         }
         let (mut few, mut many) = ([ptr::null_mut(); 64], Vec::new());
         let pointers = few.get_mut(..args.len()).unwrap_or_else(|| {

@@ -2,9 +2,9 @@
 
 use super::record::{Record, Unreadable};
 use crate::{Error, ErrorKind, Result};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::fs::{self, File};
 
 fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
@@ -16,7 +16,9 @@ fn sibling(path: &Path, suffix: &str) -> PathBuf {
 fn read(path: &Path) -> Result<Result<Record, String>> {
     match fs::read(path).map(|bytes| Record::parse(&bytes)) {
         Ok(Ok(record)) => Ok(Ok(record)),
-        Ok(Err(Unreadable::Damaged(why))) => Ok(Err(format!("the tuning record `{}` is unreadable: {why}", path.display()))),
+        Ok(Err(Unreadable::Damaged(why))) => {
+            Ok(Err(format!("the tuning record `{}` is unreadable: {why}", path.display())))
+        }
         Ok(Err(Unreadable::Newer(format))) => {
             let what = format!("the tuning record `{}` has format {format}, which this release lacks", path.display());
             Err(Error::new(ErrorKind::Unsupported, what, "update cukiln, or tune into another file"))
@@ -42,7 +44,8 @@ pub(super) fn load(path: &Path, warnings: &mut Vec<String>) -> Result<Record> {
 fn load_locked(path: &Path, warnings: &mut Vec<String>) -> Result<(Record, File)> {
     let lock_path = sibling(path, ".lock");
     let lock = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&lock_path));
-    let lock = lock.and_then(|file| file.lock().map(|()| file)).map_err(|error| Error::io("lock", &lock_path, &error))?;
+    let lock =
+        lock.and_then(|file| file.lock().map(|()| file)).map_err(|error| Error::io("lock", &lock_path, &error))?;
     let record = read(path)?.or_else(|why| {
         let mut names = (1..).map(|number| sibling(path, &format!(".unreadable-{number}")));
         let aside = names.find(|name| !name.exists()).unwrap_or_default();

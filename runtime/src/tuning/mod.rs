@@ -55,7 +55,8 @@ impl<V: Variant> Tuner<V> {
             }
         }
         // Renaming over a symbolic link would replace the link and not the record.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|e| Error::io("open", path, &e))?;
+        let path =
+            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|e| Error::io("open", path, &e))?;
         let mut warnings = Vec::new();
         let record = if writable { file::load(&path, &mut warnings)? } else { file::load_read_only(&path)? };
         let (bundle, device, code, best) = (bundle.clone(), device.clone(), code.finish(), HashMap::new());
@@ -132,9 +133,14 @@ impl<V: Variant> Tuner<V> {
             self.index();
         }
         self.best(problem).ok_or_else(|| {
-            let failures = self.failures(problem).into_iter().map(|(variant, why)| format!("{}: {why}", variant.name()));
+            let failures =
+                self.failures(problem).into_iter().map(|(variant, why)| format!("{}: {why}", variant.name()));
             let what = format!("every variant of `{}` failed on `{problem}`:\n  {}", V::MODULE, join(failures, "\n  "));
-            Error::new(ErrorKind::NoVariant, what, format!("fix the cause, and delete them from `{}`", self.path.display()))
+            Error::new(
+                ErrorKind::NoVariant,
+                what,
+                format!("fix the cause, and delete them from `{}`", self.path.display()),
+            )
         })
     }
 

@@ -91,7 +91,8 @@ impl Record {
                 Some(nanoseconds @ 0..) => Outcome::Median(nanoseconds),
                 _ => Outcome::Failed(get("failed").map_err(|_| ParseError::new("a result has no valid `median_ns`"))?),
             };
-            let key = Key { module: get("module")?, code: get("code")?.parse()?, gpu: get("gpu")?, problem: get("problem")? };
+            let key =
+                Key { module: get("module")?, code: get("code")?.parse()?, gpu: get("gpu")?, problem: get("problem")? };
             record.insert(key, get("variant")?, outcome);
         }
         Ok(record)

@@ -114,7 +114,10 @@ impl<'a> Iterator for Tokens<'a> {
                 bytes => {
                     let mut length = 0;
                     while length < bytes.len()
-                        && !matches!(bytes[length], 0..=b' ' | b'(' | b')' | b',' | b';' | b'[' | b']' | b'{' | b'}' | b'/' | b'"')
+                        && !matches!(
+                            bytes[length],
+                            0..=b' ' | b'(' | b')' | b',' | b';' | b'[' | b']' | b'{' | b'}' | b'/' | b'"'
+                        )
                     {
                         length += 1;
                     }

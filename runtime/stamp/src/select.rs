@@ -36,8 +36,13 @@ pub fn select(module: &str, images: &[(Arch, CudaVersion)], machine: Machine) ->
         };
         let toolkit = if arch.is_ptx() { format!("{driver} or older") } else { format!("{}.x", driver.major) };
         let found = format!("{arch} {kind}, which needs a driver for CUDA {needs} or newer");
-        return Err(Refusal::new(Reason::Driver, module, found, format!("an image that a CUDA {driver} driver accepts"))
-            .with_help(format!("update the NVIDIA driver, or {rebuild}rebuild with a CUDA toolkit {toolkit}")));
+        return Err(Refusal::new(
+            Reason::Driver,
+            module,
+            found,
+            format!("an image that a CUDA {driver} driver accepts"),
+        )
+        .with_help(format!("update the NVIDIA driver, or {rebuild}rebuild with a CUDA toolkit {toolkit}")));
     }
     let found = format!("built for {}", list(images.iter().map(|(arch, _)| arch)));
     Err(Refusal::new(Reason::Arch, module, found, format!("an image for compute capability {}", machine.capability))

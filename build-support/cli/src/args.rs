@@ -1,0 +1,198 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand};
+use cukiln::{Capability, CudaVersion};
+use cukiln_build::tool::Part;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+/// Builds, checks and inspects bundles of CUDA kernels
+#[derive(Parser)]
+#[command(name = "cargo-cukiln", bin_name = "cargo cukiln", version)]
+#[command(
+    after_help = "Examples:\n  cargo cukiln toolchain install\n  cargo cukiln init && cargo run\n  cargo cukiln explain"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Do the build that build.rs does, without Cargo
+    #[command(
+        after_help = "Examples:\n  cargo cukiln build --out dist\n  CUKILN_ARCHS=90a cargo cukiln build --out dist -j 4 --json"
+    )]
+    Build {
+        #[command(flatten)]
+        options: BuildOptions,
+        /// The bundle's folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Run the loader's checks on a bundle, and show the image that each module would use
+    #[command(
+        after_help = "Examples:\n  cargo cukiln verify dist\n  cargo cukiln verify dist --device sm_86 --driver 12.4"
+    )]
+    Verify {
+        /// The bundle's folder
+        dir: PathBuf,
+        /// Check for this GPU instead of this machine's
+        #[arg(long, value_name = "ARCH")]
+        device: Option<Capability>,
+        /// Check for a driver of this CUDA version instead of this machine's
+        #[arg(long, value_name = "VERSION")]
+        driver: Option<CudaVersion>,
+    },
+    /// Show stamps, kernels, parameters, registers and shared memory
+    #[command(
+        after_help = "Examples:\n  cargo cukiln inspect dist/axpy.sm_80.cubin\n  cargo cukiln inspect dist --json"
+    )]
+    Inspect {
+        /// An artifact, or a bundle's folder
+        path: PathBuf,
+    },
+    /// Say why each unit of this project's last build was compiled, or that it was a hit
+    #[command(after_help = "Example:\n  cargo build && cargo cukiln explain")]
+    Explain {
+        #[command(flatten)]
+        project: Project,
+    },
+    /// Report on the toolkit, the host compiler, the driver, the GPUs and the cache
+    #[command(after_help = "It exits with 1 if something must be fixed.\n\nExample:\n  cargo cukiln doctor --json")]
+    Doctor,
+    /// Set a crate up with a working kernel
+    #[command(
+        after_help = "Examples:\n  cargo cukiln init          (in a crate)\n  cargo cukiln init my-app   (a new one)"
+    )]
+    Init {
+        /// The crate's folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Depend on cukiln by this git URL [default: where this command was installed from]
+        #[arg(long, value_name = "URL", conflicts_with = "path")]
+        git: Option<String>,
+        /// Depend on the checkout of cukiln in this folder
+        #[arg(long, value_name = "DIR")]
+        path: Option<PathBuf>,
+    },
+    /// Build a bundle into DIR/<name>/<version>, to ship beside a program or inside a crate
+    #[command(
+        after_help = "Examples:\n  cargo cukiln package --all-features\n  cargo cukiln package --out /opt/app/kernels"
+    )]
+    Package {
+        #[command(flatten)]
+        options: BuildOptions,
+        /// The parent folder [default: the crate's `prebuilt` folder]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Write kernels.interface, from which docs.rs and CUKILN_SKIP=1 get the typed API
+    #[command(after_help = "Example:\n  cargo cukiln interface --all-features")]
+    Interface {
+        #[command(flatten)]
+        options: BuildOptions,
+    },
+    /// Look after the build cache
+    #[command(subcommand, after_help = "Example:\n  cargo cukiln cache stats")]
+    Cache(CacheCommand),
+    /// Install or list CUDA toolkits
+    #[command(subcommand, after_help = "Example:\n  cargo cukiln toolchain install")]
+    Toolchain(ToolchainCommand),
+    /// Bump `version` in kernels.toml, keeping the file's comments
+    #[command(after_help = "Examples:\n  cargo cukiln bump-version\n  cargo cukiln bump-version minor")]
+    BumpVersion {
+        /// major, minor or patch
+        #[arg(default_value = "major")]
+        part: Part,
+        #[command(flatten)]
+        project: Project,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum CacheCommand {
+    /// Show its folder, size and limit
+    #[command(after_help = "Example:\n  cargo cukiln cache stats --json")]
+    Stats,
+    /// Bring it under CUKILN_CACHE_SIZE, least recently used first
+    #[command(after_help = "Example:\n  CUKILN_CACHE_SIZE=1GiB cargo cukiln cache gc")]
+    Gc,
+    /// Remove every entry
+    #[command(after_help = "Example:\n  cargo cukiln cache clear")]
+    Clear,
+    /// Write the entries that this project's last build used to one file
+    #[command(after_help = "Example:\n  cargo build && cargo cukiln cache export kernels.cache")]
+    Export {
+        /// The file to write
+        file: PathBuf,
+        #[command(flatten)]
+        project: Project,
+    },
+    /// Add the entries of an exported file
+    #[command(after_help = "Example:\n  cargo cukiln cache import kernels.cache")]
+    Import {
+        /// The file to read
+        file: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ToolchainCommand {
+    /// Install a pinned nvcc from NVIDIA's wheels into your data folder, without root
+    #[command(after_help = "It needs Python with pip.\n\nExample:\n  cargo cukiln toolchain install")]
+    Install,
+    /// List the toolkits that can be found; a build uses the first
+    #[command(after_help = "Example:\n  cargo cukiln toolchain list --json")]
+    List,
+}
+
+#[derive(Args)]
+pub struct Project {
+    /// The configuration [default: the nearest kernels.toml, here or above]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+fn nearest(names: &[&str]) -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    here.ancestors().find(|dir| names.iter().any(|name| dir.join(name).is_file())).map(PathBuf::from)
+}
+
+impl Project {
+    pub fn file(&self) -> PathBuf {
+        match &self.config {
+            Some(dir) if dir.is_dir() => dir.join("kernels.toml"),
+            Some(file) => file.clone(),
+            None => nearest(&["kernels.toml", "Cargo.toml"]).unwrap_or_default().join("kernels.toml"),
+        }
+    }
+
+    pub fn dir(&self) -> std::io::Result<PathBuf> {
+        Ok(std::path::absolute(self.file())?.parent().map_or_else(PathBuf::new, Path::to_owned))
+    }
+}
+
+#[derive(Args)]
+pub struct BuildOptions {
+    #[command(flatten)]
+    pub project: Project,
+    /// How many compilers may run at once [default: the number of processors]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Build the entries that need these Cargo features
+    #[arg(short = 'F', long, value_delimiter = ',')]
+    pub features: Vec<String>,
+    /// Build the entries of every Cargo feature
+    #[arg(long)]
+    pub all_features: bool,
+    /// The Rust target to build libraries for [default: this machine's]
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// Compile again what the cache serves, and fail on any difference
+    #[arg(long)]
+    pub verify: bool,
+}

@@ -1,0 +1,127 @@
+//! A kernel set as its author described it, in kernels.toml or through the builder. Both are checked by the plan.
+
+mod bump;
+mod parse;
+
+pub use bump::{Part, bump_version};
+pub(crate) use parse::{package_name, read};
+
+/// The usual name of the configuration file.
+pub(crate) const FILE: &str = "kernels.toml";
+
+/// A value as it was typed, and where: `kernels.toml:7`, `build.rs:3` or a variable's name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Typed {
+    pub text: String,
+    pub place: String,
+}
+
+impl Typed {
+    pub fn new(text: impl Into<String>, place: &str) -> Self {
+        Self { text: text.into(), place: place.into() }
+    }
+
+    /// Parses the text, with an error that points at its place.
+    pub fn parse<T: std::str::FromStr<Err = cukiln_stamp::ParseError>>(&self) -> crate::Result<T> {
+        self.text.parse().map_err(|why| crate::Error::config(&self.place, why, "correct the value"))
+    }
+}
+
+/// What both a set and an entry may say.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub include: Vec<Typed>,
+    /// `NAME` or `NAME=VALUE`.
+    pub defines: Vec<Typed>,
+    pub flags: Vec<Typed>,
+    pub archs: Vec<Typed>,
+    pub lineinfo: Option<bool>,
+    pub debug: Option<bool>,
+    pub share_front_end: Option<bool>,
+}
+
+impl Settings {
+    /// Adds what `over` says. Its archs and switches replace ours, and its lists follow ours.
+    pub fn overlay(&mut self, over: &Self) {
+        let Self { include, defines, flags, archs, lineinfo, debug, share_front_end } = over;
+        self.include.extend_from_slice(include);
+        self.defines.extend_from_slice(defines);
+        self.flags.extend_from_slice(flags);
+        if !archs.is_empty() {
+            self.archs.clone_from(archs);
+        }
+        self.lineinfo = lineinfo.or(self.lineinfo);
+        self.debug = debug.or(self.debug);
+        self.share_front_end = share_front_end.or(self.share_front_end);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Module,
+    Shared,
+    Static,
+}
+
+/// A `[[module]]` or a `[[library]]`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entry {
+    pub kind: Kind,
+    pub place: String,
+    pub name: Option<Typed>,
+    pub exclude: Vec<Typed>,
+    pub min_toolkit: Option<Typed>,
+    /// Its own conditions and contents. It is left out if they don't hold, and `min_arch` also drops lower archs.
+    pub own: Clause,
+    /// Contents that it has only on conditions.
+    pub when: Vec<Clause>,
+    pub variants: Vec<(Typed, Vec<String>)>,
+    /// Each is a list of `KEY=VALUE` that together rule a variant out.
+    pub exclude_variants: Vec<Vec<Typed>>,
+    pub fatbin: bool,
+    pub rdc: bool,
+    pub no_pic: bool,
+    pub cudart: Option<Typed>,
+    pub links: Vec<Typed>,
+    pub link_search: Vec<Typed>,
+}
+
+/// Conditions, and what they bring.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Clause {
+    pub features: Vec<Typed>,
+    pub min_arch: Option<Typed>,
+    pub below_arch: Option<Typed>,
+    pub target: Option<Typed>,
+    pub sources: Vec<Typed>,
+    pub cfgs: Vec<Typed>,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
+    pub name: Option<Typed>,
+    pub version: Option<Typed>,
+    pub prebuilt: Option<Typed>,
+    pub settings: Settings,
+    pub entries: Vec<Entry>,
+}
+
+impl Config {
+    /// Adds what a build script said to what the file said.
+    pub fn overlay(&mut self, over: &Self) {
+        let Self { name, version, prebuilt, settings, entries } = over;
+        self.name = name.clone().or(self.name.take());
+        self.version = version.clone().or(self.version.take());
+        self.prebuilt = prebuilt.clone().or(self.prebuilt.take());
+        self.settings.overlay(settings);
+        self.entries.extend_from_slice(entries);
+    }
+
+    /// Every list of flags in it.
+    pub fn flag_lists(&self) -> impl Iterator<Item = &[Typed]> {
+        let clauses = self.entries.iter().flat_map(|entry| [&entry.own].into_iter().chain(&entry.when));
+        [&self.settings].into_iter().chain(clauses.map(|clause| &clause.settings)).map(|settings| &settings.flags[..])
+    }
+}

@@ -1,0 +1,7 @@
+//! Builds kernels.toml, and the same modules once more as PTX alone, so that `gpu-check` can run both ways on any GPU.
+
+fn main() {
+    let built = cukiln_build::Build::new().compile();
+    cukiln_build::Build::new().config("ptx.toml").compile();
+    println!("cargo::rustc-env=BUNDLE_DIR={}", built.bundle.unwrap_or_default().display());
+}

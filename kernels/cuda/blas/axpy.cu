@@ -1,0 +1,5 @@
+// y = alpha * x + y, with one thread for each element.
+extern "C" __global__ void axpy_f32(unsigned n, float alpha, const float* x, float* y) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += alpha * x[i];
+}

@@ -1,0 +1,7 @@
+//! Real kernels, built as any downstream crate builds them.
+
+cukiln::include_kernels!();
+cukiln::include_kernels!(jit);
+
+/// Where the build left the bundle of [`kernels`].
+pub const BUNDLE_DIR: &str = env!("BUNDLE_DIR");
