@@ -22,6 +22,7 @@ mod interface;
 mod key;
 mod link_plan;
 mod memory;
+mod pin;
 mod plan;
 mod prebuilt;
 mod process;
@@ -53,6 +54,7 @@ pub mod tool {
     pub use crate::cache::admin::{CacheAdmin, Usage};
     pub use crate::config::{Part, bump_version};
     pub use crate::env::Features;
+    pub use crate::pin::format_sample;
     pub use crate::report::{Outcome, Report, Unit, last_reports};
     pub use crate::request::{Request, Summary};
     pub use crate::run::Event;

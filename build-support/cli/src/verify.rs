@@ -24,8 +24,8 @@ pub fn run(dir: &Path, device: Option<Capability>, driver: Option<CudaVersion>, 
     let (mut modules, mut choices, mut refusals) = (BTreeSet::new(), Vec::new(), Vec::new());
     for artifact in read_manifest(dir)?.artifacts {
         match artifact.stamp.target {
-            Target::Gpu(_) if artifact.variant.is_empty() => drop(modules.insert(artifact.stamp.name)),
-            Target::Gpu(_) => drop(modules.insert(format!("{}-{}", artifact.stamp.name, artifact.variant))),
+            Target::Gpu(_) if artifact.variant.is_empty() => modules.extend([artifact.stamp.name]),
+            Target::Gpu(_) => modules.extend([format!("{}-{}", artifact.stamp.name, artifact.variant)]),
             // A described machine may be another host.
             Target::Shared(triple) if device.is_none() => {
                 refusals.extend(

@@ -80,8 +80,9 @@ impl Probes {
         while let Some(start) = rest.find(is_word) {
             let word;
             (word, rest) = rest[start..].split_at(rest[start..].find(|c| !is_word(c)).unwrap_or(rest.len() - start));
+            let pasted = word == "__has_" && rest.trim_start_matches([' ', '#']).starts_with("include");
             let builtin =
-                matches!(word, "__has_include" | "__has_include_next" | "__has_include__" | "__has_embed" | "__has_");
+                pasted || matches!(word, "__has_include" | "__has_include_next" | "__has_include__" | "__has_embed");
             if std::mem::replace(&mut previous, word) == "defined" || !(builtin || word == "_CCCL_HAS_INCLUDE") {
                 continue;
             }

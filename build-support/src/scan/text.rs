@@ -208,7 +208,7 @@ impl Scanned {
                 match cursor.pending.take() {
                     _ if virtual_file(&marker.path) => {}
                     _ if virtual_file(&cursor.shown) => {
-                        drop(self.includes.insert(Include::Forced(marker.path.clone())))
+                        self.includes.insert(Include::Forced(marker.path.clone()));
                     }
                     Some(Include::Directive { from, name, quoted, next, .. }) => {
                         self.includes.insert(Include::Directive {

@@ -1,0 +1,64 @@
+//! Generated bindings, down to the bytes that reach the driver.
+
+use crate::simple;
+use cukiln_tests::{Project, checkout};
+
+fn check_types(nvcc: &std::path::Path) {
+    let project = Project::from_dir(&checkout().join("tests/fixtures/types"));
+    let main = project.text("src/main.rs");
+    let project = project.with_cargo(&main);
+    project.cargo("build").env("NVCC", nvcc).ok();
+    // A cubin of each parameter layout, and PTX.
+    for gpu in ["80", "90", "120"] {
+        let log = project.command(project.program()).gpus(gpu).ok().driver_log;
+        let launches = log
+            .lines()
+            .filter(|line| line.starts_with("launch "))
+            .filter_map(|line| Some(line.split_once(">>>")?.1.trim()));
+        let expected: Vec<_> = main.lines().filter_map(|line| line.trim().strip_prefix("//=")).map(str::trim).collect();
+        assert_eq!(launches.clone().count(), expected.len());
+        for (found, expected) in launches.zip(expected) {
+            let fits = found.len() == expected.len()
+                && found.chars().zip(expected.chars()).all(|(found, wanted)| wanted == '.' || found == wanted);
+            assert!(fits, "on {gpu}:\n   found {found}\nexpected {expected}");
+        }
+    }
+    project.cargo("clippy -- -D warnings").env("NVCC", nvcc).ok();
+}
+
+#[test]
+fn every_kind_of_parameter_reaches_the_driver_byte_for_byte() {
+    check_types(cukiln_tests::nvcc());
+}
+
+#[test]
+#[cfg_attr(not(conda), ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`")]
+fn the_second_toolkit_gives_the_same_bindings() {
+    check_types(concat!(env!("TOOL_conda"), "/bin/nvcc").as_ref());
+}
+
+#[test]
+fn a_changed_signature_fails_to_compile() {
+    let main = "cukiln::include_kernels!();\npub fn call(m: kernels::a::Module, x: &cukiln::Buffer<f32>) { unsafe { m.k(cukiln::Launch::linear(1), 1i32, x).unwrap() } }\nfn main() {}";
+    let project = simple().with_cargo(main);
+    let check = |parameters: &str| {
+        project.write("cuda/a.cu", format!("extern \"C\" __global__ void k({parameters}) {{}}"));
+        project.cargo("check")
+    };
+    check("int n, const float* x").ok();
+    check("int n, const float* x, int more").fails(&["takes 4 arguments"]);
+    check("long n, const float* x").fails(&["expected `i64`, found `i32`"]);
+    check("int n, float* x").fails(&["MutPtr<f32>"]);
+    check("int n, const double* x").fails(&["Ptr<f64>"]);
+}
+
+#[test]
+fn a_kernel_whose_parameters_depend_on_the_arch_gets_no_method() {
+    let project = simple();
+    project.write("cuda/a.cu", "struct S { char c[__CUDA_ARCH__ / 100]; };\nextern \"C\" __global__ void odd(S s) {}\nextern \"C\" __global__ void even(int n) {}");
+    project.build().env("CUKILN_ARCHS", "80 90").ok().says(&["only be launched by name: odd"]);
+    assert!(
+        !project.text("out/bundle.toml").contains("kernel odd")
+            && project.text("out/bundle.toml").contains("kernel even")
+    );
+}

@@ -1,0 +1,101 @@
+//! The commands that are not builds.
+
+use crate::{kernel, simple};
+use cukiln_tests::{Project, checkout};
+
+#[test]
+fn inspect_shows_the_stamp_and_the_kernels() {
+    let project = simple();
+    project.write("cuda/a.cu", "extern \"C\" __global__ void k(char c, double* p) { __shared__ int s[100]; s[c] = 1; __syncthreads(); *p = s[1]; }");
+    project.build().env("CUKILN_ARCHS", "80 90+PTX").ok();
+    let artifacts = project.cukiln("inspect out --json").ok().json()["artifacts"].clone();
+    for (index, target) in ["sm_80", "sm_90", "compute_90"].into_iter().enumerate() {
+        let (artifact, kernel) = (&artifacts[index], &artifacts[index]["kernels"][0]);
+        assert_eq!(
+            (artifact["target"].as_str(), kernel["parameter_sizes"].to_string()),
+            (Some(target), "[1,8]".into())
+        );
+        assert!(index == 2 || kernel["shared_memory"] == 400 && kernel["registers"].as_u64() > Some(0), "{kernel}");
+    }
+    project.cukiln("inspect out/a.sm_80.cubin").ok().says(&["cache version: ", "toolchain: nvcc ", "kernel: k"]);
+    project.cukiln("inspect cuda/a.cu").fails(&["no cukiln stamp"]);
+}
+
+#[test]
+fn build_leaves_no_earlier_artifact_and_keeps_other_files() {
+    let project = simple();
+    project.build().ok();
+    project.write("out/mine.cubin", "mine");
+    project.remove("out/bundle.toml");
+    project.remove("cuda/a.cu");
+    project.write("cuda/b.cu", kernel("1"));
+    project.build().ok();
+    assert_eq!(project.list("out"), ["b.sm_80.cubin", "bundle.toml", "mine.cubin"]);
+}
+
+#[test]
+fn doctor_names_each_mismatch_with_its_fix() {
+    let project = simple();
+    project.cukiln("doctor").ok().says(&["nvcc ", "gcc ", "no CUDA driver", "cache"]);
+    project.cukiln("doctor").gpus("86,990").ok().says(&["Test GPU 86, sm_86", "newer than the toolkit"]);
+    let old = project.cukiln("doctor --json").gpus("86").env("TEST_DRIVER", "11080").fails(&["update the driver"]);
+    assert_eq!(old.json()["ok"], false);
+    assert_eq!(project.cukiln("toolchain list --json").ok().json()["toolkits"][0]["found_by"], "NVCC");
+}
+
+#[test]
+fn every_command_has_help_with_an_example() {
+    let project = Project::new(&[]);
+    for command in
+        "build,verify,inspect,explain,doctor,init,package,interface,cache,cache gc,toolchain install,bump-version"
+            .split(',')
+    {
+        project.cukiln(&format!("cukiln {command} --help")).ok().says(&["Example", "cargo cukiln "]);
+    }
+}
+
+#[test]
+fn init_makes_a_crate_that_runs_and_overwrites_nothing() {
+    let project = Project::new(&[("src/main.rs", "fn main() {\n    println!(\"Hello, world!\");\n}\n")]);
+    project.write(
+        "Cargo.toml",
+        format!(
+            "# Mine.\n[package]\nname = '{}'\nedition = '2024'\n[profile.dev]\ndebug = false\nincremental = false\n",
+            project.name
+        ),
+    );
+    project.write("Cargo.lock", project.read(checkout().join("Cargo.lock")));
+    project.cukiln("init").ok();
+    assert!(project.text("Cargo.toml").starts_with("# Mine."));
+    project.cargo("run").ok().says(&["embedded and intact", "no CUDA driver"]);
+    assert!(project.cargo("run").gpus("89").ok().driver_log.contains("launch axpy_f32"));
+    project.cukiln("init").fails(&["already exists"]);
+
+    let own = Project::new(&[
+        ("src/main.rs", "fn main() {}"),
+        ("build.rs", "fn main() {}"),
+        ("Cargo.toml", "[package]\nname = 'own'\n"),
+    ]);
+    own.cukiln("init").ok().says(&["examples/axpy.rs", "left alone"]);
+    assert_eq!([own.text("src/main.rs"), own.text("build.rs")], ["fn main() {}"; 2]);
+}
+
+#[test]
+fn the_readmes_example_is_a_working_crate() {
+    let readme = std::fs::read_to_string(checkout().join("README.md")).unwrap();
+    let project = Project::new(&[]).with_cargo("");
+    let mut files = 0;
+    for block in readme.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1)) {
+        if let Some(path) = block
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("// ").or(line.strip_prefix("# ")))
+            .filter(|path| !path.contains(' '))
+        {
+            project.write(path, block);
+            files += 1;
+        }
+    }
+    assert_eq!(files, 4);
+    assert!(project.cargo("run").gpus("90").ok().driver_log.contains("launch axpy_f32"));
+}

@@ -1,0 +1,88 @@
+//! Builds on machines without nvcc: declarations only, and prebuilt bundles.
+
+use crate::{kernel, simple, with_library};
+use cukiln_tests::{Project, Run};
+
+const MAIN: &str = r#"cukiln::include_kernels!();
+fn main() -> cukiln::Result<()> {
+    let module = kernels::a::Module::load(&kernels::embedded()?, &cukiln::Device::new(0)?)?;
+    unsafe { module.k(cukiln::Launch::linear(1), cukiln::MutPtr::<i32>::null()) }
+}"#;
+
+/// Hides the toolkit that the tests use. A machine with one in a system folder can't hide that.
+fn bare(project: &Project, arguments: &str) -> Run {
+    project
+        .cargo(arguments)
+        .envs(&[("NVCC", ""), ("CONDA_PREFIX", ""), ("VIRTUAL_ENV", "")])
+        .env("XDG_DATA_HOME", project.beside("data"))
+}
+
+#[test]
+#[cfg_attr(system_nvcc, ignore = "needs a machine with no toolkit on PATH or in a system folder")]
+fn no_toolkit_is_an_error_until_one_arrives() {
+    let project = simple().with_cargo(MAIN);
+    bare(&project, "build").fails(&["no CUDA toolkit", "cargo cukiln toolchain install"]);
+    project.toolkit_copy("data/cukiln/toolchains/13.0.88/nvidia/cu13", &[]);
+    assert!(bare(&project, "run").gpus("80").ok().driver_log.contains("launch k "));
+}
+
+#[test]
+fn declarations_come_from_an_interface_file_that_builds_keep_honest() {
+    let project = simple().with_cargo(MAIN);
+    bare(&project, "check").env("CUKILN_SKIP", "1").fails(&["cargo cukiln interface", "no method named `k`"]);
+    project.cukiln("interface").ok();
+    std::fs::remove_dir_all(&project.cache).unwrap();
+    assert_eq!(bare(&project, "doc --no-deps").env("DOCS_RS", "1").ok().says(&["no kernel is compiled"]).children(), 0);
+    bare(&project, "run").env("CUKILN_SKIP", "1").fails(&["the kernels were not compiled", "CUKILN_SKIP"]);
+    assert!(!project.cache.exists());
+    project.cargo("run").gpus("80").ok();
+
+    project.edit("cuda/a.cu", "int*", "float*");
+    project.cargo("build").fails(&["kernels.interface` is out of date", "these kernels differ: k"]);
+    project.edit("src/main.rs", "i32", "f32");
+    project.cargo("build").env("CUKILN_UPDATE_INTERFACE", "1").ok();
+    assert!(project.text("kernels.interface").contains("kernel k k - out:*f32:8"));
+
+    // The API is the file's, whatever archs a user builds.
+    project.write("cuda/a.cu", format!("#if __CUDA_ARCH__ >= 800\n{}#endif", project.text("cuda/a.cu")));
+    project.cargo("run").env("CUKILN_ARCHS", "75").gpus("75").fails(&["the kernel `k` is not in `a.sm_75.cubin`"]);
+}
+
+#[test]
+#[cfg_attr(system_nvcc, ignore = "needs a machine with no toolkit on PATH or in a system folder")]
+fn a_prebuilt_bundle_serves_exactly_its_own_sources() {
+    let main = MAIN.replace(
+        "    let module",
+        "    extern \"C\" { fn value() -> i32; }\n    println!(\"value {}\", unsafe { value() });\n    let module",
+    );
+    let original = with_library().with_cargo(&main);
+    original.edit("kernels.toml", "shared", "static");
+    original.write("cuda/a.cu", "#include <h.h>\n".to_owned() + &kernel("V"));
+    original.write("late/h.h", "#define V 1\n");
+    original.edit("kernels.toml", "archs", "include = ['early', 'late']\narchs");
+    original.cukiln("package").ok();
+    let project = original.copy_to("elsewhere");
+    let ran = bare(&project, "run").gpus("86").ok().says(&["value 1"]);
+    assert!(ran.children() == 0 && ran.driver_log.contains("launch k "));
+
+    let changes = [
+        ("late/h.h", "1", "2", "`late/h.h` has changed"),
+        ("kernels.toml", "sm_80", "sm_90", "archs changed from `sm_80` to `sm_90`"),
+    ];
+    for (file, old, new, words) in changes {
+        project.edit(file, old, new);
+        bare(&project, "build").fails(&["can't be used", words]);
+        project.edit(file, new, old);
+    }
+    project.write("cuda/b.cu", kernel("1"));
+    project.write("early/h.h", "#define V 3\n");
+    bare(&project, "build").fails(&["it lacks module b", "`early` is new"]);
+    project.build().env("CUKILN_PREBUILT", "prebuilt").ok().says(&["compiling, because"]);
+
+    assert_eq!(
+        original.build().env("CUKILN_PREBUILT", "prebuilt").env("CUKILN_CACHE_DIR", "../empty").ok().children(),
+        0
+    );
+    original.write("prebuilt/set/1.0.0/libhost.a", "spoilt");
+    bare(&original, "build").fails(&["libhost.a", "damaged"]);
+}

@@ -1,0 +1,9 @@
+//! What the end-to-end tests stand on: a project in a temporary folder, and the tools around it.
+
+mod project;
+mod run;
+mod tools;
+
+pub use project::Project;
+pub use run::{Ran, Run};
+pub use tools::{checkout, cli, machine_code, nvcc, test_driver, tree};

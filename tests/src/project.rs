@@ -1,0 +1,251 @@
+//! A downstream project, outside the checkout, with a cache of its own.
+
+use crate::Run;
+use crate::tools::{checkout, cli, machine_code, nvcc, shared_dir, spy, tree};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{fs, process::Command, sync::Arc};
+
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// A project's folder. It is removed, with its cache, on drop.
+pub struct Project {
+    /// Where its files are.
+    pub dir: PathBuf,
+    /// Its cache.
+    pub cache: PathBuf,
+    /// Its package's name, which no other project has.
+    pub name: String,
+    temp: Arc<tempfile::TempDir>,
+}
+
+impl Project {
+    /// A project with these files.
+    pub fn new(files: &[(&str, &str)]) -> Self {
+        let temp = Arc::new(tempfile::Builder::new().prefix("cukiln-test-").tempdir().unwrap());
+        let name = format!("app{}x{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
+        let project = Self { dir: temp.path().join("project"), cache: temp.path().join("cache"), name, temp };
+        fs::create_dir(&project.dir).unwrap();
+        files.iter().for_each(|(path, text)| project.write(path, text));
+        project
+    }
+
+    /// A project with the files below `dir`.
+    pub fn from_dir(dir: &Path) -> Self {
+        let project = Self::new(&[]);
+        tree(dir).into_iter().for_each(|(path, bytes)| project.write(path, bytes));
+        project
+    }
+
+    /// A copy in a folder called `name`, with the same cache.
+    pub fn copy_to(&self, name: &str) -> Self {
+        let copy = Self {
+            dir: self.beside(name),
+            cache: self.cache.clone(),
+            name: self.name.clone(),
+            temp: Arc::clone(&self.temp),
+        };
+        tree(&self.dir)
+            .into_iter()
+            .filter(|(path, _)| !path.starts_with("out"))
+            .for_each(|(path, bytes)| copy.write(path, bytes));
+        copy
+    }
+
+    /// Makes it a crate whose build script calls `cukiln_build::build`, with `main` as its program.
+    #[must_use]
+    pub fn with_cargo(self, main: &str) -> Self {
+        self.depend_on(checkout());
+        self.write("src/main.rs", main);
+        self.write("build.rs", "fn main() { cukiln_build::build(); }");
+        self
+    }
+
+    /// Writes a Cargo.toml that takes cukiln from the checkout at `root`.
+    pub fn depend_on(&self, root: &Path) {
+        let (name, root) = (&self.name, root.display());
+        let manifest = format!(
+            "[package]\nname = '{name}'\nedition = '2021'\n[workspace]\n[profile.dev]\ndebug = false\nincremental = false\n\
+             [features]\nextra = []\n[build-dependencies]\ncukiln-build = {{ path = '{root}/build-support' }}\n\
+             [dependencies]\ncukiln = {{ path = '{root}/runtime', features = ['tuning'] }}\n"
+        );
+        self.write("Cargo.toml", manifest);
+        self.write("Cargo.lock", fs::read(checkout().join("Cargo.lock")).unwrap());
+    }
+
+    /// A path next to the project's folder.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.temp.path().join(name)
+    }
+
+    /// Writes a file.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Writes a shell script, and returns its path.
+    pub fn script(&self, path: &str, body: &str) -> PathBuf {
+        self.write(path, format!("#!/bin/sh\n{body}\n"));
+        self.command("chmod").arg("+x").arg(path).ok();
+        self.dir.join(path)
+    }
+
+    /// Reads a file.
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> Vec<u8> {
+        fs::read(self.dir.join(path)).unwrap()
+    }
+
+    /// Reads a text file.
+    pub fn text(&self, path: impl AsRef<Path>) -> String {
+        String::from_utf8(self.read(path)).unwrap()
+    }
+
+    /// Replaces `old`, which must be there, with `new`.
+    #[track_caller]
+    pub fn edit(&self, path: &str, old: &str, new: &str) {
+        assert!(self.text(path).contains(old), "`{old}` is not in {path}");
+        self.write(path, self.text(path).replace(old, new));
+    }
+
+    /// Removes a file.
+    pub fn remove(&self, path: &str) {
+        fs::remove_file(self.dir.join(path)).unwrap();
+    }
+
+    /// The names in one of its folders.
+    pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
+        let mut names: Vec<_> =
+            fs::read_dir(self.dir.join(dir)).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// A watched command in its folder, which none of the caller's CUDA settings reach.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Run {
+        let (mut command, dir) = (Command::new(program), self.beside(&format!("run{}", COUNT.fetch_add(1, Relaxed))));
+        fs::create_dir(&dir).unwrap();
+        let ours = [
+            "CUKILN_",
+            "CUDA_",
+            "NVCC",
+            "CARGO_PKG",
+            "CARGO_MANIFEST",
+            "CARGO_MAKEFLAGS",
+            "MAKEFLAGS",
+            "OUT_DIR",
+            "CXX",
+            "RUSTFLAGS",
+            "CARGO_TERM",
+        ];
+        for (name, _) in std::env::vars().filter(|(name, _)| ours.iter().any(|start| name.starts_with(start))) {
+            command.env_remove(name);
+        }
+        command
+            .current_dir(&self.dir)
+            .env("NVCC", nvcc())
+            .env("CUKILN_CACHE_DIR", &self.cache)
+            .env("CUKILN_DRIVER", "/no/libcuda.so.1");
+        command.env("LD_PRELOAD", spy()).env("SPY_LOG", dir.join("processes")).env("TEST_LOG", dir.join("driver"));
+        Run { command, dir }
+    }
+
+    /// `cargo-cukiln`, with arguments separated by spaces.
+    pub fn cukiln(&self, arguments: &str) -> Run {
+        arguments.split_whitespace().fold(self.command(cli()), Run::arg)
+    }
+
+    /// Builds the bundle into `out`.
+    pub fn build(&self) -> Run {
+        self.cukiln("build --out out")
+    }
+
+    /// Cargo, with a target folder that all projects share so that cukiln is compiled once.
+    pub fn cargo(&self, arguments: &str) -> Run {
+        let cargo = self
+            .command(env!("CARGO"))
+            .env("CARGO_NET_OFFLINE", "true")
+            .env("CARGO_TARGET_DIR", shared_dir("downstream"));
+        arguments.split_whitespace().fold(cargo, Run::arg)
+    }
+
+    /// The program that `cargo build` made.
+    pub fn program(&self) -> PathBuf {
+        shared_dir("downstream/debug").join(&self.name)
+    }
+
+    /// The bundle that its build script wrote last.
+    pub fn cargo_bundle(&self) -> PathBuf {
+        let builds = fs::read_dir(shared_dir("downstream/debug/build")).unwrap().flatten();
+        let ours = builds.filter(|entry| entry.file_name().to_string_lossy().starts_with(&format!("{}-", self.name)));
+        let last = ours
+            .filter(|entry| entry.path().join("output").exists())
+            .max_by_key(|entry| entry.path().join("invoked.timestamp").metadata().unwrap().modified().unwrap());
+        let sets = fs::read_dir(last.unwrap().path().join("out/cukiln")).unwrap().flatten();
+        sets.map(|set| set.path().join("bundle")).find(|bundle| bundle.exists()).unwrap()
+    }
+
+    /// Asserts that the cubin at `cubin` has the instructions that direct nvcc gives for `arguments`.
+    #[track_caller]
+    pub fn assert_as_nvcc(&self, cubin: impl AsRef<Path>, arguments: &str, variables: &[(&str, &str)]) {
+        let direct = self.beside("direct.cubin");
+        arguments
+            .split_whitespace()
+            .fold(self.command(nvcc()).envs(variables), Run::arg)
+            .arg("-cubin")
+            .arg("-o")
+            .arg(&direct)
+            .ok();
+        assert!(
+            machine_code(&self.read(cubin)) == machine_code(&self.read(direct)),
+            "not the code of `nvcc {arguments}`"
+        );
+    }
+
+    /// Calls `int function(void)` of the shared library `library` in the bundle at `bundle`.
+    pub fn call(&self, bundle: impl AsRef<Path>, library: &str, function: &str) -> i32 {
+        let bundle = cukiln::Bundle::from_dir(self.dir.join(bundle)).unwrap();
+        // SAFETY: the tests' own libraries have harmless constructors, and such functions.
+        unsafe { bundle.library(library).unwrap().get::<extern "C" fn() -> i32>(function).unwrap()() }
+    }
+
+    /// A toolkit of links to the real one, with its own copy of each program in `changed`, and returns its nvcc.
+    pub fn toolkit_copy(&self, name: &str, changed: &[&str]) -> PathBuf {
+        let (real, copy) = (nvcc().ancestors().nth(2).unwrap(), self.beside(name));
+        fs::create_dir_all(copy.join("bin")).unwrap();
+        for (from, to) in [(real.to_owned(), copy.clone()), (real.join("bin"), copy.join("bin"))] {
+            for name in self.list(&from).into_iter().filter(|name| name != "bin") {
+                if name == "nvcc" || changed.contains(&&*name) {
+                    self.command("cp").arg(from.join(&name)).arg(to.join(&name)).ok();
+                } else {
+                    std::os::unix::fs::symlink(from.join(&name), to.join(&name)).unwrap();
+                }
+            }
+        }
+        for name in changed {
+            self.command("sh").arg("-c").arg("echo >> \"$0\"").arg(copy.join("bin").join(name)).ok();
+        }
+        copy.join("bin/nvcc")
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        for dir in ["", "build", "deps", ".fingerprint"].map(|dir| shared_dir(&format!("downstream/debug/{dir}"))) {
+            let is_ours = |name: &str| {
+                name.split(['-', '.']).next().is_some_and(|stem| stem.trim_start_matches("lib") == self.name)
+            };
+            for entry in fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| is_ours(&entry.file_name().to_string_lossy()))
+            {
+                let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! sccache, cudaforge and nginx, and the case that compiles the build helpers themselves.
+
+use super::corpus::{FLAGS, MODULES};
+use super::{Bench, JOBS, path_dependencies, row, time, write, write_crate};
+use crate::Result;
+use crate::shell::{self, read};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{fs, time::Duration};
+
+/// A server on loopback that ends on drop.
+pub struct Server {
+    process: Child,
+    pub port: u16,
+}
+
+impl Server {
+    fn start(command: impl FnOnce(u16) -> Result<Command>) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let server = Self { process: command(port)?.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, port };
+        let up = (0..500).any(|_| {
+            TcpStream::connect(("127.0.0.1", port))
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(20)))
+                .is_ok()
+        });
+        if up { Ok(server) } else { Err("a server did not start".into()) }
+    }
+
+    /// nginx, storing what it is sent in `dir`.
+    pub fn nginx(dir: &Path) -> Result<Self> {
+        Self::start(|port| {
+            let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;")).concat();
+            let server = format!("server {{ listen 127.0.0.1:{port}; root store; dav_methods PUT; create_full_put_path on; client_max_body_size 0; }}");
+            write(dir.join("nginx.conf"), format!("daemon off; master_process off; user root; pid pid; events {{}} http {{ access_log off; {temp} {server} }}"))?;
+            let mut nginx = Command::new(if Path::new("/usr/sbin/nginx").exists() { "/usr/sbin/nginx" } else { "nginx" });
+            nginx.args(["-c", "nginx.conf", "-e", "error.log", "-p"]).arg(dir);
+            Ok(nginx)
+        })
+        .map_err(|error| format!("this case needs nginx: {error}").into())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+pub struct Sccache {
+    program: PathBuf,
+    server: Server,
+}
+
+impl Sccache {
+    /// Starts sccache on the cache in `dir`, after building it if this is the first time.
+    pub(super) fn start(dir: &Path) -> Result<Self> {
+        let root = cukiln_build::tool::data_dir()?.join("dev/sccache");
+        let program = root.join("bin/sccache");
+        if !program.exists() {
+            shell::run(
+                shell::cargo("install sccache --version >=0.16 --locked --no-default-features --root").arg(&root),
+            )?;
+        }
+        let server = Server::start(|port| {
+            let mut server = Command::new(&program);
+            server
+                .envs([("SCCACHE_START_SERVER", "1"), ("SCCACHE_NO_DAEMON", "1")])
+                .env("SCCACHE_DIR", dir)
+                .env("SCCACHE_SERVER_PORT", port.to_string());
+            Ok(server)
+        })?;
+        Ok(Self { program, server })
+    }
+
+    pub(super) fn name(&self) -> Result<String> {
+        Ok(read(Command::new(&self.program).arg("--version"))?.trim().into())
+    }
+
+    pub(super) fn build(&self, bench: &Bench, project: &Path) -> Result<f64> {
+        bench.direct(project, &MODULES, &[90], &|| {
+            let mut command = Command::new(&self.program);
+            command.env("SCCACHE_SERVER_PORT", self.server.port.to_string()).arg(&bench.nvcc);
+            command
+        })
+    }
+}
+
+const CUDAFORGE: &str = "[build-dependencies]\ncudaforge = '=0.1.6'\n";
+
+impl Bench {
+    /// Times the build script of the crate in `project`, which Cargo has compiled, on an empty `OUT_DIR`.
+    pub(super) fn script(&self, project: &Path) -> Result<f64> {
+        let builds = fs::read_dir(project.join("target/debug/build"))?
+            .flatten()
+            .filter(|dir| dir.file_name().to_string_lossy().starts_with("app-"));
+        let script = builds
+            .map(|dir| dir.path().join("build-script-build"))
+            .find(|script| script.exists())
+            .ok_or("no build script")?;
+        let (mut command, triple) =
+            (self.configure(Command::new(script), "cache"), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+        command
+            .env("OUT_DIR", self.empty("out")?)
+            .env("CARGO_MANIFEST_DIR", project)
+            .envs([("TARGET", &triple), ("HOST", &triple)]);
+        time(
+            command
+                .envs(["NUM_JOBS", "CUDAFORGE_THREADS"].map(|name| (name, JOBS.to_string())))
+                .env("MEASURED", "1")
+                .current_dir(project),
+        )
+    }
+
+    /// A crate that builds the corpus with cudaforge, with its script compiled.
+    pub(super) fn cudaforge(&self) -> Result<PathBuf> {
+        let project = self.whole_corpus("cudaforge")?;
+        let build = format!(
+            "KernelBuilder::new().source_files({:?}).args({FLAGS:?}).compute_cap(90).build_ptx().unwrap()",
+            MODULES.map(|m| format!("cuda/{m}.cu"))
+        );
+        write_crate(
+            &project,
+            "app",
+            CUDAFORGE,
+            &format!("if std::env::var(\"MEASURED\").is_ok() {{ cudaforge::{build}; }}"),
+            "fn main() {}",
+        )?;
+        read(&mut self.cargo(&project, "build"))?;
+        Ok(project)
+    }
+}
+
+pub(super) fn compile_time(bench: &Bench) -> Result {
+    let build = |name: &str, tables: &str| {
+        let dir = bench.empty(name)?;
+        write_crate(&dir, "app", tables, "", "fn main() {}")?;
+        read(&mut bench.cargo(&dir, "fetch"))?;
+        time(&mut bench.cargo(&dir, "build --offline"))
+    };
+    let own = path_dependencies();
+    let own = own.split("[dependencies]").next().unwrap_or_default();
+    let [ours, theirs] = bench.medians([&|_| build("helper", own), &|_| build("helper", CUDAFORGE)])?;
+    row("Compiling the build helper from nothing", ours, "cudaforge 0.1.6", theirs, Some(1.0));
+    Ok(())
+}
