@@ -41,8 +41,7 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
     let dir = out_dir.join("cukiln").join(&folder);
     let skip = session.env.switch("CUKILN_SKIP")? || session.env.var("DOCS_RS").is_some();
     let built = if skip { declare_only(&session, &dir) } else { compile(&session, &dir) };
-    // Also after a failure, which a script that calls `try_compile` may survive.
-    session.env.declare();
+    // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as this path is missing.
     let (plan, roots, watch, source) = built.inspect_err(|_| env::rerun_for(&dir.join("rerun-after-failure")))?;
 
     update(&dir.join("kernels.rs"), source.as_bytes())?;
@@ -61,6 +60,7 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
             roots.path(folder).display()
         ));
     }
+    session.env.declare();
     watch.declare(&dir.join("watch"), &out_dir);
     declare_cfgs(&plan, skip);
     Ok(Built {

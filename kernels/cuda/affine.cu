@@ -1,4 +1,4 @@
-enum class Activation : unsigned char { Identity, Relu };
+enum class Activation { Identity, Relu };
 
 struct Affine {
     Activation activation;

@@ -192,10 +192,14 @@ impl Driver {
             222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
             201 | 400 | 709 => "use streams and events of this device's primary context, and don't reset it",
             701 => "use a smaller block, or give the kernel `__launch_bounds__`",
-            700 | 702 | 710 | 714..=719 => {
+            700 | 702 | 710 | 714..=719 | 721 => {
                 "a kernel faulted and the process must restart; compute-sanitizer finds where"
             }
-            803 | 804 => "the driver library does not match the kernel module: reinstall the driver, or reboot",
+            802 => "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager",
+            804 => {
+                "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
+            }
+            803 => "the driver library does not match the kernel module: reinstall the driver, or reboot",
             912 => "the grid must be a multiple of the cluster, which portably has at most 8 blocks",
             _ => "look this code up under CUresult in the CUDA driver API manual",
         };

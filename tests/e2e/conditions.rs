@@ -82,7 +82,13 @@ fn half_a_file_is_never_published() {
 fn nothing_is_written_outside_the_output_and_the_cache() {
     let project = with_library();
     let (before, temp) = (tree(&project.dir), project.beside("no-such-temp"));
-    project.cukiln("build --out ../out").env("TMPDIR", &temp).env("SPY_DENY", &project.dir).env("SPY_ERRNO", "30").ok();
+    project
+        .cukiln("build --out")
+        .arg(project.beside("out"))
+        .env("TMPDIR", &temp)
+        .env("SPY_DENY", &project.dir)
+        .env("SPY_ERRNO", "30")
+        .ok();
     assert!(tree(&project.dir) == before && !temp.exists());
 }
 

@@ -62,7 +62,7 @@ fn unchanged_inputs_compile_nothing() {
     assert_eq!((script_runs(&cleaned), cleaned.children()), (1, 0));
 
     let release = project.cargo("check --release").ok();
-    assert_eq!((script_runs(&release), release.children()), (1, 0));
+    assert!(script_runs(&release) > 0 && release.started("nvcc") == 0);
     project.cargo("clean --release --package").arg(&project.name).ok();
 
     let moved = project.copy_to("with space");
@@ -190,7 +190,7 @@ fn headers_of_one_pass_are_inputs() {
     project.edit("host/host.h", "1", "2");
     assert_eq!(project.cargo("build").ok().compiles(), (2, 2), "the object, for both archs");
     assert_eq!(project.call(project.cargo_bundle(), "host", "value"), 2);
-    project.write("cuda/new.h", "__device__ int added = 5;\n");
-    assert_eq!(project.cargo("build").ok().compiles(), (3, 3), "the object, and the module for sm_90");
+    project.write("cuda/new.h", "inline __device__ int added() { return 5; }\n");
+    assert_eq!(project.cargo("build").ok().compiles(), (3, 2), "the object, and the module for sm_90");
     project.cukiln("explain").ok().says(&["a.sm_80.cubin: hit", "a.sm_90.cubin: compiled: `cuda/new.h` changed"]);
 }

@@ -103,8 +103,10 @@ fn time_macros_even_when_pasted_together() {
 
 #[test]
 fn text_that_only_looks_like_a_line_marker() {
-    let project =
-        with_flags("[]", "#line 5 \"nowhere/fake.h\"\n#include \"h.h\"\n#define V (W + R\"(\n# 1 \"x\"\n)\"[3])\n");
+    let project = with_flags(
+        "[]",
+        "#line 5 \"nowhere/fake.h\"\n#include \"h.h\"\nconstexpr int V = W + R\"(\n# 1 \"x\"\n)\"[3];\n",
+    );
     project.write("cuda/h.h", "#define W 0\n");
     expect(&project, i32::from(b'1'));
     project.edit("cuda/a.cu", "# 1", "# 2");

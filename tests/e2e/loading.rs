@@ -24,6 +24,7 @@ fn each_machine_gets_the_most_specific_image_or_a_refusal() {
             "80 86 87 compute_80",
             &[("8.0", "sm_80"), ("8.9", "sm_86"), ("8.7", "sm_87"), ("9.0", "compute_80"), ("11.0", "compute_80")],
         ),
+        ("compute_100 compute_103", &[("10.1", "compute_100")]),
         ("87", &[("8.9", "!sm_89")]),
         ("90a+PTX", &[("9.0", "sm_90a"), ("10.0", "!sm_100")]),
         ("90 90a", &[("9.0", "sm_90a")]),

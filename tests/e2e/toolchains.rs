@@ -47,11 +47,8 @@ fn every_way_to_the_same_toolkit_is_a_hit() {
         project.build().env("PATH", path_with(Path::new("/an/editor"))),
     ];
     ways.into_iter().for_each(|run| assert_eq!(run.ok().children(), 0));
-    assert_eq!(
-        project.build().env("NVCC", project.toolkit_copy("copy", &[])).ok().started("cc1plus"),
-        2,
-        "only the probe"
-    );
+    let copy = project.build().env("NVCC", project.toolkit_copy("copy", &[])).arg("--json").ok();
+    assert_eq!((copy.compiles(), copy.json()["hit"].as_u64()), ((0, 0), Some(1)));
 }
 
 #[test]

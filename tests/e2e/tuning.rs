@@ -53,9 +53,9 @@ fn equal_variants_are_compiled_once_and_embedded_once() {
 #[test]
 fn variants_with_different_signatures_are_an_error() {
     let project = simple();
-    project.edit("kernels.toml", "sources", "variants = { T = ['int', 'float'] }\nsources");
-    project.edit("cuda/a.cu", "int*", "T*");
-    project.build().fails(&["signature of `k` differs", "T=int and T=float"]);
+    project.edit("kernels.toml", "sources", "variants = { ITEM = ['int', 'float'] }\nsources");
+    project.edit("cuda/a.cu", "int*", "ITEM*");
+    project.build().fails(&["signature of `k` differs", "ITEM=int and ITEM=float"]);
 }
 
 #[test]

@@ -112,11 +112,11 @@ impl Arch {
 
     /// Whether a device can run an image built for this architecture.
     pub fn runs_on(self, device: Capability) -> bool {
-        let (built, device) = (self.capability.renamed(), device.renamed());
+        let (built, reported, device) = (self.capability.renamed(), device, device.renamed());
         match self.suffix {
             _ if built == device => true,
             Suffix::Exact => false,
-            Suffix::None if self.ptx => self.capability <= device,
+            Suffix::None if self.ptx => self.capability <= reported,
             Suffix::None | Suffix::Family => {
                 built.major == device.major && built < device && !built.is_tegra() && !device.is_tegra()
             }

@@ -40,8 +40,10 @@ type RawLaunch =
 /// The median seconds of a typed and of a bare launch, and the allocations of all typed ones.
 fn measure(device: &Device) -> Result<(f64, f64, usize)> {
     let (module, stream) = (kernels::blas_axpy::Module::load(&kernels::embedded()?, device)?, Stream::new(device)?);
-    let name =
-        std::env::var("CUKILN_DRIVER").unwrap_or(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }.into());
+    let name = std::env::var("CUKILN_DRIVER")
+        .ok()
+        .filter(|path| !path.is_empty())
+        .unwrap_or(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }.into());
     // SAFETY: this is the driver that is already loaded, and the type is that of cuda.h.
     let raw = unsafe { *libloading::Library::new(name)?.get::<RawLaunch>("cuLaunchKernel")? };
     let (function, launch) = (module.kernel("axpy_f32")?.as_raw()?, Launch::new(1, 32).stream(&stream));
