@@ -15,7 +15,7 @@ pub enum Features {
     Cargo,
     /// All of them.
     All,
-    /// These.
+    /// These, and those that they turn on.
     Only(Vec<String>),
 }
 

@@ -36,6 +36,9 @@ impl<'a> Request<'a> {
     fn session(&self) -> Result<Session<'a>> {
         let mut session = Session::new(Some(&self.config), &Config::default(), None, self.on_event)?;
         session.features = self.features.clone();
+        if let Features::Only(enabled) = &mut session.features {
+            crate::config::package::add_implied_features(&session.package, enabled);
+        }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
         session.platform.target = self

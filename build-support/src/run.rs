@@ -74,7 +74,7 @@ impl<'a> Session<'a> {
         let project = PathBuf::from(crate::roots::text(&folder.canonicalize().map_err(Error::io("open", folder))?)?);
         let config_file = file.and_then(Path::file_name).map(|name| project.join(name));
         let package = package.map_or_else(|| project.clone(), PathBuf::from);
-        let name = config::package_name(&package)
+        let name = config::package::name(&package)
             .unwrap_or_else(|| project.file_name().unwrap_or_default().to_string_lossy().into());
         let (env, identity) = (Env::default(), Identity::new(&config, &name)?);
         let platform = Platform { target: env::host_triple(), host: env::host_triple() };

@@ -99,3 +99,18 @@ fn the_readmes_example_is_a_working_crate() {
     assert_eq!(files, 4);
     assert!(project.cargo("run").gpus("90").ok().driver_log.contains("launch axpy_f32"));
 }
+
+#[test]
+fn a_command_enables_the_features_that_cargo_would() {
+    let project = simple();
+    project.write(
+        "Cargo.toml",
+        "[package]\nname = 'p'\n[features]\ndefault = ['gpu']\ngpu = ['fast-path']\nfast-path = []\n",
+    );
+    project.edit("kernels.toml", "sources", "feature = 'fast-path'\nsources");
+    for (flags, count) in
+        [("", 1), ("--no-default-features", 0), ("--no-default-features -F gpu", 1), ("--all-features", 1)]
+    {
+        project.cukiln(&format!("build --out out {flags}")).ok().says(&[&format!(": {count} artifacts")]);
+    }
+}

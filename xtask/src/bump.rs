@@ -19,7 +19,7 @@ pub fn run(arguments: &[&str]) -> Result {
         let line = read(cargo("tree --depth 0 --package").arg(name))?;
         let folder = line
             .split_once(" (")
-            .and_then(|(_, rest)| rest.trim_end().strip_suffix(')'))
+            .and_then(|(_, rest)| rest.lines().next()?.strip_suffix(')'))
             .ok_or("not a package of this workspace")?;
         let (old, new) = bump_version(&Path::new(folder).join("kernels.toml"), part)?;
         println!("{name}: {old} -> {new}");

@@ -189,6 +189,9 @@ pub struct BuildOptions {
     /// Build the entries of every Cargo feature
     #[arg(long)]
     pub all_features: bool,
+    /// Leave Cargo's default features off
+    #[arg(long)]
+    pub no_default_features: bool,
     /// The Rust target to build libraries for [default: this machine's]
     #[arg(long, value_name = "TRIPLE")]
     pub target: Option<String>,

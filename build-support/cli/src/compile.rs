@@ -28,10 +28,16 @@ fn with_progress(
         Event::Note(text) => bar.suspend(|| eprintln!("note: {text}")),
         Event::Warning(text) => bar.suspend(|| eprintln!("{text}")),
     };
+    let named = options.features.iter().flat_map(|list| list.split_whitespace());
+    let default = (!options.no_default_features).then_some("default");
     let summary = run(&Request {
         config: options.project.file(),
         jobs: options.jobs.map(usize::from),
-        features: if options.all_features { Features::All } else { Features::Only(options.features.clone()) },
+        features: if options.all_features {
+            Features::All
+        } else {
+            Features::Only(named.chain(default).map(String::from).collect())
+        },
         target: options.target.clone(),
         verify: options.verify,
         on_event: &on_event,

@@ -1,10 +1,11 @@
 //! A kernel set as its author described it, in kernels.toml or through the builder. Both are checked by the plan.
 
 mod bump;
+pub(crate) mod package;
 mod parse;
 
 pub use bump::{Part, bump_version};
-pub(crate) use parse::{package_name, read};
+pub(crate) use parse::read;
 
 /// The usual name of the configuration file.
 pub(crate) const FILE: &str = "kernels.toml";

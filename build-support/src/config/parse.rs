@@ -2,7 +2,7 @@
 
 use super::{Clause, Config, Entry, Kind, Settings, Typed};
 use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::text::{nearest, parse_toml};
+use cukiln_stamp::text::nearest;
 use std::{fs, path::Path};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -47,12 +47,6 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 
 pub(crate) fn read(path: &Path) -> Result<Config> {
     parse(&path.file_name().unwrap_or_default().to_string_lossy(), &read_text(path)?)
-}
-
-/// The name of the package whose Cargo.toml is in `dir`.
-pub(crate) fn package_name(dir: &Path) -> Option<String> {
-    let text = fs::read_to_string(dir.join("Cargo.toml")).ok()?;
-    Some(parse_toml(&text).ok()?.get("package")?.get_ref().get("name")?.get_ref().as_str()?.into())
 }
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Config> {

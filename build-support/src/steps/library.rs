@@ -113,7 +113,7 @@ fn device_link(
     job.log.inputs.push(seen.clone());
     job.cached(key, Kind::Blob, Step::Link, |job| {
         let dir = job.work_dir(key, &library.options)?;
-        let (started, mut command) = (Moment::of(&dir), context.toolchain.nvcc(&[]));
+        let (started, mut command) = (Moment::of(&dir), context.toolchain.nvcc_from(&dir));
         command
             .args(["-dlink", "-objtemp", "-o", "linked.o"])
             .args(&library.options.flags)

@@ -256,6 +256,21 @@ impl Toolchain {
         command
     }
 
+    /// As `nvcc`, for a command that runs in `dir` and must not show where the toolkit is. nvlink records the toolkit's
+    /// library folders in its output, and nvcc derives those from the name that it was started by.
+    pub fn nvcc_from(&self, dir: &Path) -> Command {
+        #[cfg_attr(not(unix), allow(unused_mut))]
+        let mut command = self.nvcc(&[]);
+        command.current_dir(dir);
+        #[cfg(unix)]
+        if let Ok(inside) = self.nvcc.path.strip_prefix(self.root())
+            && std::os::unix::fs::symlink(self.root(), dir.join("toolkit")).is_ok()
+        {
+            std::os::unix::process::CommandExt::arg0(&mut command, Path::new("toolkit").join(inside));
+        }
+        command
+    }
+
     /// The remedy, if nvcc's `output` says that it rejects the host compiler.
     pub fn host_compiler_help(&self, output: &str) -> Option<String> {
         let signs =
