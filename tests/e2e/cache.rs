@@ -13,7 +13,8 @@ fn damage_of_any_kind_is_noticed_once_and_rebuilt() {
     let project = with_library();
     project.build().ok();
     let good = tree(&project.dir.join("out"));
-    let damages: [fn(&mut Vec<u8>, &[u8]); 4] = [
+    type Damage = fn(&mut Vec<u8>, &[u8]);
+    let damages: [Damage; 4] = [
         |bytes, _| bytes.truncate(bytes.len() / 2),
         |bytes, _| bytes.clear(),
         |bytes, _| bytes[0] ^= 1,

@@ -169,7 +169,9 @@ fn misses_go_through_sccache_as_cacheable_work() {
         let count: u64 =
             stats[counter]["counts"].as_object().unwrap().values().filter_map(|count| count.as_u64()).sum();
         assert!(
-            count >= 3 && stats["requests_not_cacheable"] == 0 && stats["cache_errors"]["counts"].to_string() == "{}",
+            count >= 3
+                && stats["requests_not_cacheable"] == 0
+                && stats["cache_errors"]["counts"] == serde_json::json!({}),
             "{counter}: {stats}"
         );
         project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 cuda/a.cu", &[]);

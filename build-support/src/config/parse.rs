@@ -52,7 +52,8 @@ pub(crate) fn read(path: &Path) -> Result<Config> {
 pub(super) fn parse(file: &str, text: &str) -> Result<Config> {
     let reader = Reader { file, text, breaks: text.match_indices('\n').map(|(at, _)| at).collect() };
     let table = DeTable::parse(text).map_err(|error| {
-        let help = "this is TOML: put text in straight quotes, as in archs = [\"sm_80\"], and write paths with `/`";
+        let help = "this is TOML: put text in straight quotes, as in archs = [\"sm_80\"], write paths with `/`, \
+                    and use plain spaces and line ends";
         Error::config(&reader.place(error.span().unwrap_or_default().start), error.message(), help)
     })?;
     let table = table.get_ref();

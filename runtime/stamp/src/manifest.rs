@@ -110,17 +110,7 @@ impl Manifest {
             if file.is_empty() || file.starts_with('.') || file.contains(['/', '\\', ':']) {
                 return Err(ParseError::new(format!("`{file}` is not the name of a file in the bundle")));
             }
-            let stamp = Stamp {
-                origin: origin.clone(),
-                name: get("name")?.into(),
-                target: get("target")?.parse()?,
-                driver: get("driver")?.parse()?,
-                switches: get("switches")?.into(),
-                interface: get("interface")?.parse()?,
-                inputs: get("inputs")?.parse()?,
-                code: get("code")?.parse()?,
-                checksum: get("checksum")?.parse()?,
-            };
+            let stamp = Stamp::from_fields(origin.clone(), get)?;
             Ok(Artifact { file: file.into(), variant: get("variant")?.into(), stamp })
         };
         let recipe = |table| {

@@ -172,6 +172,24 @@ fn field<'a>(text: &'a str, key: &str) -> Result<&'a str, ParseError> {
 }
 
 impl Stamp {
+    /// The stamp whose own fields `get` gives by their keys.
+    pub(crate) fn from_fields<'a>(
+        origin: Origin,
+        get: impl Fn(&'static str) -> Result<&'a str, ParseError>,
+    ) -> Result<Self, ParseError> {
+        Ok(Self {
+            origin,
+            name: get("name")?.into(),
+            target: get("target")?.parse()?,
+            driver: get("driver")?.parse()?,
+            switches: get("switches")?.into(),
+            interface: get("interface")?.parse()?,
+            inputs: get("inputs")?.parse()?,
+            code: get("code")?.parse()?,
+            checksum: get("checksum")?.parse()?,
+        })
+    }
+
     /// Reads the stamp of `file` and verifies the checksum.
     pub fn read(file: &[u8]) -> Result<Self, Unreadable> {
         let (range, cache_version) = locate(file).ok_or(Unreadable::Absent)?;
@@ -229,22 +247,15 @@ impl FromStr for Stamp {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (_, cache_version) = locate(text.as_bytes()).ok_or_else(|| ParseError::new("not a stamp"))?;
         let get = |key| field(text, key);
-        Ok(Self {
-            origin: Origin {
+        Self::from_fields(
+            Origin {
                 cache_version,
                 set: get("set")?.into(),
                 version: get("version")?.parse()?,
                 toolchain: get("toolchain")?.into(),
                 fingerprint: get("fingerprint")?.parse()?,
             },
-            name: get("name")?.into(),
-            target: get("target")?.parse()?,
-            driver: get("driver")?.parse()?,
-            switches: get("switches")?.into(),
-            interface: get("interface")?.parse()?,
-            inputs: get("inputs")?.parse()?,
-            code: get("code")?.parse()?,
-            checksum: get("checksum")?.parse()?,
-        })
+            get,
+        )
     }
 }

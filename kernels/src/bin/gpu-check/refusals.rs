@@ -68,8 +68,8 @@ pub fn run(device: &Device, tally: &mut Tally) {
     tally.check("no such device", || expect(ErrorKind::NoDevice, Device::new(Device::count()?)));
     let axpy = || kernels::blas_axpy::Module::load(&kernels::embedded()?, device);
     tally.check("unknown kernel", || expect(ErrorKind::UnknownName, axpy()?.kernel("axpy_f23")));
-    // SAFETY: it is refused before the launch.
     tally.check("wrong arguments", || {
+        // SAFETY: it is refused before the launch.
         expect(ErrorKind::InvalidArgument, unsafe { axpy()?.kernel("axpy_f32")?.launch(Launch::linear(1), &[&0u64]) })
     });
     let launch = |launch| {
