@@ -246,7 +246,12 @@ impl<'a> Session<'a> {
         };
         let bundle = maker.make(outputs, &inputs)?;
         let mut watch = self.watch(&plan, &roots, inputs.values().map(|seen| &**seen));
-        watch.files.extend(toolchain.files().map(PathBuf::from));
+        toolchain.watch(&self.env.path(), &mut watch);
+        // Archs that were not asked for are this machine's, which changes when its first GPU arrives.
+        let first_gpu = PathBuf::from("/dev/nvidia0");
+        if cfg!(unix) && !first_gpu.exists() && archs::requested(&self.config.settings.archs, &self.env).is_empty() {
+            watch.missing.insert(first_gpu);
+        }
         // The system's folders are too large to scan on every build.
         let doubtful = logs.iter().flat_map(|log| &log.folders).filter(|name| !name.starts_with(TOOLKIT));
         let doubtful = doubtful.filter(|name| !toolchain.system_includes().any(|system| name.starts_with(system)));

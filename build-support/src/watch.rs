@@ -43,7 +43,8 @@ impl Watch {
     /// Prints the directives, with `links` as the folder of links. What the script itself writes to `out_dir` is left
     /// out: it is always newer than the script's start.
     pub fn declare(&self, links: &Path, out_dir: &Path) {
-        let outside = |path: &&PathBuf| !path.starts_with(out_dir);
+        let real_out_dir = out_dir.canonicalize().unwrap_or_else(|_| out_dir.into());
+        let outside = |path: &&PathBuf| !path.starts_with(out_dir) && !path.starts_with(&real_out_dir);
         let missing: Vec<_> = self.missing.iter().filter(outside).collect();
         let mut folders: BTreeSet<&Path> = self.folders.iter().filter(outside).map(PathBuf::as_path).collect();
         if link_all(links, &missing).is_ok() {

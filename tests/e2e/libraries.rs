@@ -91,3 +91,25 @@ fn cross_compiling_follows_the_target_and_the_loader_refuses_the_result() {
     assert_eq!(refusal.kind(), cukiln::ErrorKind::Refused(cukiln::Reason::Host));
     build().env("CXX_aarch64_unknown_linux_gnu", "no-such-c++").fails(&["chosen by CXX_aarch64_unknown_linux_gnu"]);
 }
+
+#[test]
+fn nvccs_language_and_link_flags_keep_their_meaning() {
+    let flags = "['-x', 'cu', '-Lvendor', '-lhelper', '-Xlinker', '-Bsymbolic,--version-script=exports', '-Xcompiler=\"-O1 -Wall\"']";
+    let source = "#ifndef __CUDA_ARCH__\n#include \"h.h\"\nextern \"C\" int helper();\nextern \"C\" int value() { return V + helper(); }\n\
+                  #else\nstatic_assert(__CUDA_ARCH__ == 900);\n#endif\n";
+    let config = format!("archs = 90\nflags = {flags}\n[[library]]\nname = 'host'\nsources = 'host/l.cpp'\n");
+    let project = Project::new(&[
+        ("kernels.toml", &config),
+        ("host/l.cpp", source),
+        ("exports", "{ global: value; local: *; };"),
+    ]);
+    project.write("vendor/helper.c", "int helper() { return 10; }");
+    project.command("sh").arg("-c").arg("cd vendor && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o").ok();
+    for value in [1, 2] {
+        project.write("host/h.h", format!("#define V {value}\n"));
+        project.build().ok();
+        assert_eq!(project.call("out", "host", "value"), value + 10);
+    }
+    assert_eq!(project.build().ok().children(), 0);
+    assert_eq!(project.cukiln("inspect out").ok().times("export:"), 1);
+}

@@ -125,3 +125,19 @@ fn the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file() {
     project.command(nvcc().with_file_name("ptxas")).arg("-arch=sm_80").arg("out/a.compute_80.ptx").ok();
     project.assert_as_nvcc("elf.o", "-arch=sm_80 cuda/a.cu", &[]);
 }
+
+#[test]
+fn cargo_notices_a_link_to_a_newer_toolkit_and_one_that_arrives_on_the_path() {
+    let project = simple().with_cargo("fn main() {}");
+    let link = |name: &str, nvcc: &Path| {
+        drop(project.command("ln").arg("-sfn").arg(nvcc.ancestors().nth(2).unwrap()).arg(project.beside(name)).ok())
+    };
+    let path = format!("{}:{}", project.beside("early/bin").display(), path_with(&project.beside("cuda/bin")));
+    let compiles = || project.cargo("build").env("NVCC", "").env("PATH", &path).ok().compiles();
+    link("cuda", nvcc());
+    assert_eq!([compiles(), compiles()], [(1, 1), (0, 0)]);
+    link("cuda", &project.toolkit_copy("newer", &["ptxas"]));
+    assert_eq!(compiles(), (1, 1));
+    link("early", &project.toolkit_copy("arrived", &["nvlink"]));
+    assert_eq!(compiles(), (1, 1));
+}

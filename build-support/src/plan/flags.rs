@@ -79,6 +79,8 @@ const OUTPUT_OPTIONS: &[&str] = &[
     "-keep-dir",
     "--keep-dir",
 ];
+/// Options that only look like `-lNAME`.
+const NOT_LIBRARIES: &[&str] = &["-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir"];
 /// Options that change no output.
 const IGNORED: &[&str] = &["-v", "--verbose", "-keep", "--keep", "-save-temps", "--save-temps"];
 /// Starts of arguments that put positions and paths in the output.
@@ -145,6 +147,11 @@ pub(crate) struct Options {
     pub opaque: Option<String>,
     /// Whether a flag asked for relocatable device code.
     pub rdc: bool,
+    /// Whether `-x cu` makes every source CUDA.
+    pub all_cuda: bool,
+    /// The values of `-l` and `-L`, which join a library's `links` and `link_search`.
+    pub links: Vec<Typed>,
+    pub link_search: Vec<Typed>,
 }
 
 /// Splits at white space outside quotes, as nvcc does for its variables and options files.
@@ -171,6 +178,7 @@ fn arguments(flags: &[Typed]) -> Vec<Typed> {
         let is_value = words.last().is_some_and(|last| PASS_THROUGH.contains(&last.text.as_str()));
         let holds_value =
             PASS_THROUGH.iter().any(|option| text.strip_prefix(option).is_some_and(|rest| rest.starts_with('=')));
+        let holds_value = holds_value && !text.contains(['"', '\'']);
         let one_path_or_define = (text.starts_with("-D") || text.starts_with("-I")) && !text.contains(" -");
         match is_value
             || holds_value
@@ -316,6 +324,19 @@ impl Options {
                 }
             } else if let Some(switch) = value("-rdc", "--relocatable-device-code")? {
                 self.rdc = switch == "true";
+            } else if let Some(language) = value("-x", "--x")? {
+                if language != "cu" {
+                    return Err(Error::config(
+                        place,
+                        format!("`-x {language}` can't be a flag"),
+                        "give the files that language's extension",
+                    ));
+                }
+                self.all_cuda = true;
+            } else if let Some(list) = value("-L", "--library-path")? {
+                self.link_search.extend(list.split(',').map(|dir| Typed::new(dir, place)));
+            } else if let Some(list) = if NOT_LIBRARIES.contains(&name) { None } else { value("-l", "--library")? } {
+                self.links.extend(list.split(',').map(|library| Typed::new(library, place)));
             } else if matches!(name, "-dc" | "--device-c") {
                 self.rdc = true;
             } else if value("-ccbin", "--compiler-bindir")?.is_some() || IGNORED.contains(&name) {
@@ -356,7 +377,8 @@ impl Options {
         {
             self.positional |= matches!(word, "-G" | "-g" | "-g1" | "-g2" | "-g3")
                 || POSITIONAL.iter().any(|start| word.starts_with(start));
-            if word == "native" || OPAQUE.iter().any(|start| word.starts_with(start)) {
+            let for_linker = ["-Bsymbolic", "-Bstatic", "-Bdynamic"].iter().any(|start| word.starts_with(start));
+            if word == "native" || !for_linker && OPAQUE.iter().any(|start| word.starts_with(start)) {
                 self.opaque = Some(word.into());
             }
             let name = roots.name(word);
@@ -367,6 +389,26 @@ impl Options {
                 }
             }
         }
+    }
+
+    pub fn is_cuda(&self, source: &str) -> bool {
+        self.all_cuda || super::extension(source) == "cu"
+    }
+
+    /// What the flags mean for the link of a shared library, as arguments for the host compiler.
+    pub fn linker_flags(&self) -> Vec<String> {
+        let (mut flags, mut words) = (Vec::new(), self.flags.iter().map(|word| Typed::new(word, "")));
+        while let Some(word) = words.next() {
+            if let Ok(Some(list)) = value_of(&word, "-Xlinker", "--linker-options", &mut words) {
+                flags.push(format!("-Wl,{}", list.replace(' ', ",")));
+            } else {
+                let both = |flag: &&str| flag.starts_with("-fopenmp") || *flag == "-pthread";
+                flags.extend(
+                    word.text.trim_start_matches("-Xcompiler=").split([',', ' ']).filter(both).map(String::from),
+                );
+            }
+        }
+        flags
     }
 
     /// What only the preprocessor is told.
@@ -383,7 +425,7 @@ impl Options {
     /// What every step is told.
     pub fn compiler_fields(&self) -> Fields {
         let mut fields = self.compiler_env.clone();
-        fields.add_all("flag", &self.flags);
+        fields.add_all("flag", &self.flags).add_all("language", self.all_cuda.then_some("cu"));
         fields
     }
 }

@@ -331,9 +331,13 @@ impl Plan {
             let name = text.trim_start_matches("static=").replace('+', "_");
             names::checked(&Typed::new(name, &link.place)).map(|_| text.to_owned())
         };
-        let links = entry.links.iter().map(link).collect::<Result<_>>()?;
-        let link_search =
-            entry.link_search.iter().map(|dir| roots.typed(&dir.text, &dir.place, facts.env)).collect::<Result<_>>()?;
+        let links = entry.links.iter().chain(&options.links).map(link).collect::<Result<_>>()?;
+        let link_search = entry
+            .link_search
+            .iter()
+            .chain(&options.link_search)
+            .map(|dir| roots.typed(&dir.text, &dir.place, facts.env))
+            .collect::<Result<_>>()?;
         self.libraries.push(Library {
             name,
             shared,

@@ -51,7 +51,7 @@ impl Probes {
     /// its argument straight on.
     pub fn scan(source: &str, trusted: bool) -> Self {
         let mut probes = Self::default();
-        let source = source.replace("\\\r\n", "").replace("\\\n", "");
+        let source = source.trim_start_matches('\u{feff}').replace("\\\r\n", "").replace("\\\n", "");
         if !source.contains("__has_") && !source.contains("HAS_INCLUDE") {
             return probes;
         }
@@ -111,6 +111,7 @@ mod tests {
             ["a.h", "b/c"]
         );
         assert_eq!(names("// #if __has_include(<a>)\n#ifdef __has_include\n#define __has_include(x) 0"), [""; 0]);
+        assert_eq!(names("\u{feff}#if __has_include(<first>)"), ["first"]);
         for computed in
             ["#if __has_include(NAME)", "#define HAVE __has_include", "#define HAVE(x) __has_include(<dir/x>)"]
         {

@@ -5,7 +5,7 @@ use super::preprocess::{Pass, gencode};
 use crate::cache::Kind;
 use crate::files::{Inputs, Moment, State};
 use crate::link_plan::{self, Dependency};
-use crate::plan::{Library, Options, extension, names::identifier};
+use crate::plan::{Library, Options, names::identifier};
 use crate::toolchain::Role;
 use crate::{Error, ErrorKind, Result, frames, key::Fields, roots, scan::diagnostics};
 use cukiln_stamp::{Digest, stamp, text::join};
@@ -15,7 +15,7 @@ pub(super) const OBJECT_STAGES: &[Step] = &[Step::Preprocess, Step::Compile];
 pub(super) const LINK_STAGES: &[Step] = &[Step::Link];
 
 pub(super) fn object(job: &mut Job<'_>, library: &Library, source: &str, options: &Options) -> Result<Vec<u8>> {
-    let (context, cuda) = (job.context, extension(source) == "cu");
+    let (context, cuda) = (job.context, options.is_cuda(source));
     let pass = Pass::new(source, options, Vec::new(), if cuda { library.archs.clone() } else { Vec::new() }, true);
     let known = pass.identify(job)?;
     // Stands in for the path in symbol names. Relocatable code exports some, so they must differ between libraries.
@@ -86,6 +86,12 @@ pub(super) fn link(job: &mut Job<'_>, library: &Library, objects: Vec<Vec<u8>>) 
         members.push((format!("device-link.{}", if context.platform.is_msvc() { "obj" } else { "o" }), linked));
     }
     if library.shared {
+        for flag in library.options.linker_flags() {
+            own.add("linker flag", flag);
+        }
+        for name in &library.options.named_files {
+            own.add(format!("`{name}`"), context.files.get(name).state);
+        }
         own.add("name", &library.name).add_all("link", dependencies.iter().map(Dependency::spelling));
     }
     job.log.fields = context.toolchain.fields(Role::Link).and(&own);
@@ -168,11 +174,11 @@ fn shared(job: &mut Job<'_>, library: &Library, members: &[Member], dependencies
     let key = job.log.fields.key("link");
     let found = job.claim(key, Step::Link, |job| job.reads.then(|| context.lookup.find(key)).flatten())?;
     let (bytes, inputs) = found.map(|found| (found.payload, found.inputs)).or_else(|_claim| {
-        let dir = context.scratch.dir(&key.short())?;
+        let dir = job.work_dir(key, &library.options)?;
         let (started, (stamp_file, stamp_source)) = (Moment::of(&dir), placeholder_source(msvc));
         write(&dir.join(stamp_file), stamp_source)?;
         let mut command = context.toolchain.command(context.toolchain.program("the link driver")?, &[]);
-        command.args(context.toolchain.linker_arguments());
+        command.args(context.toolchain.linker_arguments()).args(library.options.linker_flags());
         command.args(if msvc {
             ["/nologo", "/LD", "/MD", "/Fe:unit.dll"]
         } else {

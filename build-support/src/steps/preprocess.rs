@@ -3,7 +3,7 @@
 use super::job::{Job, Step, read, write};
 use crate::cache::Kind;
 use crate::files::{Inputs, Moment};
-use crate::plan::{Options, extension};
+use crate::plan::Options;
 use crate::process::survives_option;
 use crate::roots::{self, TOOLKIT};
 use crate::scan::diagnostics::Lines;
@@ -130,6 +130,7 @@ impl<'a> Pass<'a> {
         if options.positional || !survives_option(&source) {
             crate::plan::check_path(&source, self.source)?;
         }
+        command.args(["-x", "cu"].iter().filter(|_| options.all_cuda));
         command.args(&options.flags).args(gencode(&self.archs)).arg(source).current_dir(&roots.project);
         Ok(())
     }
@@ -233,7 +234,7 @@ impl<'a> Pass<'a> {
         let started = Moment::of(&dir);
         let mut command = context.toolchain.nvcc(&[]);
         // `-E` shows one device pass. `-M` runs the host pass and every device pass, and `--keep` keeps their text.
-        if self.host && extension(self.source) == "cu" {
+        if self.host && self.options.is_cuda(self.source) {
             command.args(["-M", "--keep", "--keep-dir"]).arg(&*dir).arg("-o").arg(dir.join("unused.d"));
         } else {
             command.args(["-E", "-o"]).arg(dir.join("pass.ii"));
@@ -262,11 +263,12 @@ impl<'a> Pass<'a> {
         }
         let digest =
             Digest::of(if scanned.positional || self.options.positional { &scanned.text } else { &scanned.tokens });
-        let scan::Resolved { inputs, missed, mut doubt, folders } =
-            scan::resolve(&context.files.get(self.source), &scanned, search.as_ref(), context.files);
         if self.options.define.iter().chain(&self.options.flags).any(|text| text.contains("__has_")) {
-            doubt = Some("a macro on the command line tests for a file".into());
+            scanned.doubt = Some("a macro on the command line tests for a file".into());
         }
+        let scan::Resolved { inputs, missed, doubt, folders } =
+            scan::resolve(&context.files.get(self.source), &scanned, search.as_ref(), context.files);
+
         let known = Known {
             digest,
             record: None,

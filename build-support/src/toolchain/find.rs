@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Found {
     pub path: PathBuf,
     pub via: String,
+    /// The path as it was found, with its links.
+    pub unresolved: PathBuf,
 }
 
 fn is_program(path: &Path) -> bool {
@@ -62,7 +64,7 @@ fn settle(path: PathBuf) -> PathBuf {
 
 /// Every nvcc, in order of precedence. A variable that is set and wrong is an error in its place.
 pub(crate) fn all(env: &Env) -> impl Iterator<Item = Result<Found>> {
-    let found = |path: PathBuf, via: &str| Found { path: settle(path), via: via.into() };
+    let found = |path: PathBuf, via: &str| Found { path: settle(path.clone()), via: via.into(), unresolved: path };
     let explicit = ["NVCC", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(move |name| {
         let value = env.var(name)?;
         let (path, help) = match name {

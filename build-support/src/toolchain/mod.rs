@@ -12,6 +12,7 @@ use crate::config::{Config, Typed};
 use crate::env::{self, Env};
 use crate::plan::{Platform, check_path, flags};
 use crate::scratch::Scratch;
+use crate::watch::Watch;
 use crate::{Error, ErrorKind, Result, files, frames, key::Fields, process, roots};
 use cukiln_stamp::{Capability, CudaVersion, Digest};
 use find::{Found, which};
@@ -199,7 +200,7 @@ impl Toolchain {
     }
 
     pub fn library_dirs(&self) -> Vec<PathBuf> {
-        self.facts.all("lib").map(PathBuf::from).collect()
+        self.facts.all("lib").map(PathBuf::from).filter(|dir| dir.is_dir()).collect()
     }
 
     /// The contents, and never the paths, of the files with this role.
@@ -227,8 +228,15 @@ impl Toolchain {
         self.facts.all("linker argument")
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.parts.iter().map(|part| part.path.as_path()).filter(|path| path.is_file())
+    /// Its files, and the places on `path` where another nvcc or host compiler could appear.
+    pub fn watch(&self, path: &[PathBuf], watch: &mut Watch) {
+        let files = self.parts.iter().map(|part| &part.path).chain([&self.nvcc.unresolved]);
+        watch.files.extend(files.filter(|file| file.is_file()).cloned());
+        let rivals = path
+            .iter()
+            .filter(|dir| dir.is_absolute() && cfg!(unix))
+            .flat_map(|dir| ["nvcc", "gcc"].map(|name| dir.join(name)));
+        watch.missing.extend(rivals.filter(|rival| !rival.exists()));
     }
 
     /// The path of the program with this label.

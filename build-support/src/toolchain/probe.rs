@@ -191,7 +191,7 @@ impl Probe<'_> {
         let multiarch = format!("lib/{}-linux-gnu", self.platform.target.split('-').next().unwrap_or_default());
         let guessed =
             [top, root].into_iter().flat_map(|base| ["lib64", "lib", "lib/x64", &multiarch].map(|lib| base.join(lib)));
-        let mut libraries: Vec<_> = folders("LIBRARIES", "-L").chain(guessed).filter(|dir| dir.is_dir()).collect();
+        let mut libraries: Vec<_> = folders("LIBRARIES", "-L").chain(guessed).collect();
         libraries.sort_by_key(|dir| dir.ends_with("stubs"));
         self.facts.add_all("lib", libraries.iter().map(|dir| dir.display()));
         Ok(dirs)
