@@ -79,7 +79,7 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         path: Option<PathBuf>,
     },
-    /// Build a bundle into DIR/<name>/<version>, to ship beside a program or inside a crate
+    /// Build a bundle into DIR/NAME/VERSION, to ship beside a program or inside a crate
     #[command(
         after_help = "Examples:\n  cargo cukiln package --all-features\n  cargo cukiln package --out /opt/app/kernels"
     )]
