@@ -5,7 +5,7 @@ use crate::interface::Interface;
 use crate::plan::{Identity, Module, Plan, Platform};
 use crate::scratch::{STAGED, children, update};
 use crate::steps::{Images, Outputs, fatbin_file, image_file};
-use crate::{Error, ErrorKind, Result, prebuilt, roots::Roots, toolchain::Toolchain};
+use crate::{Error, ErrorKind, Result, parallel, prebuilt, roots::Roots, toolchain::Toolchain};
 use cukiln_stamp::manifest::{self, Artifact, Manifest};
 use cukiln_stamp::text::{join, list};
 use cukiln_stamp::{CACHE_VERSION, CudaVersion, Digest, Origin, Stamp, Target, elf, stamp};
@@ -29,7 +29,8 @@ pub(crate) struct Maker<'a> {
     pub platform: &'a Platform,
     pub roots: &'a Roots,
     pub fast: bool,
-    pub notify: &'a dyn Fn(&str),
+    pub jobs: usize,
+    pub notify: crate::cache::Notify<'a>,
 }
 
 /// A file that has no stamp yet.
@@ -104,7 +105,8 @@ impl Maker<'_> {
             toolchain: self.toolchain.summary(),
             fingerprint: self.toolchain.fingerprint(),
         };
-        let (artifacts, contents) = files.into_iter().map(|file| self.stamp(file, &origin)).collect::<Result<_>>()?;
+        let (artifacts, contents) =
+            parallel(files, self.jobs, |file| self.stamp(file, &origin)).into_iter().collect::<Result<_>>()?;
         let project_files = inputs.values().filter(|seen| matches!(seen.state, State::File(_) | State::Absent));
         let recipes =
             prebuilt::recipes(self.plan, self.platform, self.roots, &interfaces, project_files.map(|seen| &**seen));

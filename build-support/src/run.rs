@@ -214,6 +214,7 @@ impl<'a> Session<'a> {
                 false => flags::split(&launcher, "").into_iter().map(|word| word.text).collect(),
             },
             link_env,
+            verify: self.verify,
             started: Instant::now(),
             on_event: self.on_event,
         };
@@ -242,6 +243,7 @@ impl<'a> Session<'a> {
             platform: &self.platform,
             roots: &roots,
             fast,
+            jobs: self.jobs,
             notify: &notify,
         };
         let bundle = maker.make(outputs, &inputs)?;

@@ -33,6 +33,8 @@ fn conda_packages() -> Result<PathBuf> {
 
 pub fn run(arguments: &[&str]) -> Result {
     shell::toolchain()?;
+    // The crates that the tests make are built offline.
+    shell::run(&mut cargo("fetch --quiet"))?;
     let mut test = cargo("test --workspace --no-fail-fast");
     match conda_packages() {
         Ok(dir) => drop(test.env("CUKILN_TEST_CONDA", dir)),

@@ -34,7 +34,13 @@ impl<'a> Lookup<'a> {
         let known = lock(&self.shapes).get(&id).cloned();
         let (inputs, states) = known.unwrap_or_else(|| {
             let evaluated = str::from_utf8(shape).ok().and_then(|shape| {
-                let inputs: Inputs = shape.split_terminator('\n').map(|name| self.files.get(name)).collect();
+                // Each shape starts at a place of its own, so that threads share the hashing and don't queue at each file.
+                let mut names: Vec<_> = shape.split_terminator('\n').collect();
+                let start = names.len() * usize::from(id.0[0]) / 256;
+                names.rotate_left(start);
+                let mut inputs: Vec<_> = names.into_iter().map(|name| self.files.get(name)).collect();
+                inputs.rotate_right(start);
+                let inputs = Inputs::from(inputs);
                 let mut states = Vec::with_capacity(inputs.len() * 33);
                 for seen in inputs.iter() {
                     match seen.state {

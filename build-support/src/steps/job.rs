@@ -82,6 +82,7 @@ pub(crate) struct Context<'a> {
     pub launcher: Vec<String>,
     /// The linker's variables.
     pub link_env: Fields,
+    pub verify: bool,
     pub started: Instant,
     pub on_event: &'a (dyn Fn(Event<'_>) + Sync),
 }
@@ -122,8 +123,8 @@ pub(crate) struct Log {
     pub doubt: Option<String>,
     pub folders: Vec<String>,
     pub warnings: String,
-    /// The digest of what it made.
-    pub result: Digest,
+    /// The digest of what it made, if that will be verified.
+    pub result: Option<Digest>,
 }
 
 /// The work on one unit.

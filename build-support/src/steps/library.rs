@@ -47,9 +47,9 @@ pub(super) fn object(job: &mut Job<'_>, library: &Library, source: &str, options
         // nvcc has read the files again, so the object is only this text's if none has changed.
         Ok((payload, pass.is_current(job, &text).then_some(step)))
     })?;
-    let [object, warnings] = frames::split(&payload).ok_or_else(malformed)?;
-    pass.log_warnings(job, step, warnings)?;
-    Ok(object.to_vec())
+    let (object, warnings) = frames::into_pair(payload).ok_or_else(malformed)?;
+    pass.log_warnings(job, step, &warnings)?;
+    Ok(object)
 }
 
 /// A library, with a placeholder if it is shared, and the digest of what it was linked from.

@@ -63,7 +63,7 @@ impl Work<'_> {
         };
         let (Product::Image(Image { bytes, .. }) | Product::Bytes(bytes) | Product::Linked(Linked { bytes, .. })) =
             &product;
-        job.log.result = Digest::of(bytes);
+        job.log.result = job.context.verify.then(|| Digest::of(bytes));
         Ok(product)
     }
 }

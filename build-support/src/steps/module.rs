@@ -158,11 +158,11 @@ fn assemble(job: &mut Job<'_>, options: &Options, front: &mut Front, arch: Arch)
         None if arch.is_ptx() && arch.capability().major < 9 => frames::encode(["", ""]),
         None => job.cached(key, Kind::Blob, Step::Ptxas, |job| ptxas(job, options, front, &ptx, arch, key))?,
     };
-    let [cubin, warnings] = frames::split(&payload).ok_or_else(malformed)?;
-    job.log.warnings += &String::from_utf8_lossy(warnings);
+    let (cubin, warnings) = frames::into_pair(payload).ok_or_else(malformed)?;
+    job.log.warnings += &String::from_utf8_lossy(&warnings);
     let (driver, bytes) = match arch.is_ptx() {
         true => (image::ptx_driver(&ptx).unwrap_or(toolkit), ptx),
-        false => (CudaVersion::new(toolkit.major, 0), cubin.to_vec()),
+        false => (CudaVersion::new(toolkit.major, 0), cubin),
     };
     let inputs = context.flag_fields(options).and(&own).digest();
     Ok(Some(Image { bytes, arch, inputs, driver, interface: std::mem::take(&mut front.interface) }))

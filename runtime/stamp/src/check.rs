@@ -57,7 +57,7 @@ fn foreign(file: &str, version: Version, toolchain: Option<String>) -> Refusal {
 }
 
 /// Checks that this release reads `file`, which has this cache version and toolchain summary.
-pub fn check_cache_version(file: &str, found: Version, toolchain: Option<String>) -> Result<(), Refusal> {
+pub(crate) fn check_cache_version(file: &str, found: Version, toolchain: Option<String>) -> Result<(), Refusal> {
     if CACHE_VERSION.reads(found) { Ok(()) } else { Err(foreign(file, found, toolchain)) }
 }
 

@@ -18,7 +18,7 @@ pub mod text;
 mod version;
 
 pub use arch::{Arch, Capability, CudaVersion};
-pub use check::{Policy, check, check_cache_version, check_host, check_set};
+pub use check::{Policy, check, check_host, check_set};
 pub use digest::{Digest, Hasher};
 pub use refusal::{Reason, Refusal};
 pub use select::{Machine, select};

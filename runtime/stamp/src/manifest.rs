@@ -3,7 +3,7 @@
 //! `cache_version` is a top-level key in every version of the format. Unknown keys are ignored.
 
 use crate::text::{parse_toml, quote};
-use crate::{Origin, ParseError, Reason, Refusal, Stamp, Target, check_cache_version};
+use crate::{Origin, ParseError, Reason, Refusal, Stamp, Target, check::check_cache_version};
 use std::fmt;
 use toml::de::{DeTable, DeValue};
 
