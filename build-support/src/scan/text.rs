@@ -27,6 +27,8 @@ pub(crate) struct Scanned {
     pub text: Vec<u8>,
     /// The tokens, without line markers and layout.
     pub tokens: Vec<u8>,
+    /// How many of those bytes come from the project's own files.
+    pub own_size: u64,
     pub lines: Lines,
     pub includes: BTreeSet<Include>,
     /// Whether a builtin reads a source position.
@@ -276,6 +278,7 @@ impl Scanned {
                     cursor.line.wrapping_add(output[from..at].iter().filter(|byte| **byte == b'\n').count() as u32);
             }
             self.tokens.extend_from_slice(&output[from..at]);
+            self.own_size += if cursor.system { 0 } else { (at - from) as u64 };
             (gap, first) = (false, false);
         }
         at

@@ -38,12 +38,14 @@ impl Step {
         }
     }
 
-    /// A guess at its milliseconds for a source of `size` bytes, until it has been timed.
+    /// A guess at its milliseconds for an input of `size` bytes, until it has been timed.
     fn guess(self, size: u64) -> u64 {
         match self {
-            Self::Preprocess | Self::Link => 150,
+            // Far more than it takes: a short source can expand to a long compile, and only preprocessing shows that.
+            Self::Preprocess => 5000,
+            Self::Link => 150,
             Self::FrontEnd => 400 + size / 8,
-            Self::Ptxas => 100 + size / 20,
+            Self::Ptxas => 100 + size / 400,
             Self::Compile => 2000 + size / 5,
         }
     }
@@ -135,7 +137,8 @@ pub(super) struct Job<'a> {
     pub reads: bool,
     pub writes: bool,
     subject: &'a str,
-    size: u64,
+    /// The size of what its next step reads, as far as that is known: the source, its expanded text, or the PTX.
+    pub size: u64,
     stages: &'static [Step],
     slot: Slot<'a>,
 }

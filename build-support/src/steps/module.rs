@@ -152,6 +152,7 @@ fn assemble(job: &mut Job<'_>, options: &Options, front: &mut Front, arch: Arch)
     }
     context.cache.keep(ptx_key(front.digest), Kind::Blob);
     let (ptx, toolkit) = (front.ptx.take().unwrap_or_default(), context.toolchain.version());
+    job.size = ptx.len() as u64;
     let payload = match hit {
         Some(payload) => payload,
         // As with plain nvcc, PTX for an older arch goes unchecked.

@@ -258,6 +258,7 @@ impl<'a> Pass<'a> {
                 "remove flags that change what nvcc writes",
             ));
         }
+        job.size = job.size.max(scanned.own_size);
         if !self.host {
             write(&dir.join(TEXT), &scanned.text)?;
         }
