@@ -42,7 +42,7 @@ pub struct Build {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Built {
-    /// The bundle's folder, inside `OUT_DIR`. With declarations only, there is none.
+    /// The bundle's folder, inside `OUT_DIR`. There is none with declarations only, or if features turn every entry off.
     pub bundle: Option<PathBuf>,
     /// The set's top-level architectures, such as `sm_80`.
     pub archs: Vec<String>,
@@ -209,7 +209,7 @@ impl Entry {
     /// Leaves out the files that a path or glob matches.
     #[track_caller]
     pub fn exclude(mut self, sources: impl AsRef<Path>) -> Self {
-        self.entry.exclude.push(typed(sources.as_ref().display()));
+        self.entry.own.exclude.push(typed(sources.as_ref().display()));
         self
     }
 
@@ -225,7 +225,7 @@ impl Entry {
     /// Leaves the entry out with an older toolkit than this, such as `12.8`.
     #[track_caller]
     pub fn min_toolkit(mut self, version: &str) -> Self {
-        self.entry.min_toolkit = Some(typed(version));
+        self.entry.own.min_toolkit = Some(typed(version));
         self
     }
 

@@ -58,6 +58,9 @@ impl<'a> Request<'a> {
             .and_then(|mut product| session.keep_interface(&mut product, false).map(|()| product));
         let product = built.inspect_err(|_| drop((!existed).then(|| std::fs::remove_dir(&out))))?;
         product.bundle.write(&out)?;
+        if product.bundle.manifest.artifacts.is_empty() {
+            session.note("the bundle is empty, because every entry is left out by its conditions: check --features, the archs and the toolkit's version");
+        }
         Ok((product, out))
     }
 

@@ -40,7 +40,8 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
     }
     let dir = out_dir.join("cukiln").join(&folder);
     let skip = session.env.switch("CUKILN_SKIP")? || session.env.var("DOCS_RS").is_some();
-    let built = if skip { declare_only(&session, &dir) } else { compile(&session, &dir) };
+    let off = session.config.is_switched_off(&session.features);
+    let built = if skip || off { without_toolkit(&session, &dir, skip) } else { compile(&session, &dir) };
     // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as this path is missing.
     let (plan, roots, watch, source) = built.inspect_err(|_| env::rerun_for(&dir.join("rerun-after-failure")))?;
 
@@ -64,7 +65,7 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
     watch.declare(&dir.join("watch"), &out_dir);
     declare_cfgs(&plan, skip);
     Ok(Built {
-        bundle: (!skip).then(|| dir.join("bundle")),
+        bundle: (!skip && !off).then(|| dir.join("bundle")),
         archs: plan.archs.iter().map(ToString::to_string).collect(),
     })
 }
@@ -92,12 +93,17 @@ fn compile(session: &Session<'_>, dir: &Path) -> Result<(Plan, Roots, Watch, Str
     Ok((product.plan, product.roots, product.watch, source))
 }
 
-/// The typed API from the interface file. It touches neither the toolkit nor the cache.
-fn declare_only(session: &Session<'_>, dir: &Path) -> Result<(Plan, Roots, Watch, String)> {
+/// With `skip`, the typed API from the interface file. Otherwise the empty set that is left when features turn every
+/// entry off. It touches neither the toolkit nor the cache.
+fn without_toolkit(session: &Session<'_>, dir: &Path, skip: bool) -> Result<(Plan, Roots, Watch, String)> {
     let (mut roots, path) = (session.roots()?, session.interface_path());
-    let plan =
+    let mut plan =
         Plan::new(&session.config, &session.facts(|| archs::automatic(None, false, &session.env).0), &mut roots)?;
-    session.note("CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused");
+    if skip {
+        session.note("CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused");
+    } else {
+        plan.archs.clear();
+    }
     let file = InterfaceFile::read(&path)?.unwrap_or_default();
     if let Some(module) = plan.modules.iter().find(|module| file.get(&module.name).is_none()) {
         let (path, module) = (path.display(), &module.name);
@@ -106,8 +112,10 @@ fn declare_only(session: &Session<'_>, dir: &Path) -> Result<(Plan, Roots, Watch
     let interfaces: Vec<_> =
         plan.modules.iter().map(|module| file.get(&module.name).cloned().unwrap_or_default()).collect();
     let _ = std::fs::remove_dir_all(dir.join("bundle"));
-    let (watch, source) =
-        (session.watch(&plan, &roots, []), codegen::generate(&session.identity, &plan, &interfaces, None));
+    let (watch, source) = (
+        session.watch(&plan, &roots, []),
+        codegen::generate(&session.identity, &plan, &interfaces, (!skip).then_some(&[])),
+    );
     Ok((plan, roots, watch, source))
 }
 

@@ -122,6 +122,20 @@ fn conditions_decide_what_is_built_and_the_crate_can_tell() {
 }
 
 #[test]
+fn a_when_table_can_exclude_sources_and_ask_for_a_toolkit() {
+    let project = simple();
+    ["fp8", "fp8_dummy"].iter().for_each(|name| project.write(format!("cuda/{name}.cu"), kernel("2")));
+    let when = "[[module.when]]\nmin_arch = 80\nexclude = '*_dummy.cu'\n[[module.when]]\nbelow_arch = 80\nexclude = 'fp8.cu'\n\
+                [[module.when]]\nmin_toolkit = 99.0\nexclude = 'a.cu'\n[[module.when]]\nmin_toolkit = 11.0\ndefines = { V = 3 }\n";
+    project.write("kernels.toml", [ONE_MODULE, when].concat());
+    project.write("cuda/a.cu", kernel("V"));
+    project.build().ok();
+    assert_eq!(project.list("out"), ["a.sm_80.cubin", "bundle.toml", "fp8.sm_80.cubin"]);
+    project.build().env("CUKILN_ARCHS", "75").ok();
+    assert_eq!(project.list("out"), ["a.sm_75.cubin", "bundle.toml", "fp8_dummy.sm_75.cubin"]);
+}
+
+#[test]
 fn ptx_is_a_source_like_any_other() {
     let project = simple();
     project.command(cukiln_tests::nvcc()).arg("-ptx").arg("-arch=compute_80").arg("cuda/a.cu").ok();

@@ -1,6 +1,6 @@
 //! Builds on machines without nvcc: declarations only, and prebuilt bundles.
 
-use crate::{kernel, simple, with_library};
+use crate::{ONE_MODULE, kernel, simple, with_library};
 use cukiln_tests::{Project, Run};
 
 const MAIN: &str = r#"cukiln::include_kernels!();
@@ -85,4 +85,27 @@ fn a_prebuilt_bundle_serves_exactly_its_own_sources() {
     );
     original.write("prebuilt/set/1.0.0/libhost.a", "spoilt");
     bare(&original, "build").fails(&["libhost.a", "damaged"]);
+}
+
+#[test]
+fn a_set_whose_features_are_off_needs_no_toolkit() {
+    let main = "#![deny(warnings)]\ncukiln::include_kernels!();\nfn main() { let count = kernels::embedded().unwrap().verify().unwrap(); \
+                println!(\"{:?} {:?} {count} {}\", kernels::MODULES, kernels::ARCHS, cfg!(has_a)); }";
+    let project = simple().with_cargo(main);
+    project.write("kernels.toml", format!("{ONE_MODULE}feature = 'extra'\ncfg = 'has_a'\n"));
+    let ran = bare(&project, "run").env("CUDA_HOME", "/no/toolkit").ok().says(&["[] [] 0 false"]);
+    assert!(ran.times("warning") == 0 && !project.cache.exists(), "{}", ran.output);
+    project.cargo("run --features extra").ok().says(&[r#"["a"] ["sm_80"] 1 true"#]);
+    project.build().ok().says(&["every entry is left out", "--features"]);
+}
+
+#[test]
+fn one_interface_file_serves_every_choice_of_features() {
+    let project = simple().with_cargo(MAIN);
+    project.write("kernels.toml", format!("{ONE_MODULE}[[module.when]]\nfeature = 'extra'\ndefines = 'EXTRA'\n"));
+    project.write("cuda/a.cu", kernel("1") + "#ifdef EXTRA\nextern \"C\" __global__ void more(int* out) {}\n#endif\n");
+    project.cukiln("interface --all-features").ok();
+    project.cargo("run").gpus("80").ok();
+    project.edit("cuda/a.cu", "more(int*", "more(float*");
+    project.cargo("build --features extra").fails(&["out of date", "these kernels differ: more"]);
 }

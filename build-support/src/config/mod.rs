@@ -7,6 +7,8 @@ mod parse;
 pub use bump::{Part, bump_version};
 pub(crate) use parse::read;
 
+use crate::env::Features;
+
 /// The usual name of the configuration file.
 pub(crate) const FILE: &str = "kernels.toml";
 
@@ -71,8 +73,6 @@ pub(crate) struct Entry {
     pub kind: Kind,
     pub place: String,
     pub name: Option<Typed>,
-    pub exclude: Vec<Typed>,
-    pub min_toolkit: Option<Typed>,
     /// Its own conditions and contents. It is left out if they don't hold, and `min_arch` also drops lower archs.
     pub own: Clause,
     /// Contents that it has only on conditions.
@@ -94,10 +94,19 @@ pub(crate) struct Clause {
     pub features: Vec<Typed>,
     pub min_arch: Option<Typed>,
     pub below_arch: Option<Typed>,
+    pub min_toolkit: Option<Typed>,
     pub target: Option<Typed>,
     pub sources: Vec<Typed>,
+    pub exclude: Vec<Typed>,
     pub cfgs: Vec<Typed>,
     pub settings: Settings,
+}
+
+impl Clause {
+    /// Whether all the Cargo features that it asks for are on.
+    pub fn is_enabled(&self, features: &Features) -> bool {
+        self.features.iter().all(|feature| features.has(&feature.text))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -118,6 +127,11 @@ impl Config {
         self.prebuilt = prebuilt.clone().or(self.prebuilt.take());
         self.settings.overlay(settings);
         self.entries.extend_from_slice(entries);
+    }
+
+    /// Whether it has entries, and each needs a Cargo feature that is off.
+    pub fn is_switched_off(&self, features: &Features) -> bool {
+        !self.entries.is_empty() && !self.entries.iter().any(|entry| entry.own.is_enabled(features))
     }
 
     /// Every list of flags in it.

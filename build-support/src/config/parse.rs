@@ -13,7 +13,8 @@ const SET: &[&str] = &["name", "version", "prebuilt", "share_front_end", "module
 const ENTRY: &[&str] = &["name", "sources", "exclude", "min_arch", "min_toolkit", "feature", "cfg", "when"];
 const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "share_front_end"];
 const LIBRARY: &[&str] = &["kind", "rdc", "pic", "cudart", "links", "link_search"];
-const WHEN: &[&str] = &["feature", "min_arch", "below_arch", "target", "sources", "cfg", "include", "defines", "flags"];
+const CONDITIONS: &[&str] = &["feature", "min_arch", "below_arch", "min_toolkit", "target"];
+const WHEN: &[&str] = &["sources", "exclude", "cfg", "include", "defines", "flags"];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -108,6 +109,7 @@ impl Reader<'_> {
             (LIBRARY, "in a [[library]]"),
             (MODULE, "in a [[module]]"),
             (ENTRY, "in an entry"),
+            (CONDITIONS, "in a `when` table"),
         ];
         let help = match homes.iter().find(|(keys, _)| keys.contains(&name)) {
             Some((_, home)) => format!("it belongs {home}"),
@@ -196,7 +198,9 @@ impl Reader<'_> {
             min_arch: self.one(table, "min_arch")?,
             below_arch: self.one(table, "below_arch")?,
             target: self.one(table, "target")?,
+            min_toolkit: self.one(table, "min_toolkit")?,
             sources: self.list(table, "sources")?,
+            exclude: self.list(table, "exclude")?,
             cfgs: self.list(table, "cfg")?,
             settings: self.settings(table)?,
         })
@@ -216,7 +220,7 @@ impl Reader<'_> {
         };
         let (mut when, mut variants, mut exclude_variants) = (Vec::new(), Vec::new(), Vec::new());
         for (_, clause) in self.tables(table, "when")? {
-            self.check_keys(clause, &[WHEN], "in a `when` table")?;
+            self.check_keys(clause, &[CONDITIONS, WHEN], "in a `when` table")?;
             when.push(self.clause(clause)?);
         }
         for (_, axes) in self.tables(table, "variants")? {
@@ -235,8 +239,6 @@ impl Reader<'_> {
             kind,
             place,
             name: self.one(table, "name")?,
-            exclude: self.list(table, "exclude")?,
-            min_toolkit: self.one(table, "min_toolkit")?,
             own: self.clause(table)?,
             when,
             variants,

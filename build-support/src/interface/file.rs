@@ -1,25 +1,33 @@
 //! `kernels.interface`: the committed copy of a set's interfaces, from which a build without a toolkit makes the same
-//! typed API. A line `module NAME ARCHS` starts each module's part.
+//! typed API. A line `module NAME ARCHS` starts each module's part. It ends in `without 1 2` if those `when` tables
+//! of the module's entry did not hold.
 
 use super::Interface;
-use crate::plan::Plan;
+use crate::plan::{Module, Plan};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::{join, list};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) const UPDATE_HELP: &str =
-    "run `cargo cukiln interface`, or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
+    "run `cargo cukiln interface --all-features`, or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
+const WITHOUT: &str = " without ";
 const HEADER: &str =
     "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 1\n";
 
-/// Each module's archs and interface.
+/// What each module was built for, and its interface.
 #[derive(Default)]
 pub(crate) struct InterfaceFile(BTreeMap<String, (String, Interface)>);
 
 /// The file of the set that `config` describes, or of the set called `name` if there is no such file.
 pub(crate) fn path(project: &Path, config: Option<&Path>, name: &str) -> PathBuf {
     config.map_or_else(|| project.join(format!("{name}.interface")), |config| config.with_extension("interface"))
+}
+
+/// What a module is built for, as its line says it.
+fn circumstances(module: &Module) -> String {
+    let archs = join(&module.archs, " ");
+    if module.unmet.is_empty() { archs } else { format!("{archs}{WITHOUT}{}", join(&module.unmet, " ")) }
 }
 
 /// What a caller sees of each kernel. Symbols in anonymous namespaces differ between toolkits, so names stand for them.
@@ -65,34 +73,37 @@ impl InterfaceFile {
     pub fn updated(mut self, plan: &Plan, built: &[Interface]) -> String {
         self.0.retain(|_, _| plan.partial);
         for (module, interface) in plan.modules.iter().zip(built) {
-            self.0.insert(module.name.clone(), (join(&module.archs, " "), interface.clone().built_for("-")));
+            self.0.insert(module.name.clone(), (circumstances(module), interface.clone().built_for("-")));
         }
-        let parts = self.0.iter().map(|(name, (archs, interface))| format!("\nmodule {name} {archs}\n{interface}"));
+        let parts =
+            self.0.iter().map(|(name, (built_for, interface))| format!("\nmodule {name} {built_for}\n{interface}"));
         [HEADER.to_owned()].into_iter().chain(parts).collect()
     }
 
     /// How the file disagrees with what was `built`.
     ///
-    /// A build for other archs than the file's may have more kernels or fewer. Those that it lacks are added to `built`,
-    /// so that the API doesn't depend on the archs.
+    /// A build for other archs than the file's may have more kernels or fewer, and one under other `when` tables may also
+    /// have other signatures. The kernels that it lacks are added to `built`, so that the API doesn't depend on either.
     pub fn reconcile(&self, plan: &Plan, built: &mut [Interface]) -> Vec<String> {
         let gone =
             self.0.keys().filter(|name| !plan.partial && !plan.modules.iter().any(|module| module.name == **name));
         let mut differences: Vec<_> = gone.map(|name| format!("module `{name}` no longer exists")).collect();
         for (module, interface) in plan.modules.iter().zip(built) {
-            let Some((archs, committed)) = self.0.get(&module.name) else {
+            let Some((built_for, committed)) = self.0.get(&module.name) else {
                 differences.push(format!("it lacks module `{}`", module.name));
                 continue;
             };
-            let (same_archs, ours, theirs) = (*archs == join(&module.archs, " "), api(interface), api(committed));
+            let (alike, ours, theirs) = (*built_for == circumstances(module), api(interface), api(committed));
+            let same_tables = built_for.split_once(WITHOUT).unwrap_or_default().1 == join(&module.unmet, " ");
             let differs = |key: &str| {
-                ours.get(key) != theirs.get(key) && (same_archs || ours.contains_key(key) && theirs.contains_key(key))
+                ours.get(key) != theirs.get(key)
+                    && (alike || same_tables && ours.contains_key(key) && theirs.contains_key(key))
             };
             let kernels: std::collections::BTreeSet<_> =
                 ours.iter().chain(&theirs).filter(|(key, _)| differs(key)).map(|(_, (name, _))| *name).collect();
             if !kernels.is_empty() {
                 differences.push(format!("in module `{}`, these kernels differ: {}", module.name, list(kernels)));
-            } else if !same_archs {
+            } else if !alike {
                 let mut others = committed.clone();
                 others.kernels.retain(|symbol, kernel| {
                     !ours.contains_key(symbol.as_str()) && !ours.contains_key(kernel.name.as_str())

@@ -71,6 +71,8 @@ pub(crate) struct Module {
     pub variants: Arc<[Variant]>,
     pub share_front_end: bool,
     pub fatbin: bool,
+    /// The `when` tables of its entry that don't hold, counted from one.
+    pub unmet: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +144,7 @@ struct Active<'a> {
     archs: Vec<Arch>,
     options: Options,
     share_front_end: bool,
+    unmet: Vec<usize>,
 }
 
 impl Plan {
@@ -187,13 +190,17 @@ impl Plan {
         let capability = |typed: &Option<Typed>| typed.as_ref().map(Typed::parse::<Capability>).transpose();
         let own_archs = &entry.own.settings.archs;
         let mut archs = archs::parse(if own_archs.is_empty() { &facts.archs } else { own_archs })?;
-        let (min_arch, min_toolkit) =
-            (capability(&entry.own.min_arch)?, entry.min_toolkit.as_ref().map(Typed::parse).transpose()?);
+        let min_arch = capability(&entry.own.min_arch)?;
         if facts.toolkit.is_some() {
             archs.retain(|(arch, _)| Some(arch.capability()) >= min_arch);
         }
-        let enabled = |clause: &Clause| clause.features.iter().all(|feature| facts.features.has(&feature.text));
-        if archs.is_empty() || !enabled(&entry.own) || facts.toolkit.is_some() && facts.toolkit < min_toolkit {
+        let enabled = |clause: &Clause| {
+            let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
+            Ok::<_, Error>(
+                clause.is_enabled(facts.features) && (facts.toolkit.is_none() || facts.toolkit >= min_toolkit),
+            )
+        };
+        if !enabled(&entry.own)? || archs.is_empty() {
             return Ok(None);
         }
         facts.toolchain.map_or(Ok(()), |toolchain| archs::check_supported(&archs, toolchain))?;
@@ -201,19 +208,23 @@ impl Plan {
             .toolkit
             .and(archs.iter().map(|(arch, _)| arch.capability()).min())
             .unwrap_or(Capability::new(u32::MAX, 0));
-        let (mut settings, mut globs) = (config.settings.clone(), Vec::new());
-        for clause in [&entry.own].into_iter().chain(&entry.when) {
+        let (mut settings, mut globs, mut exclude, mut unmet) =
+            (config.settings.clone(), Vec::new(), Vec::new(), Vec::new());
+        for (number, clause) in [&entry.own].into_iter().chain(&entry.when).enumerate() {
             let for_target = clause.target.as_ref().is_none_or(|part| facts.platform.target.contains(&part.text));
             let (min, below) = (capability(&clause.min_arch)?, capability(&clause.below_arch)?);
-            if enabled(clause) && for_target && Some(lowest) >= min && below.is_none_or(|below| lowest < below) {
+            if enabled(clause)? && for_target && Some(lowest) >= min && below.is_none_or(|below| lowest < below) {
                 settings.overlay(&clause.settings);
                 globs.extend_from_slice(&clause.sources);
+                exclude.extend_from_slice(&clause.exclude);
+                self.partial |= number > 0 && !clause.exclude.is_empty();
                 self.cfgs.extend(clause.cfgs.iter().map(|cfg| cfg.text.clone()));
             } else {
+                unmet.push(number);
                 self.partial = true;
             }
         }
-        let sources = sources::expand(&globs, &entry.exclude, roots, facts.env, &mut self.folders)?;
+        let sources = sources::expand(&globs, &exclude, roots, facts.env, &mut self.folders)?;
         check_sources(entry, &sources, roots)?;
         let mut options = match facts.toolkit {
             Some(_) => Options::new(&settings, roots, facts.env)?,
@@ -224,7 +235,8 @@ impl Plan {
         }
         self.files.append(&mut options.options_files);
         let archs = archs.into_iter().map(|(arch, _)| arch).collect();
-        Ok(Some(Active { entry, sources, archs, options, share_front_end: settings.share_front_end == Some(true) }))
+        let share_front_end = settings.share_front_end == Some(true);
+        Ok(Some(Active { entry, sources, archs, options, share_front_end, unmet }))
     }
 
     fn add_modules(&mut self, entries: Vec<Active<'_>>) -> Result<()> {
@@ -256,7 +268,7 @@ impl Plan {
             }));
         }
         let mut names = names::modules(&candidates)?.into_iter();
-        for Active { entry, sources, archs, options, share_front_end } in entries {
+        for Active { entry, sources, archs, options, share_front_end, unmet } in entries {
             let (options, variants) = (Arc::new(options), Arc::<[_]>::from(variants::expand(entry)?));
             self.modules.extend(sources.into_iter().zip(&mut names).map(|(source, name)| Module {
                 name,
@@ -266,6 +278,7 @@ impl Plan {
                 variants: Arc::clone(&variants),
                 share_front_end,
                 fatbin: entry.fatbin,
+                unmet: unmet.clone(),
             }));
         }
         self.modules.sort_by(|a, b| a.name.cmp(&b.name));
