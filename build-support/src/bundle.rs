@@ -124,8 +124,8 @@ impl Maker<'_> {
             let parts = parts
                 .collect::<Result<_, String>>()
                 .map_err(|why| Error::new(ErrorKind::Io, why, "run `cargo cukiln cache clear`"))?;
-            let (interface, conflicts) = Interface::merge(parts);
-            let Some(first) = &first else {
+            let (mut interface, conflicts) = Interface::merge(parts);
+            let Some(first) = &mut first else {
                 if !conflicts.is_empty() {
                     let (source, kernels) = (&module.source, list(conflicts));
                     (self.notify)(&format!(
@@ -135,6 +135,8 @@ impl Maker<'_> {
                 first = Some(interface);
                 continue;
             };
+            first.learn_from(&interface);
+            interface.learn_from(first);
             let signature = |of: &Interface, symbol: &str| of.kernels.get(symbol).map(|kernel| of.signature(kernel));
             let mut kernels = first.kernels.iter().chain(&interface.kernels);
             if let Some((_, kernel)) =

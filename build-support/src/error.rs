@@ -52,6 +52,11 @@ impl Error {
         }
     }
 
+    /// The message without its remedy.
+    pub(crate) fn cause(&self) -> &str {
+        self.message.rsplit_once("\n  help: ").map_or(&self.message, |(cause, _)| cause)
+    }
+
     pub(crate) fn cancelled() -> Self {
         Self { kind: ErrorKind::Compile, message: String::new() }
     }

@@ -58,7 +58,7 @@ pub(crate) struct Prebuilt {
 }
 
 fn unusable(dir: &Path, why: impl std::fmt::Display) -> Error {
-    let help = "make it again with `cargo cukiln package`, undo the differences, or install a toolkit with `cargo cukiln toolchain install`";
+    let help = "make it again with `cargo cukiln package` and this build's features, undo the differences, or install a toolkit with `cargo cukiln toolchain install`";
     Error::new(ErrorKind::Prebuilt, format!("the prebuilt bundle in `{}` can't be used:\n  {why}", dir.display()), help)
 }
 

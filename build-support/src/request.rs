@@ -1,8 +1,11 @@
 //! The builds that commands ask for, without Cargo.
 
+use crate::config::{Config, Typed};
 use crate::env::{self, Features};
 use crate::run::{Event, Product, Session};
-use crate::{Error, Result, config::Config, link_plan, prebuilt::LINK_DIR, report::Report, scratch::update};
+use crate::{Error, Result, link_plan, prebuilt::LINK_DIR, report::Report, scratch::update};
+use cukiln_stamp::text::list;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// A build that a command asks for.
@@ -36,6 +39,15 @@ impl<'a> Request<'a> {
     fn session(&self) -> Result<Session<'a>> {
         let mut session = Session::new(Some(&self.config), &Config::default(), None, self.on_event)?;
         session.features = self.features.clone();
+        session.note_unknown_features();
+        if let Features::Only(named) = &self.features {
+            let own = named.iter().filter(|name| !name.contains('/')).map(|name| Typed::new(name, "--features"));
+            session.check_features(&own.collect::<Vec<_>>())?;
+        }
+        if let Some(target) = self.target.as_ref().filter(|target| target.matches('-').count() < 2) {
+            let help = "write one like aarch64-unknown-linux-gnu";
+            return Err(Error::config("--target", format!("`{target}` is not a Rust target"), help));
+        }
         if let Features::Only(enabled) = &mut session.features {
             crate::config::package::add_implied_features(&session.package, enabled);
         }
@@ -79,6 +91,27 @@ impl<'a> Request<'a> {
             .join(&session.identity.name)
             .join(session.identity.version.to_string());
         let (product, path) = Self::write(&session, &dir, false)?;
+        if session.env.switch("CUKILN_FAST")? {
+            session
+                .note("CUKILN_FAST is set, so this bundle has unoptimised device code, and can't stand in for a build");
+        }
+        let tables = session
+            .config
+            .entries
+            .iter()
+            .filter(|entry| entry.own.is_enabled(&session.features))
+            .flat_map(|entry| &entry.when);
+        let features: BTreeSet<_> = tables
+            .filter(|table| table.is_enabled(&session.features))
+            .flat_map(|table| &table.features)
+            .map(|feature| &feature.text)
+            .collect();
+        if !features.is_empty() {
+            session.note(&format!(
+                "`when` tables change what is built, so this bundle may serve only builds that have the features {}",
+                list(features)
+            ));
+        }
         for library in product.plan.libraries.iter().filter(|library| !library.shared) {
             let dependencies =
                 link_plan::dependencies(library, &session.platform, &product.roots, &product.library_dirs)?;
@@ -90,9 +123,10 @@ impl<'a> Request<'a> {
         Ok(Summary { path, manifest: product.bundle.manifest, report: product.report })
     }
 
-    /// Builds the kernels, and writes their interface file.
+    /// Builds the kernels, and writes their interface file. An entry whose `min_arch` is above every arch is built for that.
     pub fn interface(&self) -> Result<Summary> {
-        let session = self.session()?;
+        let mut session = self.session()?;
+        session.every_entry = true;
         let mut product = session.produce(&std::env::temp_dir(), false)?;
         session.keep_interface(&mut product, true)?;
         Ok(Summary { path: session.interface_path(), manifest: product.bundle.manifest, report: product.report })

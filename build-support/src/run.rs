@@ -15,7 +15,7 @@ use crate::steps::{self, Context, Log, Step, Timings};
 use crate::toolchain::{Toolchain, find};
 use crate::watch::Watch;
 use crate::{Error, ErrorKind, Result, key::Fields, memory, scan::diagnostics, schedule::Gate};
-use cukiln_stamp::text::list;
+use cukiln_stamp::text::{list, nearest};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Instant};
@@ -46,6 +46,8 @@ pub(crate) struct Session<'a> {
     pub features: Features,
     pub jobs: usize,
     pub verify: bool,
+    /// As in [`Facts`].
+    pub every_entry: bool,
     pub on_event: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
@@ -91,12 +93,34 @@ impl<'a> Session<'a> {
             features: Features::Cargo,
             jobs,
             verify,
+            every_entry: false,
             on_event,
         })
     }
 
     pub fn note(&self, text: &str) {
         (self.on_event)(Event::Note(text));
+    }
+
+    /// An error for the first of `features` that Cargo.toml lacks, if there is a Cargo.toml.
+    pub fn check_features<'f>(&self, features: impl IntoIterator<Item = &'f Typed>) -> Result<()> {
+        let mut features = features.into_iter().peekable();
+        let Some(known) = features.peek().and_then(|_| config::package::possible_features(&self.package)) else {
+            return Ok(());
+        };
+        let possible = Features::Only(known.clone());
+        features.find(|feature| !possible.has(&feature.text)).map_or(Ok(()), |Typed { text, place }| {
+            let help =
+                format!("did you mean `{}`?", nearest(text, known.iter().map(String::as_str)).unwrap_or_default());
+            Err(Error::config(place, format!("Cargo.toml has no feature `{text}`"), help))
+        })
+    }
+
+    /// A condition that can never hold is most likely misspelt, but Cargo.toml is not the only way to run a script.
+    pub fn note_unknown_features(&self) {
+        if let Err(error) = self.check_features(self.config.clauses().flat_map(|clause| &clause.features)) {
+            self.note(&error.to_string());
+        }
     }
 
     pub fn roots(&self) -> Result<Roots> {
@@ -117,6 +141,7 @@ impl<'a> Session<'a> {
             toolchain: None,
             toolkit: None,
             fast: false,
+            every_entry: self.every_entry,
         }
     }
 
@@ -148,7 +173,7 @@ impl<'a> Session<'a> {
             nvcc => nvcc?,
         };
         if let Some(refused) = refused {
-            self.note(&format!("compiling, because {refused}"));
+            self.note(&format!("compiling, because {}", refused.cause()));
         }
         let scratch = Scratch::new(
             [Some(work.into()), cache.root().map(PathBuf::from), Some(std::env::temp_dir())].into_iter().flatten(),

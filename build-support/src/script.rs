@@ -38,6 +38,7 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
             "give the second a `name`, and include it with `cukiln::include_kernels!(that_name)`",
         ));
     }
+    session.note_unknown_features();
     let dir = out_dir.join("cukiln").join(&folder);
     let skip = session.env.switch("CUKILN_SKIP")? || session.env.var("DOCS_RS").is_some();
     let off = session.config.is_switched_off(&session.features);
@@ -45,10 +46,11 @@ pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
     // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as this path is missing.
     let (plan, roots, watch, source) = built.inspect_err(|_| env::rerun_for(&dir.join("rerun-after-failure")))?;
 
-    update(&dir.join("kernels.rs"), source.as_bytes())?;
-    let mut sets = lock(&SETS);
-    if sets.is_empty() {
-        update(&out_dir.join("cukiln/first-set.rs"), format!("include!(\"{folder}/kernels.rs\");\n").as_bytes())?;
+    let (generated, mut sets) = (dir.join("kernels.rs"), lock(&SETS));
+    update(&generated, source.as_bytes())?;
+    // `include_kernels!` finds the file through these, so that it can say what is missing.
+    for name in [format!("SET_{folder}")].into_iter().chain(sets.is_empty().then(|| "FIRST_SET".into())) {
+        env::directive("rustc-env", format!("__CUKILN_{name}={}", generated.display()));
     }
     sets.push(folder);
     if let Some(folder) = plan

@@ -68,13 +68,16 @@ macro_rules! include_kernels {
     () => {
         /// The CUDA kernels of this crate.
         pub mod kernels {
-            include!(concat!(env!("OUT_DIR"), "/cukiln/first-set.rs"));
+            include!(env!("__CUKILN_FIRST_SET", "there are no kernels: call `cukiln_build::build()` in build.rs"));
         }
     };
     ($name:ident) => {
         /// A set of CUDA kernels.
         pub mod $name {
-            include!(concat!(env!("OUT_DIR"), "/cukiln/", stringify!($name), "/kernels.rs"));
+            include!(env!(
+                concat!("__CUKILN_SET_", stringify!($name)),
+                concat!("build.rs built no kernel set named `", stringify!($name), "`: check the set's `name`")
+            ));
         }
     };
 }

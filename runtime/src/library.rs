@@ -56,7 +56,15 @@ impl Library {
             }
         };
         let library = opened.map_err(|error| {
-            let what = format!("the system cannot load `{}`: {}", image.file(), cause(&error));
+            let cause = cause(&error);
+            let what = format!(
+                "the system cannot load `{}`: {}",
+                image.file(),
+                cause
+                    .split_once(": ")
+                    .filter(|(path, _)| path.starts_with("/proc/self/"))
+                    .map_or(&*cause, |(_, why)| why)
+            );
             Error::new(
                 ErrorKind::Io,
                 what,

@@ -4,7 +4,7 @@ use crate::driver::{Handle, LaunchAttribute, LaunchConfig, NOT_FOUND, call};
 use crate::{
     Arch, Bundle, Device, DeviceValue, Error, ErrorKind, Global, Image, Launch, Reason, Refusal, Result, lock,
 };
-use cukiln_stamp::{elf, image};
+use cukiln_stamp::{elf, image, text::counted};
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -123,13 +123,15 @@ impl Module {
         Ok(Kernel { module: self.clone(), index })
     }
 
-    /// Looks up a `__device__` or `__constant__` variable, as an array of `T`.
+    /// Looks up a `__device__` or `__constant__` variable, as an array of `T`. One in a namespace is named as `ns::table`.
     ///
     /// # Safety
     /// The variable must hold valid values of `T`, and kernels must be able to take those written to it.
     pub unsafe fn global<T: DeviceValue>(&self, name: &str) -> Result<Global<T>> {
         let (entered, mut address, mut size) = (self.device().enter()?, 0, 0);
-        let symbol = CString::new(name).unwrap_or_default();
+        let scoped: String = name.split("::").map(|part| format!("{}{part}", part.len())).collect();
+        let symbol =
+            CString::new(if name.contains("::") { format!("_ZN{scoped}E") } else { name.into() }).unwrap_or_default();
         // SAFETY: the module is loaded and the pointers are valid.
         match unsafe { (entered.driver.cuModuleGetGlobal_v2)(&mut address, &mut size, self.0.handle, symbol.as_ptr()) }
         {
@@ -141,7 +143,7 @@ impl Module {
                     Some(nearest) => Error::unknown("global", name, self.image().file(), [nearest]),
                     None => {
                         let what = format!("no global `{name}` in `{}`", self.image().file());
-                        Error::new(ErrorKind::UnknownName, what, "give its symbol, which is mangled inside a namespace")
+                        Error::new(ErrorKind::UnknownName, what, "give its name with its namespaces, or its symbol")
                     }
                 })
             }
@@ -267,8 +269,8 @@ impl Kernel {
         if !sizes().eq(function.sizes.iter().copied()) {
             let (name, wanted, given) = (&function.name, &function.sizes, sizes().collect::<Vec<_>>());
             let what = format!(
-                "`{name}` takes {} arguments of {wanted:?} bytes, but was given {} of {given:?}",
-                wanted.len(),
+                "`{name}` takes {} of {wanted:?} bytes, but was given {} of {given:?}",
+                counted(wanted.len(), "argument"),
                 given.len()
             );
             return Err(Error::new(
@@ -300,8 +302,9 @@ pub fn arg<T: ?Sized>(value: &T) -> *mut c_void {
     ptr::from_ref(value).cast_mut().cast()
 }
 
-/// A kernel as generated code knows it: its symbol, its parameters' sizes, and the architectures that have it.
-pub struct Declared(pub &'static str, pub &'static [usize], pub &'static str);
+/// A kernel as generated code knows it: its symbols, of which an image has at most one, its parameters' sizes, and the
+/// architectures that have it.
+pub struct Declared(pub &'static [&'static str], pub &'static [usize], pub &'static str);
 
 /// A module whose kernels have been matched with generated methods.
 #[derive(Clone)]
@@ -315,9 +318,11 @@ impl Bindings {
     /// Loads a module, and checks `declared` against the image's own parameter table.
     pub fn load(bundle: &Bundle, device: &Device, name: &str, declared: &'static [Declared]) -> Result<Self> {
         let module = bundle.module(name, device)?;
-        let index = |Declared(symbol, sizes, _): &Declared| match module.position(symbol) {
+        let index = |Declared(symbols, sizes, _): &Declared| match symbols.iter().find_map(|name| module.position(name))
+        {
             Some(index) if module.0.functions[index].sizes != *sizes => {
-                let found = format!("`{symbol}` with parameters of {:?} bytes", module.0.functions[index].sizes);
+                let Function { name, sizes: found, .. } = &module.0.functions[index];
+                let found = format!("`{name}` with parameters of {found:?} bytes");
                 Err(Refusal::new(Reason::Interface, module.image().file(), found, format!("{sizes:?}")))
             }
             index => Ok(index),
@@ -333,7 +338,7 @@ impl Bindings {
 
     /// Looks a kernel up by its symbol, knowing which other images have it.
     pub fn kernel(&self, symbol: &str) -> Result<Kernel> {
-        let declared = self.declared.iter().find(|declared| declared.0 == symbol);
+        let declared = self.declared.iter().find(|declared| declared.0.contains(&symbol));
         self.module.kernel(symbol).map_err(|error| declared.map_or(error, |declared| self.absent(declared)))
     }
 
@@ -351,7 +356,8 @@ impl Bindings {
     }
 
     #[cold]
-    fn absent(&self, Declared(symbol, _, archs): &Declared) -> Error {
+    fn absent(&self, Declared(symbols, _, archs): &Declared) -> Error {
+        let symbol = symbols[0];
         let archs = if archs.is_empty() { "none of this build's archs" } else { archs };
         let what = format!("the kernel `{symbol}` is not in `{}`: it is built for {archs}", self.module.image().file());
         let native = Arch::from(self.module.device().capability());

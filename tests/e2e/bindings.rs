@@ -1,6 +1,6 @@
 //! Generated bindings, down to the bytes that reach the driver.
 
-use crate::simple;
+use crate::{ONE_MODULE, simple};
 use cukiln_tests::{Project, checkout};
 
 fn check_types(nvcc: &std::path::Path) {
@@ -61,4 +61,36 @@ fn a_kernel_whose_parameters_depend_on_the_arch_gets_no_method() {
         !project.text("out/bundle.toml").contains("kernel odd")
             && project.text("out/bundle.toml").contains("kernel even")
     );
+}
+
+#[test]
+fn a_struct_that_one_arch_or_variant_never_reads_keeps_its_type() {
+    let main = "cukiln::include_kernels!();\nuse kernels::a::*;\npub fn call(m: Module, p: &cukiln::Buffer<Params>, inner: &cukiln::Buffer<Inner>) \
+                { unsafe { m.k(cukiln::Launch::linear(1), p, Params { inner: inner.as_ptr() }).unwrap() } }\nfn main() {}";
+    let project = simple().with_cargo(main);
+    let source = "struct Inner { int a; };\nstruct Params { const Inner* inner; };\nstruct Unread;\n\
+                  extern \"C\" __global__ void k(const Params* p, Params q) {\n#if __CUDA_ARCH__ >= 900 && READ\nif (p->inner->a) __trap();\n#endif\n}\n";
+    project.write("cuda/a.cu", source);
+    project.write("kernels.toml", format!("{ONE_MODULE}variants = {{ READ = [0, 1] }}\n"));
+    project.cargo("check").env("CUKILN_ARCHS", "80 90").ok();
+    project.cukiln("interface").env("CUKILN_ARCHS", "90").ok();
+    project.cargo("check").ok();
+}
+
+#[test]
+fn names_depend_on_neither_the_arch_nor_a_position() {
+    let main = "cukiln::include_kernels!();\nuse {cukiln::*, kernels::a::thrust_complex_float as Complex};\nfn main() -> Result<()> {\n\
+                let (m, z) = (kernels::a::Module::load(&kernels::embedded()?, &Device::new(0)?)?, MutPtr::<Complex>::null());\n\
+                unsafe { m.plain(Launch::linear(1), z)?; m.square_thrust_complex_float(Launch::linear(1), z) } }";
+    let project = simple().with_cargo(main);
+    let source = "#include <thrust/complex.h>\nextern \"C\" __global__ void plain(thrust::complex<float>* z) { *z *= z[1]; }\n\
+                  template <class T> __global__ void square(T* z) { *z *= *z; }\ntemplate __global__ void square(thrust::complex<float>*);\n\
+                  template <class... T> __global__ void pack(T... a) {}\ntemplate __global__ void pack(int, float);\n";
+    project.write("cuda/a.cu", source);
+    project.cukiln("interface").ok();
+    assert!(project.text("kernels.interface").contains(" a:i32:4 a:f32:4"), "{}", project.text("kernels.interface"));
+    for gpu in ["86", "90"] {
+        let log = project.cargo("run").env("CUKILN_ARCHS", "86 90").gpus(gpu).ok().driver_log;
+        assert!(log.contains(&format!("_SM_{gpu}0_NS")), "{log}");
+    }
 }

@@ -114,3 +114,31 @@ fn a_command_enables_the_features_that_cargo_would() {
         project.cukiln(&format!("build --out out {flags}")).ok().says(&[&format!(": {count} artifacts")]);
     }
 }
+
+#[test]
+fn a_feature_that_the_package_lacks_is_pointed_out() {
+    let project = crate::simple().with_cargo("fn main() {}");
+    project.write("kernels.toml", format!("{}feature = 'etxra'\n", crate::ONE_MODULE));
+    project.cargo("build").ok().says(&["kernels.toml:5", "no feature `etxra`", "`extra`"]);
+    project.edit("kernels.toml", "etxra", "extra");
+    project.cukiln("build --out out -F typo").fails(&["no feature `typo`"]);
+    assert_eq!(project.cukiln("build --out out -F extra").ok().times("no feature"), 0);
+}
+
+#[test]
+fn a_crate_whose_script_built_no_such_set_is_told_so() {
+    let project = crate::simple().with_cargo("cukiln::include_kernels!(other);\nfn main() {}");
+    project.cargo("check").fails(&["build.rs built no kernel set named `other`"]);
+    project.write("src/main.rs", "cukiln::include_kernels!();\nfn main() {}");
+    project.write("build.rs", "fn main() {}");
+    project.cargo("check").fails(&["call `cukiln_build::build()`"]);
+}
+
+#[test]
+fn messages_name_the_source_and_not_a_working_file() {
+    let project = crate::simple();
+    for body in ["oops;", "asm volatile(\"oops;\");"] {
+        project.write("cuda/a.cu", format!("__global__ void k() {{ {body} }}"));
+        assert_eq!(project.build().fails(&["cuda/a.cu", "oops"]).times("unit."), 0);
+    }
+}

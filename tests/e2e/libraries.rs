@@ -113,3 +113,14 @@ fn nvccs_language_and_link_flags_keep_their_meaning() {
     assert_eq!(project.build().ok().children(), 0);
     assert_eq!(project.cukiln("inspect out").ok().times("export:"), 1);
 }
+
+#[test]
+fn a_library_is_never_stamped_for_a_target_that_it_was_not_compiled_for() {
+    let project = crate::with_library();
+    project.cukiln("build --out out --target banana").fails(&["`banana` is not a Rust target"]);
+    project.cukiln("build --out out --target x86_64-pc-windows-msvc").fails(&["kernels.toml:5", "on Windows"]);
+    project
+        .cukiln("build --out out --target powerpc64le-unknown-linux-gnu")
+        .env("NVCC_CCBIN", "g++")
+        .fails(&["not compiled for powerpc64le", "CXX_powerpc64le_unknown_linux_gnu"]);
+}

@@ -43,7 +43,7 @@ fn each_machine_gets_the_most_specific_image_or_a_refusal() {
         }
     }
     project.cukiln("verify out").gpus("103,90").ok().says(&["compute_100f on 10.3", "compute_90 on 9.0"]);
-    project.cukiln("verify out").ok().says(&["2 artifacts are intact", "no CUDA driver"]);
+    project.cukiln("verify out").ok().says(&["2 artifacts intact", "no CUDA driver"]);
 }
 
 #[test]

@@ -109,3 +109,42 @@ fn one_interface_file_serves_every_choice_of_features() {
     project.edit("cuda/a.cu", "more(int*", "more(float*");
     project.cargo("build --features extra").fails(&["out of date", "these kernels differ: more"]);
 }
+
+#[test]
+fn the_interface_file_has_modules_that_the_archs_leave_out() {
+    let project = simple();
+    project.write("kernels.toml", format!("{ONE_MODULE}min_arch = 'sm_90'\n"));
+    assert_eq!(project.cukiln("interface --json").ok().json()["ok"], true);
+    assert!(project.text("kernels.interface").contains("module a sm_90\nkernel k"));
+    project.build().env("CUKILN_ARCHS", "90").ok();
+}
+
+#[test]
+fn a_package_says_which_builds_it_cannot_serve_and_its_parent_can_be_checked() {
+    let project = simple();
+    project.write("kernels.toml", format!("{ONE_MODULE}[[module.when]]\nfeature = 'extra'\nflags = '-O3'\n"));
+    assert_eq!(project.cukiln("package").ok().times("note"), 0);
+    project.cukiln("package --all-features").ok().says(&["only builds that have the features extra"]);
+    project.cukiln("package").env("CUKILN_FAST", "1").ok().says(&["CUKILN_FAST is set", "unoptimised"]);
+    project.cukiln("verify prebuilt --device 80").ok().says(&["a: sm_80"]);
+    project.cukiln("inspect prebuilt").ok().says(&["a.sm_80.cubin"]);
+    project.cukiln("bump-version").ok();
+    project.cukiln("package").ok();
+    project.cukiln("verify prebuilt").fails(&["set/1.0.0", "set/2.0.0"]);
+}
+
+#[test]
+fn the_bundle_of_a_build_script_serves_as_a_prebuilt_one() {
+    let project = Project::new(&[("kernels.toml", &ONE_MODULE.replace("cuda/*.cu", "$OUT_DIR/a.cu"))]).with_cargo(MAIN);
+    let generate =
+        format!("std::fs::write(std::env::var(\"OUT_DIR\").unwrap() + \"/a.cu\", {:?}).unwrap();", kernel("1"));
+    project.write("build.rs", format!("fn main() {{ {generate} cukiln_build::build(); }}"));
+    project.cargo("build").ok();
+    cukiln_tests::tree(&project.cargo_bundle())
+        .into_iter()
+        .for_each(|(path, bytes)| project.write(format!("copy/{}", path.display()), bytes));
+    let run = || project.cargo("run").gpus("80").envs(&[("CUKILN_PREBUILT", "copy"), ("CUKILN_CACHE_DIR", "../empty")]);
+    assert_eq!(run().ok().children(), 0);
+    project.edit("build.rs", "= 1", "= 2");
+    run().ok().says(&["compiling, because", "`$OUT_DIR/a.cu` has changed"]);
+}

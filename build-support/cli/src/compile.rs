@@ -2,6 +2,7 @@
 
 use crate::{Result, args::BuildOptions};
 use cukiln_build::tool::{Event, Features, Outcome, Report, Request, Summary, last_reports};
+use cukiln_stamp::text::counted;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use std::{path::Path, process::ExitCode, time::Duration};
@@ -68,7 +69,7 @@ fn show(Summary { path, manifest, report }: &Summary, json: bool) -> Result {
             true => "prebuilt".into(),
             false => format!("{compiled} compiled, {} from the cache", hit + preprocessed),
         };
-        say!("{} {}: {} artifacts in {} ({work})", origin.set, origin.version, files.len(), path.display());
+        say!("{} {}: {} in {} ({work})", origin.set, origin.version, counted(files.len(), "artifact"), path.display());
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -81,8 +82,12 @@ pub fn package(options: &BuildOptions, out: Option<&Path>, json: bool) -> Result
     show(&with_progress(options, |request| request.package(out))?, json)
 }
 
-pub fn interface(options: &BuildOptions) -> Result {
-    say!("wrote {}", with_progress(options, |request| request.interface())?.path.display());
+pub fn interface(options: &BuildOptions, json: bool) -> Result {
+    let path = with_progress(options, |request| request.interface())?.path;
+    match json {
+        true => say!("{:#}", json!({ "ok": true, "file": path.to_string_lossy() })),
+        false => say!("wrote {}", path.display()),
+    }
     Ok(ExitCode::SUCCESS)
 }
 

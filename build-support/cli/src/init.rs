@@ -57,6 +57,15 @@ fn read(path: &Path) -> Result<Option<String>> {
     }
 }
 
+/// The manifest of the workspace that Cargo will take a new crate in `dir` to be part of.
+fn workspace_around(dir: &Path) -> Option<PathBuf> {
+    let is_workspace =
+        |text: String| text.parse::<DocumentMut>().is_ok_and(|manifest| manifest.contains_key("workspace"));
+    // The folder may not exist yet, and its path may go up before it goes down.
+    let above = std::path::absolute(dir).ok()?.ancestors().find_map(|dir| dir.canonicalize().ok())?;
+    above.ancestors().map(|dir| dir.join("Cargo.toml")).find(|file| fs::read_to_string(file).is_ok_and(is_workspace))
+}
+
 pub fn run(dir: &Path, git: Option<String>, checkout: Option<PathBuf>) -> Result {
     let source = match (git, checkout) {
         (Some(url), _) => Source::Git { url, rev: None },
@@ -70,7 +79,9 @@ pub fn run(dir: &Path, git: Option<String>, checkout: Option<PathBuf>) -> Result
         )
         .into());
     }
-    let manifest = read(&dir.join("Cargo.toml"))?.map_or_else(|| new_manifest(dir), Ok)?;
+    let manifest = read(&dir.join("Cargo.toml"))?;
+    let workspace = manifest.is_none().then(|| workspace_around(dir)).flatten();
+    let manifest = manifest.map_or_else(|| new_manifest(dir), Ok)?;
     let mut manifest: DocumentMut = manifest.parse().map_err(|error| format!("cannot read Cargo.toml: {error}"))?;
     if !manifest.contains_key("package") {
         return Err(
@@ -105,6 +116,9 @@ pub fn run(dir: &Path, git: Option<String>, checkout: Option<PathBuf>) -> Result
     }
     if own_script.is_some_and(|text| !text.contains("cukiln_build")) {
         say!("build.rs is yours, so it was left alone: add `cukiln_build::build();` to its `main`");
+    }
+    if let Some(file) = workspace {
+        say!("the crate is inside a workspace: make sure that `members` in {} covers it", file.display());
     }
     say!("next: `{command}`, after `cargo cukiln toolchain install` if there is no CUDA toolkit");
     Ok(ExitCode::SUCCESS)

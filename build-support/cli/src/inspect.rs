@@ -2,9 +2,10 @@
 
 use crate::Result;
 use cukiln_stamp::manifest::{self, Manifest};
-use cukiln_stamp::{Stamp, Target, image};
+use cukiln_stamp::{Stamp, Target, image, text::list};
 use serde_json::{Value, json};
-use std::{fs, path::Path, process::ExitCode};
+use std::path::{Path, PathBuf};
+use std::{fs, process::ExitCode};
 
 fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let failed = |why: &dyn ToString| {
@@ -20,6 +21,23 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         }
         _ => Err(failed(&format!("it is not a file of at most {limit} bytes")).into()),
     }
+}
+
+/// `dir`, or the one bundle that `cargo cukiln package` wrote below it.
+pub fn locate(dir: &Path) -> Result<PathBuf> {
+    let children = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_bundle = |dir: &Path| dir.join(manifest::FILE).is_file();
+    if is_bundle(dir) {
+        return Ok(dir.into());
+    }
+    let mut found: Vec<_> =
+        children(dir).flat_map(|child| children(&child).chain([child])).filter(|dir| is_bundle(dir)).collect();
+    found.sort();
+    if found.len() > 1 {
+        let found = list(found.iter().map(|dir| dir.display()));
+        return Err(format!("`{}` holds several bundles: {found}\n  help: name one of them", dir.display()).into());
+    }
+    Ok(found.pop().unwrap_or_else(|| dir.into()))
 }
 
 pub fn read_manifest(dir: &Path) -> Result<Manifest> {
@@ -91,9 +109,13 @@ fn print(artifact: &Value) {
 }
 
 pub fn run(path: &Path, json: bool) -> Result {
-    let whole = if path.ends_with(manifest::FILE) { path.parent() } else { path.is_dir().then_some(path) };
+    let whole = if path.ends_with(manifest::FILE) {
+        path.parent().map(PathBuf::from)
+    } else {
+        path.is_dir().then(|| locate(path)).transpose()?
+    };
     let artifacts = match whole {
-        Some(dir) => read_manifest(dir)?
+        Some(dir) => read_manifest(&dir)?
             .artifacts
             .into_iter()
             .map(|a| describe(&dir.join(a.file), Some(a.stamp)))

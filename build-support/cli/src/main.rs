@@ -28,7 +28,7 @@ fn run(Cli { command, json }: Cli) -> Result {
     match command {
         Command::Build { options, out } => compile::build(&options, &out, json),
         Command::Package { options, out } => compile::package(&options, out.as_deref(), json),
-        Command::Interface { options } => compile::interface(&options),
+        Command::Interface { options } => compile::interface(&options, json),
         Command::Explain { project } => compile::explain(&project.dir()?, json),
         Command::Verify { dir, device, driver } => verify::run(&dir, device, driver, json),
         Command::Inspect { path } => inspect::run(&path, json),

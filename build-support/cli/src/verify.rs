@@ -1,12 +1,16 @@
 //! `verify`: the loader's own checks, for a real or a described machine.
 
-use crate::{Result, inspect::read_manifest};
+use crate::{
+    Result,
+    inspect::{locate, read_manifest},
+};
 use cukiln::{Bundle, Capability, CudaVersion, Device, Machine};
-use cukiln_stamp::{Target, check_host};
+use cukiln_stamp::{Target, check_host, text::counted};
 use serde_json::json;
 use std::{collections::BTreeSet, env::consts, path::Path, process::ExitCode};
 
 pub fn run(dir: &Path, device: Option<Capability>, driver: Option<CudaVersion>, json: bool) -> Result {
+    let dir = &locate(dir)?;
     let bundle = Bundle::from_dir(dir)?;
     let count = bundle.verify()?;
     let real = || {
@@ -57,7 +61,7 @@ pub fn run(dir: &Path, device: Option<Capability>, driver: Option<CudaVersion>, 
             json!({ "ok": refusals.is_empty(), "artifacts": count, "modules": modules, "refusals": refusals, "no_device": unchecked })
         );
     } else {
-        say!("{} {}: {count} artifacts are intact", bundle.name(), bundle.version());
+        say!("{} {}: {} intact", bundle.name(), bundle.version(), counted(count, "artifact"));
         choices.iter().for_each(|(module, device, arch)| say!("  {module}: {arch} on {device}"));
         unchecked.inspect(|why| say!("no image was chosen ({why}); describe a GPU with --device"));
     }

@@ -1,25 +1,38 @@
 //! Rust for one module: its `Module` type, a method for each kernel, and its `Variant` type.
 
 use super::{strings, types::rust_type};
-use crate::interface::{Interface, Kernel, rust_identifier, unique};
+use crate::interface::{Interface, Kernel, rust_identifier, stable, unique};
 use crate::plan::{Module, Variant, names::identifier};
 use cukiln_stamp::text::{join, list};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// The symbols behind each method. There are several where a library puts the arch in its namespace's name.
+fn groups(interface: &Interface) -> Vec<Vec<(&String, &Kernel)>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (symbol, kernel) in &interface.kernels {
+        let key = stable(symbol);
+        let signature = (key != *symbol).then(|| interface.signature(kernel));
+        groups.entry((key, signature)).or_default().push((symbol, kernel));
+    }
+    groups.into_values().collect()
+}
 
 /// Each kernel's method name. Overloads are told apart by their parameters' types.
-fn method_names(interface: &Interface) -> Vec<String> {
+fn method_names(kernels: &[&Kernel]) -> Vec<String> {
     let mut uses = HashMap::<_, usize>::new();
-    interface.kernels.values().for_each(|kernel| *uses.entry(&kernel.name).or_default() += 1);
+    kernels.iter().for_each(|kernel| *uses.entry(&kernel.name).or_default() += 1);
     let mut taken: HashSet<_> = ["load", "load_variant", "kernel", "untyped", "clone"].map(String::from).into();
     let name = |kernel: &Kernel| match uses[&kernel.name] {
         1 => unique(&kernel.name, &mut taken),
         _ => {
-            let types =
-                kernel.params.iter().map(|param| identifier(&param.ty.replace(['*', '&'], "ptr_").replace('#', "")));
+            let types = kernel
+                .params
+                .iter()
+                .map(|param| identifier(&param.ty.replace('*', "mut_ptr_").replace('&', "ptr_").replace('#', "")));
             unique(&join([kernel.name.clone()].into_iter().chain(types), "_"), &mut taken)
         }
     };
-    interface.kernels.values().map(name).collect()
+    kernels.iter().copied().map(name).collect()
 }
 
 fn method(index: usize, name: &str, symbol: &str, kernel: &Kernel, interface: &Interface) -> String {
@@ -113,10 +126,13 @@ impl Module {{
 
 pub(super) fn bindings(module: &Module, interface: &Interface) -> String {
     let (mut declared, mut methods) = (String::new(), String::new());
-    for (index, ((symbol, kernel), name)) in interface.kernels.iter().zip(method_names(interface)).enumerate() {
-        let (sizes, archs) =
-            (list(kernel.params.iter().map(|param| param.size)), kernel.archs.trim_matches('-').replace(',', ", "));
-        declared += &format!("    __Declared({symbol:?}, &[{sizes}], {archs:?}),\n");
+    let groups = groups(interface);
+    let names = method_names(&groups.iter().map(|group| group[0].1).collect::<Vec<_>>());
+    for (index, (group, name)) in groups.iter().zip(names).enumerate() {
+        let ((symbol, kernel), symbols) = (group[0], strings(group.iter().map(|(symbol, _)| symbol)));
+        let sizes = list(kernel.params.iter().map(|param| param.size));
+        let archs = list(group.iter().flat_map(|(_, kernel)| kernel.archs.split(',')).filter(|arch| *arch != "-"));
+        declared += &format!("    __Declared({symbols}, &[{sizes}], {archs:?}),\n");
         methods += &method(index, &name, symbol, kernel, interface);
     }
     let variants = if module.variants[0].0.is_empty() { String::new() } else { variant_type(module) };

@@ -134,9 +134,16 @@ impl Config {
         !self.entries.is_empty() && !self.entries.iter().any(|entry| entry.own.is_enabled(features))
     }
 
+    /// Each entry's own clause, and its `when` tables.
+    pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
+        self.entries.iter().flat_map(|entry| [&entry.own].into_iter().chain(&entry.when))
+    }
+
     /// Every list of flags in it.
     pub fn flag_lists(&self) -> impl Iterator<Item = &[Typed]> {
-        let clauses = self.entries.iter().flat_map(|entry| [&entry.own].into_iter().chain(&entry.when));
-        [&self.settings].into_iter().chain(clauses.map(|clause| &clause.settings)).map(|settings| &settings.flags[..])
+        [&self.settings]
+            .into_iter()
+            .chain(self.clauses().map(|clause| &clause.settings))
+            .map(|settings| &settings.flags[..])
     }
 }

@@ -29,3 +29,15 @@ pub(crate) fn add_implied_features(dir: &Path, enabled: &mut Vec<String>) -> Opt
     }
     Some(())
 }
+
+/// Every feature that the package in `dir` could have: those that it declares, and its dependencies' names.
+pub(crate) fn possible_features(dir: &Path) -> Option<Vec<String>> {
+    let text = fs::read_to_string(dir.join("Cargo.toml")).ok()?;
+    let manifest = parse_toml(&text).ok().filter(|manifest| manifest.get("package").is_some())?;
+    let targets = manifest.get("target").and_then(|targets| targets.get_ref().as_table());
+    let targets = targets.into_iter().flatten().filter_map(|(_, target)| target.get_ref().as_table());
+    let lists = [&manifest].into_iter().chain(targets).flat_map(|table| {
+        ["features", "dependencies", "build-dependencies"].map(|key| table.get(key)?.get_ref().as_table())
+    });
+    Some(lists.flatten().flatten().map(|(name, _)| name.get_ref().to_string()).chain(["default".into()]).collect())
+}

@@ -2,15 +2,14 @@
 //! typed API. A line `module NAME ARCHS` starts each module's part. It ends in `without 1 2` if those `when` tables
 //! of the module's entry did not hold.
 
-use super::Interface;
+use super::{Interface, stable};
 use crate::plan::{Module, Plan};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::{join, list};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) const UPDATE_HELP: &str =
-    "run `cargo cukiln interface --all-features`, or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
+pub(crate) const UPDATE_HELP: &str = "run `cargo cukiln interface --all-features` with this build's CUKILN_ARCHS, or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
 const WITHOUT: &str = " without ";
 const HEADER: &str =
     "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 1\n";
@@ -30,13 +29,10 @@ fn circumstances(module: &Module) -> String {
     if module.unmet.is_empty() { archs } else { format!("{archs}{WITHOUT}{}", join(&module.unmet, " ")) }
 }
 
-/// What a caller sees of each kernel. Symbols in anonymous namespaces differ between toolkits, so names stand for them.
-fn api(interface: &Interface) -> BTreeMap<&str, (&str, String)> {
-    let entries = interface.kernels.iter().map(|(symbol, kernel)| {
-        let key = if symbol.contains("_GLOBAL__N") { &kernel.name } else { symbol };
-        (key.as_str(), (kernel.name.as_str(), interface.signature(kernel)))
-    });
-    entries.collect()
+/// What a caller sees of each kernel.
+fn api(interface: &Interface) -> BTreeMap<String, (&str, String)> {
+    let kernels = interface.kernels.iter();
+    kernels.map(|(symbol, kernel)| (stable(symbol), (kernel.name.as_str(), interface.signature(kernel)))).collect()
 }
 
 impl InterfaceFile {
@@ -93,7 +89,12 @@ impl InterfaceFile {
                 differences.push(format!("it lacks module `{}`", module.name));
                 continue;
             };
-            let (alike, ours, theirs) = (*built_for == circumstances(module), api(interface), api(committed));
+            let (alike, mut committed) = (*built_for == circumstances(module), committed.clone());
+            if !alike {
+                interface.learn_from(&committed);
+                committed.learn_from(interface);
+            }
+            let (ours, theirs) = (api(interface), api(&committed));
             let same_tables = built_for.split_once(WITHOUT).unwrap_or_default().1 == join(&module.unmet, " ");
             let differs = |key: &str| {
                 ours.get(key) != theirs.get(key)
@@ -104,11 +105,8 @@ impl InterfaceFile {
             if !kernels.is_empty() {
                 differences.push(format!("in module `{}`, these kernels differ: {}", module.name, list(kernels)));
             } else if !alike {
-                let mut others = committed.clone();
-                others.kernels.retain(|symbol, kernel| {
-                    !ours.contains_key(symbol.as_str()) && !ours.contains_key(kernel.name.as_str())
-                });
-                *interface = Interface::merge(vec![interface.clone(), others]).0;
+                committed.kernels.retain(|symbol, _| !ours.contains_key(&stable(symbol)));
+                *interface = Interface::merge(vec![interface.clone(), committed]).0;
             }
         }
         differences

@@ -16,7 +16,7 @@ pub(crate) mod file;
 mod names;
 mod recover;
 
-pub(crate) use names::{rust_identifier, unique};
+pub(crate) use names::{rust_identifier, stable, unique};
 pub(crate) use recover::{from_ptx, recover};
 
 use cukiln_stamp::{Digest, Hasher};
@@ -157,6 +157,36 @@ impl Interface {
         self
     }
 
+    /// Takes the types that `other` knows for pointers that are `void` here. The front end describes a struct only to
+    /// code that looks into it, which may be that of one arch or variant alone.
+    pub fn learn_from(&mut self, other: &Self) {
+        let mut learnt = BTreeSet::new();
+        let mut learn = |ours: &mut Param, theirs: &Param| {
+            let indirection = ours.ty.strip_suffix("void").filter(|start| start.ends_with(['&', '*']));
+            if indirection.and_then(|start| theirs.ty.strip_prefix(start)).is_some_and(|rest| rest.starts_with('#')) {
+                ours.ty.clone_from(&theirs.ty);
+                learnt.insert(theirs.ty.clone());
+            }
+        };
+        let kernels: BTreeMap<_, _> = other.kernels.iter().map(|(symbol, kernel)| (stable(symbol), kernel)).collect();
+        for (symbol, ours) in &mut self.kernels {
+            let theirs = kernels.get(&stable(symbol)).into_iter().flat_map(|kernel| &kernel.params);
+            ours.params.iter_mut().zip(theirs).for_each(|(ours, theirs)| learn(ours, theirs));
+        }
+        for (name, ours) in &mut self.types {
+            if let (Body::Struct { fields: ours, .. }, Some(Body::Struct { fields: theirs, .. })) =
+                (&mut ours.body, other.types.get(name).map(|theirs| &theirs.body))
+            {
+                ours.iter_mut().zip(theirs).for_each(|((ours, _), (theirs, _))| learn(ours, theirs));
+            }
+        }
+        let mut needed = BTreeSet::new();
+        learnt.iter().for_each(|ty| other.reach(ty, &mut needed));
+        for (name, definition) in needed.into_iter().filter_map(|name| other.types.get_key_value(name)) {
+            self.types.entry(name.clone()).or_insert_with(|| definition.clone());
+        }
+    }
+
     /// All the kernels of `parts`, less those whose signatures disagree. Returns the names of those too.
     pub fn merge(mut parts: Vec<Self>) -> (Self, Vec<String>) {
         if parts.len() <= 1 {
@@ -172,6 +202,8 @@ impl Interface {
                 merged.kernels.entry(symbol.clone()).and_modify(more).or_insert_with(|| kernel.clone());
             }
         }
+        parts.iter().for_each(|part| merged.learn_from(part));
+        parts.iter_mut().for_each(|part| part.learn_from(&merged));
         let mut conflicts = Vec::new();
         for (part, (symbol, kernel)) in
             parts.iter().flat_map(|part| part.kernels.iter().map(move |kernel| (part, kernel)))

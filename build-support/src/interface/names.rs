@@ -28,6 +28,32 @@ pub(crate) fn unique(name: &str, taken: &mut HashSet<String>) -> String {
     name
 }
 
+/// Whether a namespace only tells builds apart: an anonymous one, or a library's inline one with its version and archs.
+fn is_incidental(part: &str) -> bool {
+    let numbered = |start| part.strip_prefix(start).is_some_and(|rest: &str| rest.parse::<u32>().is_ok());
+    let of_cccl = (part.starts_with("THRUST_") || part.starts_with("CUB_")) && part.contains("_SM_");
+    part.starts_with("_GLOBAL__N") || numbered("__") || numbered("__cxx") || of_cccl
+}
+
+/// A kernel's symbol, or what stands for it if it differs between archs or toolkits.
+pub(crate) fn stable(symbol: &str) -> String {
+    let varies = symbol.contains("_GLOBAL__N")
+        || symbol.contains("_SM_") && all_parts(symbol).iter().any(|part| is_incidental(part));
+    if varies { parts(symbol).join(" ") } else { symbol.into() }
+}
+
+/// A parameter's or a member's name, without what the front end adds to a pack's elements and to a base class.
+pub(super) fn declared(name: &str) -> String {
+    if let Some(base) = name.strip_prefix("__b_") {
+        return identifier(&parts(&format!("_Z{base}")).join("_"));
+    }
+    let in_pack = name.strip_prefix("__").and_then(|rest| {
+        let (numbers, name) = rest.split_at(rest.match_indices('_').nth(2)?.0);
+        numbers.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_').then_some(&name[1..])
+    });
+    identifier(in_pack.unwrap_or(name))
+}
+
 /// `ns::scale<float, (int)-2>` as `ns_scale_float_neg2`.
 pub(super) fn from_source(name: &str) -> String {
     let name = name.replace("(bool)1", "true").replace("(bool)0", "false").replace('-', " neg").replace('*', " ptr ");
@@ -41,6 +67,10 @@ pub(super) fn from_source(name: &str) -> String {
 
 /// The parts of a mangled name: `ns`, `Array`, `float` and `3` for `ns::Array<float, 3>`. Any other name is its own.
 pub(super) fn parts(name: &str) -> Vec<String> {
+    all_parts(name).into_iter().filter(|part| !is_incidental(part)).collect()
+}
+
+fn all_parts(name: &str) -> Vec<String> {
     let Some(mut rest) = name.strip_prefix("_Z").filter(|name| name.is_ascii()) else { return vec![name.into()] };
     let mut parts = Vec::new();
     while let Some(first) = rest.chars().next() {
@@ -60,7 +90,7 @@ pub(super) fn parts(name: &str) -> Vec<String> {
                 (words.nth(1).unwrap_or_default(), &rest[1..])
             }
         };
-        parts.extend((!part.is_empty() && !part.starts_with("_GLOBAL__N")).then(|| part.to_owned()));
+        parts.extend((!part.is_empty()).then(|| part.to_owned()));
         rest = tail;
     }
     parts

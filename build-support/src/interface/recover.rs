@@ -11,9 +11,10 @@ use crate::plan::names::identifier;
 use cukiln_stamp::image;
 use std::collections::{HashMap, HashSet};
 
-/// Names that generated code uses for other things.
+/// Names that generated code uses for other things. A variable, even a derived one, can't share a tuple struct's name.
 const RESERVED: &str = "Module Variant ARCHS KERNELS Into Default Clone Copy Debug Option Some None Result Ok Err \
-                        bool u8 u16 u32 u64 usize i8 i16 i32 i64 f32 f64 str";
+                        bool u8 u16 u32 u64 usize i8 i16 i32 i64 f32 f64 str \
+                        bundle device launch symbol variant f other state names values";
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -257,8 +258,10 @@ impl<'a> Resolver<'a> {
             if !name.starts_with("__nv_no_debug_dummy") {
                 fields.extend(padding(filled, offset, own_align));
                 filled = offset + ty.size;
-                fields
-                    .push((Param { name: unique(&identifier(name), &mut taken), ty: ty.text, size: ty.size }, offset));
+                fields.push((
+                    Param { name: unique(&names::declared(name), &mut taken), ty: ty.text, size: ty.size },
+                    offset,
+                ));
             }
         }
         // An empty class takes no room in this C and one byte in C++.
@@ -376,7 +379,11 @@ pub(crate) fn recover(kernels: &[image::Kernel<'_>], stub: &str, device: &str, w
                 .filter(|name| !name.starts_with("__T"));
             let ty = resolver.parameter(tokens, written.get(index).copied().unwrap_or_default(), table);
             let ty = ty.map_or_else(|| tabled(table, false, &mut resolver.interface), |ty| ty.text);
-            params.push(Param { name: name.map_or_else(|| format!("arg{index}"), identifier), ty, size: table.size });
+            params.push(Param {
+                name: name.map_or_else(|| format!("arg{index}"), names::declared),
+                ty,
+                size: table.size,
+            });
         }
         let name = registered
             .filter(|_| kernel.name.starts_with("_Z"))

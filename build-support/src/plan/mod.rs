@@ -28,6 +28,8 @@ pub(crate) struct Facts<'a> {
     /// Absent with declarations only, when every condition on the toolkit or the archs counts as met.
     pub toolkit: Option<CudaVersion>,
     pub fast: bool,
+    /// Whether an entry whose `min_arch` leaves it no arch gets that one, where the toolkit has it.
+    pub every_entry: bool,
 }
 
 /// Rust target names.
@@ -194,6 +196,11 @@ impl Plan {
         if facts.toolkit.is_some() {
             archs.retain(|(arch, _)| Some(arch.capability()) >= min_arch);
         }
+        if archs.is_empty() && facts.every_entry {
+            let supported = facts.toolchain.map(Toolchain::capabilities).unwrap_or_default();
+            archs = archs::parse(entry.own.min_arch.as_slice())?;
+            archs.retain(|(arch, _)| supported.contains(&arch.capability()));
+        }
         let enabled = |clause: &Clause| {
             let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
             Ok::<_, Error>(
@@ -255,7 +262,10 @@ impl Plan {
                 || entry.cudart.is_some()
                 || entry.links.len() + entry.link_search.len() > 0
             {
-                return wrong("a module is not linked", "use rdc, pic, cudart and links in a library");
+                return wrong(
+                    "a module is not linked, so it takes no rdc, -rdc, -dc, pic, cudart or links",
+                    "use those in a library",
+                );
             }
             if entry.fatbin && archs.iter().all(|arch| arch.is_ptx()) {
                 return wrong("a fatbin needs a cubin to carry its stamp", "add an sm_ arch");
@@ -299,6 +309,12 @@ impl Plan {
             return Err(wrong(
                 "this setting doesn't apply here",
                 "fatbin and variants are for modules, and pic for static libraries",
+            ));
+        }
+        if facts.platform.is_msvc() && !cfg!(windows) && facts.toolchain.is_some() {
+            return Err(wrong(
+                &format!("nvcc can build a library for {} only on Windows", facts.platform.target),
+                "build it there, or use a prebuilt bundle",
             ));
         }
         let cudart = match entry.cudart.as_ref().map(|typed| (typed.text.to_ascii_lowercase(), &typed.place)) {

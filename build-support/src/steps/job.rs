@@ -273,6 +273,8 @@ impl<'a> Job<'a> {
             &finished.stdout
         };
         let output = self.context.roots.expand(&diagnostics::distinct([stdout, &stderr]).join("\n"));
+        let ptx = format!("{}{}", self.subject, if self.subject.ends_with(".ptx") { "" } else { " (as PTX)" });
+        let output = output.replace(super::preprocess::TEXT, self.subject).replace("unit.ptx", &ptx);
         let what = format!(
             "cannot build `{}` (step `{}` of {}, {}):\n{output}",
             self.subject,

@@ -49,7 +49,19 @@ pub(super) fn object(job: &mut Job<'_>, library: &Library, source: &str, options
     })?;
     let (object, warnings) = frames::into_pair(payload).ok_or_else(malformed)?;
     pass.log_warnings(job, step, &warnings)?;
+    check_processor(&object, source, &context.platform.target)?;
     Ok(object)
+}
+
+/// Refuses an ELF object for another processor than the target's, which a host compiler chosen by hand can make.
+fn check_processor(object: &[u8], source: &str, target: &str) -> Result<()> {
+    const MACHINES: [(&str, u8); 4] = [("x86_64", 62), ("aarch64", 183), ("powerpc64", 21), ("riscv64", 243)];
+    let found = MACHINES.iter().find(|(_, machine)| object.starts_with(b"\x7fELF") && object.get(18) == Some(machine));
+    found.filter(|(name, _)| !target.starts_with(name)).map_or(Ok(()), |(name, _)| {
+        let what = format!("`{source}` was not compiled for {target}: the host compiler makes code for {name}");
+        let help = format!("name a cross compiler in CXX_{}, and unset NVCC_CCBIN", target.replace(['-', '.'], "_"));
+        Err(Error::new(ErrorKind::Toolchain, what, help))
+    })
 }
 
 /// A library, with a placeholder if it is shared, and the digest of what it was linked from.
