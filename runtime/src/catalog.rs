@@ -1,11 +1,10 @@
 //! Where a bundle's artifacts are listed, and where their bytes come from.
 
-use crate::{Error, Policy, Reason, Refusal, Result, Version};
+use crate::{Error, Policy, Reason, Refusal, Result, Version, bytes::Bytes};
 use cukiln_stamp::manifest::{self, Artifact, Manifest};
 use cukiln_stamp::{check_set, text::list};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{borrow::Cow, fs};
+use std::{fs, io};
 
 /// Aligns embedded bytes for the driver.
 #[repr(C, align(16))]
@@ -99,7 +98,7 @@ fn versions(dir: &Path) -> Vec<(Version, PathBuf)> {
     bundles.filter_map(|path| Some((path.file_name()?.to_str()?.parse().ok()?, path))).collect()
 }
 
-fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+fn read(path: &Path, limit: u64) -> Result<Bytes> {
     let failed = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Refusal::new(Reason::Missing, path.display(), "no such file", "a file").into(),
         _ => Error::io("read", path, &error),
@@ -109,9 +108,8 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         let found = if metadata.is_file() { format!("{} bytes", metadata.len()) } else { "not a plain file".into() };
         return Err(Refusal::new(Reason::Damaged, path.display(), found, format!("at most {limit} bytes")).into());
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).map_err(failed)?;
-    Ok(bytes)
+    // The length is that of the file that was opened, in case another has just been renamed over it.
+    fs::File::open(path).and_then(|file| Bytes::read(&file, file.metadata()?.len().min(limit) as usize)).map_err(failed)
 }
 
 fn read_manifest(dir: &Path, expected: Option<&Expected>) -> Result<Manifest> {
@@ -181,19 +179,18 @@ impl Catalog {
         }
     }
 
-    pub fn bytes(&self, artifact: &Artifact) -> Result<Cow<'static, [u8]>> {
+    pub fn bytes(&self, artifact: &Artifact) -> Result<Bytes> {
         match self {
             Self::Embedded(expected, images) => {
                 let members = expected.members()?;
                 let first = members.partition_point(|member| member.name < artifact.stamp.name.as_str());
                 let found = members.iter().zip(*images).skip(first).find(|(member, _)| member.file == artifact.file);
-                Ok(Cow::Borrowed(found.map_or(&[], |(_, bytes)| bytes)))
+                Ok(Bytes::embedded(found.map_or(&[], |(_, bytes)| bytes)))
             }
             Self::Exact(expected, dir) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE)
-                .map(Cow::Owned)
                 // A file is most often missing because this is another bundle, and that is the better message.
                 .map_err(|error| read_manifest(dir, Some(expected)).err().unwrap_or(error)),
-            Self::Listed(_, dir, _) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE).map(Cow::Owned),
+            Self::Listed(_, dir, _) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE),
         }
     }
 }

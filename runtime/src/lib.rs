@@ -21,6 +21,7 @@
 //! ```
 
 mod bundle;
+mod bytes;
 mod catalog;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;

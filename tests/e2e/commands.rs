@@ -46,12 +46,22 @@ fn doctor_names_each_mismatch_with_its_fix() {
 #[test]
 fn every_command_has_help_with_an_example() {
     let project = Project::new(&[]);
-    for command in
-        "build,verify,inspect,explain,doctor,init,package,interface,cache,cache gc,toolchain install,bump-version"
-            .split(',')
-    {
-        project.cukiln(&format!("cukiln {command} --help")).ok().says(&["Example", "cargo cukiln "]);
+    let (mut commands, mut count) = (vec![String::new()], 0);
+    while let Some(command) = commands.pop() {
+        let help = project.cukiln(&format!("cukiln {command} --help")).ok().stdout;
+        assert!(
+            command.is_empty() || help.contains("Example") && help.contains(&format!("cargo cukiln{command}")),
+            "{help}"
+        );
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .map_while(|line| line.split_whitespace().next());
+        commands.extend(listed.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+        count += 1;
     }
+    assert!(count > 15, "only {count} commands were found");
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn nothing_is_written_outside_the_output_and_the_cache() {
         .env("SPY_DENY", &project.dir)
         .env("SPY_ERRNO", "30")
         .ok();
+    project.cukiln("cache clear").ok();
+    project.cukiln("build --out").arg(project.beside("out")).env("TMPDIR", &temp).ok();
     assert!(tree(&project.dir) == before && !temp.exists());
 }
 

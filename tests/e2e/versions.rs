@@ -107,6 +107,13 @@ fn packaged_versions_stand_side_by_side() {
     project.cukiln("package --out dist").ok();
     project.command(project.program()).arg("dist").ok().says(&["value 2"]);
     assert!(tree(&project.dir.join("dist/set/1.0.0")) == before);
+
+    // A later patch is the program's only when it asks for a swap.
+    project.cukiln("bump-version patch").ok();
+    project.edit("host/l.cu", "return 2", "return 3");
+    project.cukiln("package --out dist").ok();
+    project.command(project.program()).arg("dist").ok().says(&["value 2"]);
+    project.command(project.program()).arg("dist").env("SWAP", "1").ok().says(&["value 3"]);
 }
 
 #[test]
