@@ -149,17 +149,25 @@ pub fn placeholders(file: &[u8]) -> Vec<usize> {
 
 /// The first stamp's range and cache version. The range may pass the end of a truncated file.
 fn locate(file: &[u8]) -> Option<(Range<usize>, Version)> {
-    offsets(file, MAGIC).find_map(|at| {
-        let rest = &file[at + MAGIC.len()..];
-        let end = rest.iter().take(PREFIX_LIMIT).position(|&byte| byte == b';')?;
-        let (length, version) = str::from_utf8(&rest[..end]).ok()?.split_once(':')?;
-        Some((at..at + usize::from(length.parse::<u16>().ok()?), version.parse().ok()?))
-    })
+    offsets(file, MAGIC).find_map(|at| prefix(file, at))
+}
+
+/// What the prefix says whose magic is at `at`.
+fn prefix(file: &[u8], at: usize) -> Option<(Range<usize>, Version)> {
+    let rest = &file[at + MAGIC.len()..];
+    let end = rest.iter().take(PREFIX_LIMIT).position(|&byte| byte == b';')?;
+    let (length, version) = str::from_utf8(&rest[..end]).ok()?.split_once(':')?;
+    Some((at..at + usize::from(length.parse::<u16>().ok()?), version.parse().ok()?))
 }
 
 /// Whether `file` holds a stamp of any cache version.
 pub fn is_stamped(file: &[u8]) -> bool {
     locate(file).is_some()
+}
+
+fn is_cubin(file: &[u8]) -> bool {
+    const EM_CUDA: u8 = 190;
+    file.starts_with(b"\x7fELF") && file.get(18) == Some(&EM_CUDA)
 }
 
 fn checksum(file: &[u8], digits: usize) -> Digest {
@@ -192,7 +200,13 @@ impl Stamp {
 
     /// Reads the stamp of `file` and verifies the checksum.
     pub fn read(file: &[u8]) -> Result<Self, Unreadable> {
-        let (range, cache_version) = locate(file).ok_or(Unreadable::Absent)?;
+        // A cubin's data follows its code, so the search starts at its end. Only a file's own stamp passes the checksum.
+        let last = || prefix(file, 8 * file.as_chunks::<8>().0.iter().rposition(|word| *word == MAGIC)?);
+        let quick = is_cubin(file).then(last).flatten().and_then(|found| Self::read_at(file, found).ok());
+        quick.map_or_else(|| Self::read_at(file, locate(file).ok_or(Unreadable::Absent)?), Ok)
+    }
+
+    fn read_at(file: &[u8], (range, cache_version): (Range<usize>, Version)) -> Result<Self, Unreadable> {
         let text = file.get(range.clone()).and_then(|bytes| str::from_utf8(bytes).ok());
         if !CACHE_VERSION.reads(cache_version) {
             let toolchain = text.and_then(|text| {
