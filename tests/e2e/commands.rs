@@ -41,6 +41,11 @@ fn doctor_names_each_mismatch_with_its_fix() {
     let old = project.cukiln("doctor --json").gpus("86").env("TEST_DRIVER", "11080").fails(&["update the driver"]);
     assert_eq!(old.json()["ok"], false);
     assert_eq!(project.cukiln("toolchain list --json").ok().json()["toolkits"][0]["found_by"], "NVCC");
+    project
+        .cukiln("doctor")
+        .env("CUKILN_ARCHS", "80 35")
+        .fails(&["CUKILN_ARCHS: the toolkit cannot compile for sm_35"]);
+    project.cukiln("doctor").env("CUDA_COMPUTE_CAP", "banana").fails(&["CUDA_COMPUTE_CAP", "like sm_80"]);
 }
 
 #[test]

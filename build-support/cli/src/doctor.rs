@@ -37,6 +37,24 @@ impl Findings {
         Some(toolkit)
     }
 
+    /// The archs that a variable asks for, which replace every crate's own.
+    fn archs(&mut self, toolkit: Option<&Description>) -> Option<()> {
+        let set = |name| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?));
+        let (name, value) = set("CUKILN_ARCHS").or(set("CUDA_COMPUTE_CAP"))?;
+        let known = toolkit.map_or(&[][..], |toolkit| &toolkit.capabilities);
+        let lacks = |arch: &Arch| !known.is_empty() && !known.contains(&arch.capability());
+        let problem = match Arch::parse_list(&value) {
+            _ if value.trim().eq_ignore_ascii_case("native") => None,
+            Ok(archs) => archs.into_iter().find(lacks).map(|arch| format!("the toolkit cannot compile for {arch}")),
+            Err(why) => Some(why.to_string()),
+        };
+        match problem {
+            Some(why) => self.add("archs", Status::Problem, format!("{name}: {why}\n  help: correct it, or unset it")),
+            None => self.add("archs", Status::Ok, format!("{value}, from {name}")),
+        }
+        Some(())
+    }
+
     fn driver(&mut self, toolkit: Option<CudaVersion>) -> Option<()> {
         let driver = cukiln::driver_version().inspect_err(|error| self.add("driver", Status::Warning, error)).ok()?;
         let (status, remark) = match toolkit.filter(|toolkit| *toolkit > driver) {
@@ -94,6 +112,7 @@ impl Findings {
 pub fn run(json: bool) -> ExitCode {
     let mut findings = Findings::default();
     let toolkit = findings.toolchain();
+    findings.archs(toolkit.as_ref());
     match findings.driver(toolkit.as_ref().and_then(|toolkit| toolkit.release.parse().ok())) {
         Some(()) => findings.gpus(toolkit.as_ref()),
         None => findings.add("GPU", Status::Warning, "none can be seen without a driver; building needs none"),
