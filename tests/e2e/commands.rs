@@ -126,7 +126,7 @@ fn a_command_enables_the_features_that_cargo_would() {
     for (flags, count) in
         [("", 1), ("--no-default-features", 0), ("--no-default-features -F gpu", 1), ("--all-features", 1)]
     {
-        project.cukiln(&format!("build --out out {flags}")).ok().says(&[&format!(": {count} artifacts")]);
+        project.cukiln(&format!("build --out out {flags}")).ok().says(&[&format!(": {count} artifact")]);
     }
 }
 
