@@ -44,20 +44,18 @@ impl<'a> Request<'a> {
             let own = named.iter().filter(|name| !name.contains('/')).map(|name| Typed::new(name, "--features"));
             session.check_features(&own.collect::<Vec<_>>())?;
         }
-        if let Some(target) = self.target.as_ref().filter(|target| target.matches('-').count() < 2) {
-            let help = "write one like aarch64-unknown-linux-gnu";
-            return Err(Error::config("--target", format!("`{target}` is not a Rust target"), help));
-        }
         if let Features::Only(enabled) = &mut session.features {
             crate::config::package::add_implied_features(&session.package, enabled);
         }
+        let is_triple = |target: &String| target.matches('-').count() >= 2;
+        if let Some(target) = self.target.as_ref().filter(|target| !is_triple(target)) {
+            let help = "write one like aarch64-unknown-linux-gnu";
+            return Err(Error::config("--target", format!("`{target}` is not a Rust target"), help));
+        }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
-        session.platform.target = self
-            .target
-            .clone()
-            .or_else(|| env::setting("TARGET").filter(|t| t.matches('-').count() >= 2))
-            .unwrap_or(session.platform.target);
+        session.platform.target =
+            self.target.clone().or_else(|| env::setting("TARGET").filter(is_triple)).unwrap_or(session.platform.target);
         Ok(session)
     }
 

@@ -43,8 +43,7 @@ impl Part {
 /// Bumps `version` in a kernels.toml, changing nothing else. Returns the old and the new version.
 pub fn bump_version(path: &Path, part: Part) -> Result<(Version, Version)> {
     let mut text = read_text(path)?;
-    let old =
-        parse(&path.display().to_string(), &text)?.version.map_or(Ok(Version::new(1, 0, 0)), |typed| typed.parse())?;
+    let old = parse(&path.display().to_string(), &text)?.version()?;
     let new = part.bump(old);
     match parse_toml(&text).ok().and_then(|table| Some(table.get("version")?.span())) {
         Some(span) => text.replace_range(span, &format!("\"{new}\"")),

@@ -8,6 +8,7 @@ pub use bump::{Part, bump_version};
 pub(crate) use parse::read;
 
 use crate::env::Features;
+use cukiln_stamp::Version;
 
 /// The usual name of the configuration file.
 pub(crate) const FILE: &str = "kernels.toml";
@@ -88,6 +89,13 @@ pub(crate) struct Entry {
     pub link_search: Vec<Typed>,
 }
 
+impl Entry {
+    /// Its own clause, and then its `when` tables.
+    pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
+        [&self.own].into_iter().chain(&self.when)
+    }
+}
+
 /// Conditions, and what they bring.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clause {
@@ -129,14 +137,19 @@ impl Config {
         self.entries.extend_from_slice(entries);
     }
 
+    /// The set's version, or the default.
+    pub fn version(&self) -> crate::Result<Version> {
+        self.version.as_ref().map_or(Ok(Version::new(1, 0, 0)), Typed::parse)
+    }
+
     /// Whether it has entries, and each needs a Cargo feature that is off.
     pub fn is_switched_off(&self, features: &Features) -> bool {
         !self.entries.is_empty() && !self.entries.iter().any(|entry| entry.own.is_enabled(features))
     }
 
-    /// Each entry's own clause, and its `when` tables.
+    /// The clauses of every entry.
     pub fn clauses(&self) -> impl Iterator<Item = &Clause> {
-        self.entries.iter().flat_map(|entry| [&entry.own].into_iter().chain(&entry.when))
+        self.entries.iter().flat_map(Entry::clauses)
     }
 
     /// Every list of flags in it.

@@ -49,7 +49,7 @@ impl Plan {
         facts: &Facts<'_>,
         roots: &mut Roots,
     ) -> Result<Option<Active<'a>>> {
-        for cfg in [&entry.own].into_iter().chain(&entry.when).flat_map(|clause| &clause.cfgs) {
+        for cfg in entry.clauses().flat_map(|clause| &clause.cfgs) {
             if !names::is_identifier(&cfg.text) {
                 return Err(Error::config(
                     &cfg.place,
@@ -87,7 +87,7 @@ impl Plan {
             .unwrap_or(Capability::new(u32::MAX, 0));
         let (mut settings, mut globs, mut exclude, mut unmet) =
             (config.settings.clone(), Vec::new(), Vec::new(), Vec::new());
-        for (number, clause) in [&entry.own].into_iter().chain(&entry.when).enumerate() {
+        for (number, clause) in entry.clauses().enumerate() {
             let for_target = clause.target.as_ref().is_none_or(|part| facts.platform.target.contains(&part.text));
             let (min, below) = (capability(&clause.min_arch)?, capability(&clause.below_arch)?);
             if enabled(clause)? && for_target && Some(lowest) >= min && below.is_none_or(|below| lowest < below) {

@@ -106,7 +106,7 @@ impl Identity {
     pub fn new(config: &Config, default_name: &str) -> Result<Self> {
         Ok(Self {
             name: config.name.as_ref().map_or_else(|| Ok(names::default_set_name(default_name)), names::checked)?,
-            version: config.version.as_ref().map_or(Ok(Version::new(1, 0, 0)), Typed::parse)?,
+            version: config.version()?,
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::link_plan::{self, Dependency};
 use crate::plan::{Library, Options, names::identifier};
 use crate::toolchain::Role;
 use crate::{Error, ErrorKind, Result, frames, key::Fields, roots, scan::diagnostics};
-use cukiln_stamp::{Digest, stamp, text::join};
+use cukiln_stamp::{Digest, elf, stamp, text::join};
 use std::{collections::BTreeSet, path::Path, process::Command};
 
 pub(super) const OBJECT_STAGES: &[Step] = &[Step::Preprocess, Step::Compile];
@@ -55,8 +55,8 @@ pub(super) fn object(job: &mut Job<'_>, library: &Library, source: &str, options
 
 /// Refuses an ELF object for another processor than the target's, which a host compiler chosen by hand can make.
 fn check_processor(object: &[u8], source: &str, target: &str) -> Result<()> {
-    const MACHINES: [(&str, u8); 4] = [("x86_64", 62), ("aarch64", 183), ("powerpc64", 21), ("riscv64", 243)];
-    let found = MACHINES.iter().find(|(_, machine)| object.starts_with(b"\x7fELF") && object.get(18) == Some(machine));
+    const MACHINES: [(&str, usize); 4] = [("x86_64", 62), ("aarch64", 183), ("powerpc64", 21), ("riscv64", 243)];
+    let found = MACHINES.iter().find(|(_, machine)| elf::machine(object) == Some(*machine));
     found.filter(|(name, _)| !target.starts_with(name)).map_or(Ok(()), |(name, _)| {
         let what = format!("`{source}` was not compiled for {target}: the host compiler makes code for {name}");
         let help = format!("name a cross compiler in CXX_{}, and unset NVCC_CCBIN", target.replace(['-', '.'], "_"));

@@ -49,6 +49,16 @@ fn string(table: &[u8], offset: usize) -> Result<&str, ParseError> {
     text.and_then(|text| text.to_str().ok()).ok_or_else(malformed)
 }
 
+/// The number of the processor that `file` is for, if it is an ELF file.
+pub fn machine(file: &[u8]) -> Option<usize> {
+    number(file, 18, 2).ok().filter(|_| file.starts_with(b"\x7fELF"))
+}
+
+pub(crate) fn is_cubin(file: &[u8]) -> bool {
+    const EM_CUDA: usize = 190;
+    machine(file) == Some(EM_CUDA)
+}
+
 /// The sections of `file`.
 pub fn sections(file: &[u8]) -> Result<Vec<Section<'_>>, ParseError> {
     if !file.starts_with(b"\x7fELF\x02\x01") {

@@ -57,7 +57,7 @@ fn cubin_kernels(file: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
     const LARGE_PARAM: u8 = 0x45;
     const REGISTERS: u8 = 0x2f;
     let sections = elf::sections(file)?;
-    if number(file, 18, 2)? != 190 {
+    if !elf::is_cubin(file) {
         return Err(ParseError::new("not a cubin"));
     }
     // ELF ABI 8 moved the SM number up a byte. From sm_90 on, a kernel's shared section includes a reserved KiB.

@@ -10,7 +10,7 @@
 //!
 //! A compiler or linker is given a [`placeholder`], and [`Stamp::apply`] overwrites it afterwards.
 
-use crate::{Arch, CACHE_VERSION, CudaVersion, Digest, ParseError, Version, text::join};
+use crate::{Arch, CACHE_VERSION, CudaVersion, Digest, ParseError, Version, elf::is_cubin, text::join};
 use std::{fmt, ops::Range, str::FromStr};
 
 /// The length of the stamps that this version writes.
@@ -163,11 +163,6 @@ fn prefix(file: &[u8], at: usize) -> Option<(Range<usize>, Version)> {
 /// Whether `file` holds a stamp of any cache version.
 pub fn is_stamped(file: &[u8]) -> bool {
     locate(file).is_some()
-}
-
-fn is_cubin(file: &[u8]) -> bool {
-    const EM_CUDA: u8 = 190;
-    file.starts_with(b"\x7fELF") && file.get(18) == Some(&EM_CUDA)
 }
 
 fn checksum(file: &[u8], digits: usize) -> Digest {
