@@ -3,5 +3,8 @@
 fn main() {
     let built = cukiln_build::Build::new().compile();
     cukiln_build::Build::new().config("ptx.toml").compile();
-    println!("cargo::rustc-env=BUNDLE_DIR={}", built.bundle.unwrap_or_default().display());
+    println!(
+        "cargo::rustc-env=BUNDLE_DIR={}",
+        built.bundle.unwrap_or_default().display()
+    );
 }

@@ -9,13 +9,19 @@ use std::path::{Path, PathBuf};
 #[track_caller]
 fn typed(value: impl Display) -> Typed {
     let caller = std::panic::Location::caller();
-    Typed::new(value.to_string(), &format!("{}:{}", caller.file(), caller.line()))
+    Typed::new(
+        value.to_string(),
+        &format!("{}:{}", caller.file(), caller.line()),
+    )
 }
 
 #[track_caller]
 fn typed_all(values: impl IntoIterator<Item = impl Display>) -> Vec<Typed> {
     let place = typed("").place;
-    values.into_iter().map(|value| Typed::new(value.to_string(), &place)).collect()
+    values
+        .into_iter()
+        .map(|value| Typed::new(value.to_string(), &place))
+        .collect()
 }
 
 /// One set of kernels.
@@ -156,7 +162,11 @@ impl Build {
 
     /// Builds the set.
     pub fn try_compile(&self) -> Result<Built, Error> {
-        let default = self.config.entries.is_empty().then_some(Path::new(config::FILE));
+        let default = self
+            .config
+            .entries
+            .is_empty()
+            .then_some(Path::new(config::FILE));
         script::build(self.file.as_deref().or(default), &self.config)
     }
 }
@@ -171,7 +181,13 @@ pub struct Entry {
 impl Entry {
     #[track_caller]
     fn new(kind: Kind) -> Self {
-        Self { entry: config::Entry { kind, place: typed("").place, ..config::Entry::default() } }
+        Self {
+            entry: config::Entry {
+                kind,
+                place: typed("").place,
+                ..config::Entry::default()
+            },
+        }
     }
 
     /// One module for each `.cu` or `.ptx` file that the path or glob matches.
@@ -202,14 +218,20 @@ impl Entry {
     /// Adds the files that a path or glob matches.
     #[track_caller]
     pub fn source(mut self, sources: impl AsRef<Path>) -> Self {
-        self.entry.own.sources.push(typed(sources.as_ref().display()));
+        self.entry
+            .own
+            .sources
+            .push(typed(sources.as_ref().display()));
         self
     }
 
     /// Leaves out the files that a path or glob matches.
     #[track_caller]
     pub fn exclude(mut self, sources: impl AsRef<Path>) -> Self {
-        self.entry.own.exclude.push(typed(sources.as_ref().display()));
+        self.entry
+            .own
+            .exclude
+            .push(typed(sources.as_ref().display()));
         self
     }
 
@@ -246,7 +268,10 @@ impl Entry {
     /// Builds a module once for each value of the macro `name`, and for every combination with other such macros.
     #[track_caller]
     pub fn variants(mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        self.entry.variants.push((typed(name), values.into_iter().map(|value| value.to_string()).collect()));
+        self.entry.variants.push((
+            typed(name),
+            values.into_iter().map(|value| value.to_string()).collect(),
+        ));
         self
     }
 

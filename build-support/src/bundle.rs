@@ -68,7 +68,12 @@ impl Maker<'_> {
                         bytes,
                     }
                 };
-                let all_inputs = Digest::of(images.iter().flat_map(|image| image.inputs.0).collect::<Vec<_>>());
+                let all_inputs = Digest::of(
+                    images
+                        .iter()
+                        .flat_map(|image| image.inputs.0)
+                        .collect::<Vec<_>>(),
+                );
                 let (target, driver) = (Target::Fatbin(module.archs.clone()), images[0].driver);
                 files.extend(images.into_iter().map(|image| {
                     member(
@@ -79,9 +84,15 @@ impl Maker<'_> {
                         image.bytes,
                     )
                 }));
-                files.extend(
-                    fatbin.map(|bytes| member(fatbin_file(&module.name, variant), target, driver, all_inputs, bytes)),
-                );
+                files.extend(fatbin.map(|bytes| {
+                    member(
+                        fatbin_file(&module.name, variant),
+                        target,
+                        driver,
+                        all_inputs,
+                        bytes,
+                    )
+                }));
             }
         }
         for (library, linked) in self.plan.libraries.iter().zip(outputs.libraries) {
@@ -90,7 +101,11 @@ impl Maker<'_> {
                 file: library.file(self.platform),
                 variant: String::new(),
                 name: library.name.clone(),
-                target: if library.shared { Target::Shared(triple) } else { Target::Static(triple) },
+                target: if library.shared {
+                    Target::Shared(triple)
+                } else {
+                    Target::Static(triple)
+                },
                 driver: CudaVersion::new(self.toolchain.version().major, 0),
                 shares_front_end: false,
                 interface: Digest::of(join(elf::exports(&linked.bytes).unwrap_or_default(), " ")),
@@ -105,22 +120,40 @@ impl Maker<'_> {
             toolchain: self.toolchain.summary(),
             fingerprint: self.toolchain.fingerprint(),
         };
-        let (artifacts, contents) =
-            parallel(files, self.jobs, |file| self.stamp(file, &origin)).into_iter().collect::<Result<_>>()?;
-        let project_files = inputs.values().filter(|seen| matches!(seen.state, State::File(_) | State::Absent));
-        let recipes =
-            prebuilt::recipes(self.plan, self.platform, self.roots, &interfaces, project_files.map(|seen| &**seen));
+        let (artifacts, contents) = parallel(files, self.jobs, |file| self.stamp(file, &origin))
+            .into_iter()
+            .collect::<Result<_>>()?;
+        let project_files = inputs
+            .values()
+            .filter(|seen| matches!(seen.state, State::File(_) | State::Absent));
+        let recipes = prebuilt::recipes(
+            self.plan,
+            self.platform,
+            self.roots,
+            &interfaces,
+            project_files.map(|seen| &**seen),
+        );
         let (toolkit, archs) = (self.toolchain.release().into(), join(&self.plan.archs, " "));
-        Ok(Bundle { manifest: Manifest { origin, toolkit, archs, artifacts, recipes }, contents, interfaces })
+        Ok(Bundle {
+            manifest: Manifest {
+                origin,
+                toolkit,
+                archs,
+                artifacts,
+                recipes,
+            },
+            contents,
+            interfaces,
+        })
     }
 
     /// One interface for all of a module's archs and variants.
     fn interface(&self, module: &Module, variants: &[Images]) -> Result<Interface> {
         let mut first: Option<Interface> = None;
         for (variant, Images { images, .. }) in module.variants.iter().zip(variants) {
-            let parts = images
-                .iter()
-                .map(|image| Ok(Interface::parse(image.interface.lines())?.built_for(&image.arch.to_string())));
+            let parts = images.iter().map(|image| {
+                Ok(Interface::parse(image.interface.lines())?.built_for(&image.arch.to_string()))
+            });
             let parts = parts
                 .collect::<Result<_, String>>()
                 .map_err(|why| Error::new(ErrorKind::Io, why, "run `cargo cukiln cache clear`"))?;
@@ -137,10 +170,12 @@ impl Maker<'_> {
             };
             first.learn_from(&interface);
             interface.learn_from(first);
-            let signature = |of: &Interface, symbol: &str| of.kernels.get(symbol).map(|kernel| of.signature(kernel));
+            let signature = |of: &Interface, symbol: &str| {
+                of.kernels.get(symbol).map(|kernel| of.signature(kernel))
+            };
             let mut kernels = first.kernels.iter().chain(&interface.kernels);
-            if let Some((_, kernel)) =
-                kernels.find(|(symbol, _)| signature(first, symbol) != signature(&interface, symbol))
+            if let Some((_, kernel)) = kernels
+                .find(|(symbol, _)| signature(first, symbol) != signature(&interface, symbol))
             {
                 let (one, other) = (module.variants[0].name(), variant.name());
                 let what = format!(
@@ -155,13 +190,36 @@ impl Maker<'_> {
     }
 
     fn stamp(&self, unstamped: Unstamped, origin: &Origin) -> Result<(Artifact, Vec<u8>)> {
-        let Unstamped { file, variant, name, target, driver, shares_front_end, interface, inputs, mut bytes } =
-            unstamped;
-        let switches =
-            join([(self.fast, "fast"), (shares_front_end, "share_front_end")].iter().filter(|s| s.0).map(|s| s.1), " ");
+        let Unstamped {
+            file,
+            variant,
+            name,
+            target,
+            driver,
+            shares_front_end,
+            interface,
+            inputs,
+            mut bytes,
+        } = unstamped;
+        let switches = join(
+            [(self.fast, "fast"), (shares_front_end, "share_front_end")]
+                .iter()
+                .filter(|s| s.0)
+                .map(|s| s.1),
+            " ",
+        );
         let code = Digest::of(&bytes);
-        let mut stamp =
-            Stamp { origin: origin.clone(), name, target, driver, switches, interface, inputs, code, checksum: code };
+        let mut stamp = Stamp {
+            origin: origin.clone(),
+            name,
+            target,
+            driver,
+            switches,
+            interface,
+            inputs,
+            code,
+            checksum: code,
+        };
         if matches!(stamp.target, Target::Gpu(arch) if arch.is_ptx()) {
             // Eight bytes, to keep the stamp aligned.
             bytes = [&b"//      "[..], &stamp::placeholder(), b"\n", &bytes].concat();
@@ -174,13 +232,24 @@ impl Maker<'_> {
                     "remove that text from it, or shorten its name and archs",
                 )
             };
-            let offset = *stamp::placeholders(&bytes).first().ok_or_else(|| failed(&"it has no place for a stamp"))?;
+            let offset = *stamp::placeholders(&bytes)
+                .first()
+                .ok_or_else(|| failed(&"it has no place for a stamp"))?;
             if stamp::is_stamped(&bytes[..offset]) {
                 return Err(failed(&"it holds the text of another stamp"));
             }
-            stamp.apply(&mut bytes, offset).map_err(|why| failed(&why))?;
+            stamp
+                .apply(&mut bytes, offset)
+                .map_err(|why| failed(&why))?;
         }
-        Ok((Artifact { file, variant, stamp }, bytes))
+        Ok((
+            Artifact {
+                file,
+                variant,
+                stamp,
+            },
+            bytes,
+        ))
     }
 }
 
@@ -188,24 +257,46 @@ impl Bundle {
     /// Writes the bundle to `dir`, and removes the artifacts of any earlier one. Other files stay.
     pub fn write(&self, dir: &Path) -> Result<()> {
         let path = dir.join(manifest::FILE);
-        let current: HashSet<_> = self.manifest.artifacts.iter().map(|artifact| artifact.file.as_str()).collect();
+        let current: HashSet<_> = self
+            .manifest
+            .artifacts
+            .iter()
+            .map(|artifact| artifact.file.as_str())
+            .collect();
         // Read loosely, as it may be of any cache version, or damaged.
         let earlier = fs::read(&path).unwrap_or_default();
         let earlier = String::from_utf8_lossy(&earlier);
-        if !earlier.is_empty() && !earlier.contains("cukiln") && !earlier.contains("cache_version") {
-            let what = format!("`{}` is not a bundle's manifest, and would be overwritten", path.display());
-            return Err(Error::new(ErrorKind::Io, what, "move it, or build into another folder"));
+        if !earlier.is_empty() && !earlier.contains("cukiln") && !earlier.contains("cache_version")
+        {
+            let what = format!(
+                "`{}` is not a bundle's manifest, and would be overwritten",
+                path.display()
+            );
+            return Err(Error::new(
+                ErrorKind::Io,
+                what,
+                "move it, or build into another folder",
+            ));
         }
-        let listed: HashSet<_> =
-            earlier.lines().filter_map(|line| line.strip_prefix("file = \"")?.strip_suffix('"')).collect();
+        let listed: HashSet<_> = earlier
+            .lines()
+            .filter_map(|line| line.strip_prefix("file = \"")?.strip_suffix('"'))
+            .collect();
         for file in children(dir) {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let stamped = || {
-                let ours = [".cubin", ".ptx", ".fatbin", ".so", ".dll"].iter().any(|ending| name.ends_with(ending));
-                ours && file.is_file() && fs::read(&file).is_ok_and(|bytes| stamp::is_stamped(&bytes))
+                let ours = [".cubin", ".ptx", ".fatbin", ".so", ".dll"]
+                    .iter()
+                    .any(|ending| name.ends_with(ending));
+                ours && file.is_file()
+                    && fs::read(&file).is_ok_and(|bytes| stamp::is_stamped(&bytes))
             };
-            let age =
-                || file.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+            let age = || {
+                file.metadata()
+                    .and_then(|metadata| metadata.modified())
+                    .ok()
+                    .and_then(|time| time.elapsed().ok())
+            };
             let abandoned = name.starts_with(STAGED) && age().is_some_and(|age| age.as_secs() > 60);
             if !current.contains(&*name) && (listed.contains(&*name) || abandoned || stamped()) {
                 let _ = fs::remove_file(&file);

@@ -27,23 +27,42 @@ pub(crate) struct Env {
 
 /// A variable that can't change the output, or that Cargo tracks itself. Empty counts as unset.
 pub(crate) fn setting(name: &str) -> Option<String> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(|value| value.to_string_lossy().into_owned())
 }
 
 /// A switch's value, however it is spelt.
 pub(crate) fn parse_switch(name: &str, value: Option<String>) -> Result<bool> {
-    match value.as_deref().unwrap_or("0").trim().to_ascii_lowercase().as_str() {
+    match value
+        .as_deref()
+        .unwrap_or("0")
+        .trim()
+        .to_ascii_lowercase()
+        .as_str()
+    {
         "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" | "" => Ok(false),
-        other => Err(Error::config(name, format!("`{other}` is neither on nor off"), "set it to 1 or 0")),
+        other => Err(Error::config(
+            name,
+            format!("`{other}` is neither on nor off"),
+            "set it to 1 or 0",
+        )),
     }
 }
 
 /// The user's folder for `cache` or `data`, with ours inside it.
 pub(crate) fn user_dir(xdg: &str, below_home: &str) -> Option<PathBuf> {
-    let absolute = |name: &str| setting(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let absolute = |name: &str| {
+        setting(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
     let base = absolute(xdg).or_else(|| absolute("LOCALAPPDATA").filter(|_| cfg!(windows)));
-    Some(base.or_else(|| Some(absolute("HOME")?.join(below_home)))?.join("cukiln"))
+    Some(
+        base.or_else(|| Some(absolute("HOME")?.join(below_home)))?
+            .join("cukiln"),
+    )
 }
 
 /// The Rust target of the machine that builds.
@@ -60,7 +79,9 @@ pub(crate) fn host_triple() -> String {
 pub(crate) fn jobserver() -> Option<jobserver::Client> {
     static CLIENT: OnceLock<Option<jobserver::Client>> = OnceLock::new();
     // SAFETY: it is called once, and checks that the descriptors that it is told of are pipes.
-    CLIENT.get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok()).clone()
+    CLIENT
+        .get_or_init(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok())
+        .clone()
 }
 
 impl Features {
@@ -90,7 +111,9 @@ impl Env {
 
     /// The folders of `PATH`.
     pub fn path(&self) -> Vec<PathBuf> {
-        self.var("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+        self.var("PATH")
+            .map(|path| std::env::split_paths(&path).collect())
+            .unwrap_or_default()
     }
 
     /// The set ones of the variables that `cc` reads for `base`, most specific first.
@@ -101,12 +124,18 @@ impl Env {
             format!("{base}_{}", target.replace(['-', '.'], "_")),
             format!("{kind}_{base}"),
         ];
-        names.into_iter().chain([base.into()]).filter_map(|name| Some((name.clone(), self.var(&name)?))).collect()
+        names
+            .into_iter()
+            .chain([base.into()])
+            .filter_map(|name| Some((name.clone(), self.var(&name)?)))
+            .collect()
     }
 
     /// Asks Cargo to rerun the script when a variable that was read changes.
     pub fn declare(&self) {
-        lock(&self.inputs).iter().for_each(|name| directive("rerun-if-env-changed", name));
+        lock(&self.inputs)
+            .iter()
+            .for_each(|name| directive("rerun-if-env-changed", name));
     }
 }
 

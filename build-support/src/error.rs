@@ -36,7 +36,10 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl fmt::Display, help: impl fmt::Display) -> Self {
-        Self { kind, message: format!("{what}\n  help: {help}") }
+        Self {
+            kind,
+            message: format!("{what}\n  help: {help}"),
+        }
     }
 
     /// A mistake in the configuration at `place`, such as `kernels.toml:7`.
@@ -48,17 +51,26 @@ impl Error {
     pub(crate) fn io<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
         move |error| {
             let what = format!("cannot {action} `{}`: {error}", path.display());
-            Self::new(ErrorKind::Io, what, "check the path, its permissions and the free space")
+            Self::new(
+                ErrorKind::Io,
+                what,
+                "check the path, its permissions and the free space",
+            )
         }
     }
 
     /// The message without its remedy.
     pub(crate) fn cause(&self) -> &str {
-        self.message.rsplit_once("\n  help: ").map_or(&self.message, |(cause, _)| cause)
+        self.message
+            .rsplit_once("\n  help: ")
+            .map_or(&self.message, |(cause, _)| cause)
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self { kind: ErrorKind::Compile, message: String::new() }
+        Self {
+            kind: ErrorKind::Compile,
+            message: String::new(),
+        }
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

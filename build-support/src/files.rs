@@ -56,13 +56,26 @@ impl Signature {
             )
         };
         #[cfg(not(unix))]
-        let (identity, changed) =
-            ((0, 0), modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default());
-        Self { identity, size: metadata.len(), modified, changed }
+        let (identity, changed) = (
+            (0, 0),
+            modified
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+                .unwrap_or_default(),
+        );
+        Self {
+            identity,
+            size: metadata.len(),
+            modified,
+            changed,
+        }
     }
 
     fn older_than(self, moment: Moment) -> bool {
-        let margin = if self.changed.subsec_nanos() == 0 { COARSE } else { Duration::ZERO };
+        let margin = if self.changed.subsec_nanos() == 0 {
+            COARSE
+        } else {
+            Duration::ZERO
+        };
         self.changed.saturating_add(margin) < moment.0
     }
 }
@@ -79,13 +92,17 @@ impl Moment {
 
     /// Whether the entry at `path`, or what it links to, has stood still since before this moment.
     pub fn is_after_change_of(self, path: &Path) -> bool {
-        [fs::metadata(path), fs::symlink_metadata(path)].iter().flatten().all(|m| Signature::of(m).older_than(self))
+        [fs::metadata(path), fs::symlink_metadata(path)]
+            .iter()
+            .flatten()
+            .all(|m| Signature::of(m).older_than(self))
     }
 }
 
 fn hash(path: &Path) -> io::Result<Digest> {
     // Whole blocks of one size, so that the digest doesn't depend on how reads are split.
-    let (mut file, mut hasher, mut block) = (fs::File::open(path)?, Hasher::new("large file"), Vec::new());
+    let (mut file, mut hasher, mut block) =
+        (fs::File::open(path)?, Hasher::new("large file"), Vec::new());
     while file.by_ref().take(MEMOISED).read_to_end(&mut block)? > 0 {
         hasher.field(Digest::of(&block).0);
         block.clear();
@@ -94,26 +111,46 @@ fn hash(path: &Path) -> io::Result<Digest> {
 }
 
 fn observe(path: &Path, cache: &Cache) -> (State, Option<Signature>) {
-    let Ok(metadata) = fs::metadata(path) else { return (State::Absent, None) };
+    let Ok(metadata) = fs::metadata(path) else {
+        return (State::Absent, None);
+    };
     if !metadata.is_file() {
-        return (if metadata.is_dir() { State::Folder } else { State::Unreadable }, None);
+        return (
+            if metadata.is_dir() {
+                State::Folder
+            } else {
+                State::Unreadable
+            },
+            None,
+        );
     }
     let signature = Signature::of(&metadata);
     let digest = if signature.size < MEMOISED {
         fs::read(path).map(Digest::of).ok()
     } else {
-        let key =
-            Fields::default().with("path", path.display()).with("metadata", format!("{signature:?}")).key("digest");
-        cache.get_local(key).and_then(|bytes| bytes.try_into().ok()).map(Digest).or_else(|| {
-            let settled = signature.changed + COARSE < UNIX_EPOCH.elapsed().unwrap_or_default();
-            let digest = hash(path).ok()?;
-            if settled && fs::metadata(path).is_ok_and(|after| Signature::of(&after) == signature) {
-                cache.put_local(key, &digest.0);
-            }
-            Some(digest)
-        })
+        let key = Fields::default()
+            .with("path", path.display())
+            .with("metadata", format!("{signature:?}"))
+            .key("digest");
+        cache
+            .get_local(key)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(Digest)
+            .or_else(|| {
+                let settled = signature.changed + COARSE < UNIX_EPOCH.elapsed().unwrap_or_default();
+                let digest = hash(path).ok()?;
+                if settled
+                    && fs::metadata(path).is_ok_and(|after| Signature::of(&after) == signature)
+                {
+                    cache.put_local(key, &digest.0);
+                }
+                Some(digest)
+            })
     };
-    (digest.map_or(State::Unreadable, State::File), Some(signature))
+    (
+        digest.map_or(State::Unreadable, State::File),
+        Some(signature),
+    )
 }
 
 /// The state of a file outside any build's table.
@@ -140,7 +177,11 @@ pub(crate) struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(roots: &'a Roots, cache: &'a Cache<'a>) -> Self {
-        Self { roots, cache, table: Mutex::default() }
+        Self {
+            roots,
+            cache,
+            table: Mutex::default(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Arc<Seen> {
@@ -156,7 +197,12 @@ impl<'a> Files<'a> {
         };
         Arc::clone(cell.get_or_init(|| {
             let (state, signature) = observe(&self.roots.path(name), self.cache);
-            Arc::new(Seen { name: name.into(), state, signature, probes: OnceLock::new() })
+            Arc::new(Seen {
+                name: name.into(),
+                state,
+                signature,
+                probes: OnceLock::new(),
+            })
         }))
     }
 

@@ -26,7 +26,10 @@ pub(crate) fn split<const N: usize>(bytes: &[u8]) -> Option<[&[u8]; N]> {
 
 /// Parts that are all text.
 pub(crate) fn texts(bytes: &[u8]) -> Option<Vec<&str>> {
-    decode(bytes)?.into_iter().map(|part| str::from_utf8(part).ok()).collect()
+    decode(bytes)?
+        .into_iter()
+        .map(|part| str::from_utf8(part).ok())
+        .collect()
 }
 
 /// Exactly two parts, the first of which may be large and keeps the allocation.

@@ -17,8 +17,16 @@ impl Fields {
         self
     }
 
-    pub fn add_all(&mut self, label: &str, values: impl IntoIterator<Item = impl ToString>) -> &mut Self {
-        self.0.extend(values.into_iter().map(|value| (label.into(), value.to_string())));
+    pub fn add_all(
+        &mut self,
+        label: &str,
+        values: impl IntoIterator<Item = impl ToString>,
+    ) -> &mut Self {
+        self.0.extend(
+            values
+                .into_iter()
+                .map(|value| (label.into(), value.to_string())),
+        );
         self
     }
 
@@ -28,11 +36,15 @@ impl Fields {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(label, value)| (label.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(label, value)| (label.as_str(), value.as_str()))
     }
 
     pub fn all<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a str> {
-        self.iter().filter(move |(name, _)| *name == label).map(|(_, value)| value)
+        self.iter()
+            .filter(move |(name, _)| *name == label)
+            .map(|(_, value)| value)
     }
 
     /// The first value of `label`, or nothing.
@@ -46,7 +58,14 @@ impl Fields {
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let parts = frames::texts(bytes)?;
-        Some(Self(parts.as_chunks().0.iter().map(|&[label, value]| (label.into(), value.into())).collect()))
+        Some(Self(
+            parts
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[label, value]| (label.into(), value.into()))
+                .collect(),
+        ))
     }
 
     /// The digest of the fields alone.
@@ -60,27 +79,48 @@ impl Fields {
     }
 
     pub fn key_at(&self, version: Version, step: &str) -> Digest {
-        Hasher::new(step).field(version.to_string()).field(self.encode()).finish()
+        Hasher::new(step)
+            .field(version.to_string())
+            .field(self.encode())
+            .finish()
     }
 
     /// What differs from `old`, in words. It is empty exactly when the two give the same keys.
     pub fn changes_since(&self, old: &Self) -> Vec<String> {
         let (mut changes, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for (label, _) in self.iter().chain(old.iter()).filter(|(label, _)| seen.insert(*label)) {
-            let (before, now): (Vec<_>, Vec<_>) = (old.all(label).collect(), self.all(label).collect());
+        for (label, _) in self
+            .iter()
+            .chain(old.iter())
+            .filter(|(label, _)| seen.insert(*label))
+        {
+            let (before, now): (Vec<_>, Vec<_>) =
+                (old.all(label).collect(), self.all(label).collect());
             let gone: Vec<_> = before.iter().filter(|value| !now.contains(value)).collect();
             let new: Vec<_> = now.iter().filter(|value| !before.contains(value)).collect();
-            let opaque = gone.iter().chain(&new).any(|value| value.parse::<Digest>().is_ok());
+            let opaque = gone
+                .iter()
+                .chain(&new)
+                .any(|value| value.parse::<Digest>().is_ok());
             match (gone.as_slice(), new.as_slice()) {
                 ([], []) if before == now => {}
-                ([], []) => changes.push(format!("the order or number of `{label}` values changed")),
+                ([], []) => {
+                    changes.push(format!("the order or number of `{label}` values changed"))
+                }
                 ([], _) if opaque => changes.push(format!("{label} was added")),
                 (_, []) if opaque => changes.push(format!("{label} was removed")),
                 _ if opaque => changes.push(format!("{label} changed")),
-                ([gone], [new]) => changes.push(format!("{label} changed from `{gone}` to `{new}`")),
+                ([gone], [new]) => {
+                    changes.push(format!("{label} changed from `{gone}` to `{new}`"))
+                }
                 _ => {
-                    changes.extend(gone.iter().map(|value| format!("{label} `{value}` was removed")));
-                    changes.extend(new.iter().map(|value| format!("{label} `{value}` was added")));
+                    changes.extend(
+                        gone.iter()
+                            .map(|value| format!("{label} `{value}` was removed")),
+                    );
+                    changes.extend(
+                        new.iter()
+                            .map(|value| format!("{label} `{value}` was added")),
+                    );
                 }
             }
         }
@@ -107,7 +147,11 @@ mod tests {
         };
         for _ in 0..5000 {
             let (old, new) = (random(), random());
-            assert_eq!(new.changes_since(&old).is_empty(), old.key("s") == new.key("s"), "{old:?} {new:?}");
+            assert_eq!(
+                new.changes_since(&old).is_empty(),
+                old.key("s") == new.key("s"),
+                "{old:?} {new:?}"
+            );
             assert_eq!(Fields::decode(&new.encode()), Some(new));
         }
     }

@@ -64,13 +64,22 @@ pub mod tool {
 
 /// Locks a mutex whose data is valid after any panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// Maps `items`, in order of starting, on at most `threads` threads.
-fn parallel<T: Send, U: Send>(items: Vec<T>, threads: usize, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+fn parallel<T: Send, U: Send>(
+    items: Vec<T>,
+    threads: usize,
+    work: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
     let threads = threads.min(items.len());
-    let (queue, done) = (std::sync::Mutex::new(items.into_iter().enumerate()), std::sync::Mutex::new(Vec::new()));
+    let (queue, done) = (
+        std::sync::Mutex::new(items.into_iter().enumerate()),
+        std::sync::Mutex::new(Vec::new()),
+    );
     let next = || lock(&queue).next();
     let drain = || {
         while let Some((index, item)) = next() {

@@ -17,18 +17,31 @@ pub(crate) struct Dependency {
 
 /// The library's file in one of `dirs`. NVIDIA's wheels have only the name with a version.
 fn find(name: &str, is_static: bool, msvc: bool, dirs: &[PathBuf]) -> Option<PathBuf> {
-    let plain = if msvc { format!("{name}.lib") } else { format!("lib{name}.{}", if is_static { "a" } else { "so" }) };
+    let plain = if msvc {
+        format!("{name}.lib")
+    } else {
+        format!("lib{name}.{}", if is_static { "a" } else { "so" })
+    };
     dirs.iter().find_map(|dir| {
-        Some(dir.join(&plain)).filter(|file| file.is_file()).or_else(|| versions(&dir.join(&plain)).next())
+        Some(dir.join(&plain))
+            .filter(|file| file.is_file())
+            .or_else(|| versions(&dir.join(&plain)).next())
     })
 }
 
 /// `libx.so.13` and its like, beside `file`.
 fn versions(file: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let start = name.split_once(".so").map(|(stem, _)| format!("{stem}.so."));
+    let start = name
+        .split_once(".so")
+        .map(|(stem, _)| format!("{stem}.so."));
     let matches = move |path: &PathBuf| {
-        start.as_ref().is_some_and(|start| path.file_name().unwrap_or_default().to_string_lossy().starts_with(start))
+        start.as_ref().is_some_and(|start| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .starts_with(start)
+        })
     };
     children(file.parent().unwrap_or(file)).filter(matches)
 }
@@ -40,13 +53,26 @@ pub(crate) fn dependencies(
     roots: &Roots,
     toolkit: &[PathBuf],
 ) -> Result<Vec<Dependency>> {
-    let searched: Vec<_> = library.link_search.iter().map(|name| roots.path(name)).collect();
+    let searched: Vec<_> = library
+        .link_search
+        .iter()
+        .map(|name| roots.path(name))
+        .collect();
     let locate = |name: &str, is_static: bool| {
         let own = find(name, is_static, platform.is_msvc(), &searched);
         // A toolkit in a system or conda prefix shares its folders with other libraries, which are not ours to choose.
-        let nvidia = ["cu", "nv", "npp", "nccl"].iter().any(|start| name.starts_with(start));
-        let file = own.clone().or_else(|| find(name, is_static, platform.is_msvc(), toolkit).filter(|_| nvidia));
-        Dependency { name: name.into(), is_static, in_toolkit: own.is_none() && file.is_some(), file }
+        let nvidia = ["cu", "nv", "npp", "nccl"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        let file = own
+            .clone()
+            .or_else(|| find(name, is_static, platform.is_msvc(), toolkit).filter(|_| nvidia));
+        Dependency {
+            name: name.into(),
+            is_static,
+            in_toolkit: own.is_none() && file.is_some(),
+            file,
+        }
     };
     let link = |link: &String| match link.strip_prefix("static=") {
         Some(name) => locate(name, true),
@@ -61,15 +87,26 @@ pub(crate) fn dependencies(
         Cudart::Shared => Some(locate("cudart", false)),
         Cudart::None => None,
     };
-    for dependency in library.options.rdc.then(|| locate("cudadevrt", true)).into_iter().chain(runtime) {
+    for dependency in library
+        .options
+        .rdc
+        .then(|| locate("cudadevrt", true))
+        .into_iter()
+        .chain(runtime)
+    {
         if dependency.file.is_none() {
-            let what = format!("library `{}` needs CUDA's `{}`, which was not found", library.name, dependency.name);
+            let what = format!(
+                "library `{}` needs CUDA's `{}`, which was not found",
+                library.name, dependency.name
+            );
             let help = "install the toolkit's runtime package, or name its folder in `link_search`. A bundle from `cargo cukiln package` carries the static one";
             return Err(Error::new(ErrorKind::Toolchain, what, help));
         }
         dependencies.push(dependency);
     }
-    let system = ["stdc++", "m", "dl", "rt", "pthread"].into_iter().filter(|_| !platform.is_msvc());
+    let system = ["stdc++", "m", "dl", "rt", "pthread"]
+        .into_iter()
+        .filter(|_| !platform.is_msvc());
     dependencies.extend(system.map(|name| Dependency {
         name: name.into(),
         is_static: false,
@@ -82,7 +119,11 @@ pub(crate) fn dependencies(
 impl Dependency {
     /// As Cargo spells it.
     pub fn spelling(&self) -> String {
-        format!("{}={}", if self.is_static { "static" } else { "dylib" }, self.name)
+        format!(
+            "{}={}",
+            if self.is_static { "static" } else { "dylib" },
+            self.name
+        )
     }
 
     pub fn linker_arguments(&self, msvc: bool) -> Vec<OsString> {
@@ -90,8 +131,14 @@ impl Dependency {
             Some(file) if self.is_static || msvc => vec![file.into()],
             // By name, so that a library without a soname doesn't leave its path in ours.
             Some(file) => {
-                let (dir, name) = (file.parent().unwrap_or(file), file.file_name().unwrap_or_default());
-                vec![format!("-L{}", dir.display()).into(), format!("-l:{}", name.display()).into()]
+                let (dir, name) = (
+                    file.parent().unwrap_or(file),
+                    file.file_name().unwrap_or_default(),
+                );
+                vec![
+                    format!("-L{}", dir.display()).into(),
+                    format!("-l:{}", name.display()).into(),
+                ]
             }
             None if msvc => vec![format!("{}.lib", self.name).into()],
             None if self.is_static => vec![format!("-l:lib{}.a", self.name).into()],
@@ -103,8 +150,13 @@ impl Dependency {
     /// loader does. The toolkit's own folder stays off the search path, where it could shadow system libraries.
     #[cfg(unix)]
     fn expose(&self, file: &Path, links: &Path) -> Result<PathBuf> {
-        let plain = format!("lib{}.{}", self.name, if self.is_static { "a" } else { "so" });
-        let loadable = versions(file).filter(|_| !file.parent().is_some_and(|dir| dir.ends_with("stubs")));
+        let plain = format!(
+            "lib{}.{}",
+            self.name,
+            if self.is_static { "a" } else { "so" }
+        );
+        let loadable =
+            versions(file).filter(|_| !file.parent().is_some_and(|dir| dir.ends_with("stubs")));
         let named = loadable.map(|file| (links.join(file.file_name().unwrap_or_default()), file));
         for (link, file) in named.chain([(links.join(plain), file.into())]) {
             let _ = std::fs::remove_file(&link);
@@ -137,15 +189,24 @@ pub(crate) fn declare(
     roots: &Roots,
     env: &Env,
 ) -> Result<Vec<PathBuf>> {
-    let (mut dirs, mut links, mut needed, mut files) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut dirs, mut links, mut needed, mut files) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for library in libraries {
         let dependencies = match dependencies(library, platform, roots, places.toolkit) {
             Err(_) if library.shared => continue,
             dependencies => dependencies?,
         };
-        for dependency in dependencies.iter().filter(|dependency| !(library.shared && dependency.is_static)) {
+        for dependency in dependencies
+            .iter()
+            .filter(|dependency| !(library.shared && dependency.is_static))
+        {
             if let Some(file) = dependency.file.as_deref() {
-                dirs.extend(dependency.in_toolkit.then(|| dependency.expose(file, places.links)).transpose()?);
+                dirs.extend(
+                    dependency
+                        .in_toolkit
+                        .then(|| dependency.expose(file, places.links))
+                        .transpose()?,
+                );
                 files.push(file.to_owned());
             }
         }
@@ -153,7 +214,9 @@ pub(crate) fn declare(
             continue;
         }
         dirs.extend(
-            [places.bundle.to_owned()].into_iter().chain(library.link_search.iter().map(|name| roots.path(name))),
+            [places.bundle.to_owned()]
+                .into_iter()
+                .chain(library.link_search.iter().map(|name| roots.path(name))),
         );
         links.push(format!("static={}", library.name));
         for dependency in dependencies {
@@ -164,7 +227,9 @@ pub(crate) fn declare(
                     .next()
                     .map(|(_, name)| name),
                 // Not copied into the crate's archive, so that a program gets one copy of the CUDA runtime.
-                name => dependency.is_static.then(|| format!("static:-bundle={name}")),
+                name => dependency
+                    .is_static
+                    .then(|| format!("static:-bundle={name}")),
             };
             let link = link.unwrap_or_else(|| dependency.spelling());
             needed.retain(|earlier| *earlier != link);
@@ -175,6 +240,9 @@ pub(crate) fn declare(
     dirs.iter()
         .filter(|dir| seen.insert(*dir))
         .for_each(|dir| env::directive("rustc-link-search", format!("native={}", dir.display())));
-    links.iter().chain(&needed).for_each(|link| env::directive("rustc-link-lib", link));
+    links
+        .iter()
+        .chain(&needed)
+        .for_each(|link| env::directive("rustc-link-lib", link));
     Ok(files)
 }

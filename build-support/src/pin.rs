@@ -14,7 +14,10 @@ pub fn format_sample(version: Version) -> String {
         fingerprint: fields.digest(),
     };
     let [interface, inputs, code] = ["interface", "inputs", "code"].map(Digest::of);
-    let (target, driver) = (Target::Gpu(Arch::from(Capability::new(8, 0))), CudaVersion::new(13, 0));
+    let (target, driver) = (
+        Target::Gpu(Arch::from(Capability::new(8, 0))),
+        CudaVersion::new(13, 0),
+    );
     let mut stamp = Stamp {
         origin,
         name: "axpy".into(),
@@ -27,6 +30,14 @@ pub fn format_sample(version: Version) -> String {
         checksum: code,
     };
     let mut file = [&b"before: "[..], &stamp::placeholder(), b":after"].concat();
-    let problem = stamp.apply(&mut file, 8).err().map(|why| why.to_string()).unwrap_or_default();
-    format!("{problem}{}\nkey {}\n", String::from_utf8_lossy(&file), fields.key_at(version, "sample"))
+    let problem = stamp
+        .apply(&mut file, 8)
+        .err()
+        .map(|why| why.to_string())
+        .unwrap_or_default();
+    format!(
+        "{problem}{}\nkey {}\n",
+        String::from_utf8_lossy(&file),
+        fields.key_at(version, "sample")
+    )
 }

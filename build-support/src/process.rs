@@ -15,7 +15,11 @@ pub(crate) struct Finished {
 
 /// Whether `text` is harmless and unchanged inside the double quotes that nvcc puts around paths for its shell.
 pub(crate) fn survives_shell(text: &str) -> bool {
-    !text.chars().any(|c| c.is_control() || matches!(c, '$' | '`' | '"') || c == if cfg!(windows) { '%' } else { '\\' })
+    !text.chars().any(|c| {
+        c.is_control()
+            || matches!(c, '$' | '`' | '"')
+            || c == if cfg!(windows) { '%' } else { '\\' }
+    })
 }
 
 /// Whether `text` can also be the value of an nvcc option, where commas and quotes have meanings.
@@ -27,16 +31,33 @@ pub(crate) fn survives_option(text: &str) -> bool {
 pub(crate) fn run(command: &mut Command, dir: &Path) -> io::Result<Finished> {
     let (out, err) = (dir.join("tool.stdout"), dir.join("tool.stderr"));
     // These are already among the arguments, or would make the tool write elsewhere.
-    let unset = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"];
+    let unset = [
+        "NVCC_PREPEND_FLAGS",
+        "NVCC_APPEND_FLAGS",
+        "NVCC_CCBIN",
+        "DEPENDENCIES_OUTPUT",
+        "SUNPRO_DEPENDENCIES",
+    ];
     for name in unset.into_iter().chain([env::TOKEN]) {
         command.env_remove(name);
     }
     // The search path that the preprocessor prints is read in English.
-    command.env("LC_ALL", "C").envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, dir)));
-    let child = command.stdin(Stdio::null()).stdout(File::create(&out)?).stderr(File::create(&err)?).spawn()?;
+    command
+        .env("LC_ALL", "C")
+        .envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, dir)));
+    let child = command
+        .stdin(Stdio::null())
+        .stdout(File::create(&out)?)
+        .stderr(File::create(&err)?)
+        .spawn()?;
     let (status, peak) = wait(child)?;
     let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(Finished { status, stdout: read(&out)?, stderr: read(&err)?, peak })
+    Ok(Finished {
+        status,
+        stdout: read(&out)?,
+        stderr: read(&err)?,
+        peak,
+    })
 }
 
 /// Runs a program whose progress the user should see.
@@ -76,9 +97,17 @@ impl Finished {
         if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL) {
             return true;
         }
-        let signs = ["Killed", "signal 9", "bad_alloc", "out of memory", "Out of memory", "Memory allocation failure"];
+        let signs = [
+            "Killed",
+            "signal 9",
+            "bad_alloc",
+            "out of memory",
+            "Out of memory",
+            "Memory allocation failure",
+        ];
         // Indented lines quote the source.
-        let said = |line: &str| !line.starts_with(' ') && signs.iter().any(|sign| line.contains(sign));
+        let said =
+            |line: &str| !line.starts_with(' ') && signs.iter().any(|sign| line.contains(sign));
         self.status.code() == Some(137) || self.stderr.lines().any(said)
     }
 }

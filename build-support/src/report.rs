@@ -67,11 +67,22 @@ pub struct Report {
 }
 
 fn index_key(project: &Path) -> Digest {
-    Fields::default().with("project", project.canonicalize().unwrap_or_else(|_| project.into()).display()).key("sets")
+    Fields::default()
+        .with(
+            "project",
+            project
+                .canonicalize()
+                .unwrap_or_else(|_| project.into())
+                .display(),
+        )
+        .key("sets")
 }
 
 fn report_key(project: &Path, set: &str) -> Digest {
-    Fields::default().with("project", index_key(project)).with("set", set).key("report")
+    Fields::default()
+        .with("project", index_key(project))
+        .with("set", set)
+        .key("report")
 }
 
 /// The last report of each set that was built in the folder `project`.
@@ -79,9 +90,14 @@ pub fn last_reports(project: &Path) -> Result<Vec<Report>> {
     let cache = Cache::local(&|_| ())?;
     let index = cache.get_local(index_key(project)).unwrap_or_default();
     let keys = index.as_chunks::<32>().0.iter().map(|key| Digest(*key));
-    let reports: Vec<_> = keys.filter_map(|key| Report::decode(&cache.get_local(key)?)).collect();
+    let reports: Vec<_> = keys
+        .filter_map(|key| Report::decode(&cache.get_local(key)?))
+        .collect();
     if reports.is_empty() {
-        let what = format!("the cache has no record of a build in `{}`", project.display());
+        let what = format!(
+            "the cache has no record of a build in `{}`",
+            project.display()
+        );
         return Err(Error::new(
             ErrorKind::Config,
             what,
@@ -111,7 +127,11 @@ fn file_changes(log: &Log, before: &HashMap<&str, &str>, fields: &Fields) -> Vec
             (None, _) => false,
         };
     }
-    if changed.is_empty() { new.into_iter().take(3).collect() } else { changed.into_iter().collect() }
+    if changed.is_empty() {
+        new.into_iter().take(3).collect()
+    } else {
+        changed.into_iter().collect()
+    }
 }
 
 impl Report {
@@ -125,34 +145,67 @@ impl Report {
     ) -> Self {
         let key = report_key(folders[0], set);
         let all_hits = logs.iter().all(|log| log.steps.is_empty());
-        let previous = (!all_hits).then(|| Self::decode(&cache.get_local(key)?)).flatten().unwrap_or_default();
+        let previous = (!all_hits)
+            .then(|| Self::decode(&cache.get_local(key)?))
+            .flatten()
+            .unwrap_or_default();
         let before: HashMap<_, _> = previous.files.iter().collect();
-        let old_units: HashMap<_, _> = previous.units.iter().map(|unit| (&unit.name, &unit.fields)).collect();
+        let old_units: HashMap<_, _> = previous
+            .units
+            .iter()
+            .map(|unit| (&unit.name, &unit.fields))
+            .collect();
         let explain = |log: &Log| {
-            let mut causes = match old_units.get(&log.unit).and_then(|fields| Fields::decode(fields)) {
-                None if previous.units.is_empty() => vec!["no earlier build of this project is recorded".into()],
+            let mut causes = match old_units
+                .get(&log.unit)
+                .and_then(|fields| Fields::decode(fields))
+            {
+                None if previous.units.is_empty() => {
+                    vec!["no earlier build of this project is recorded".into()]
+                }
                 None => vec!["it was not part of the previous build".into()],
                 Some(old) => {
-                    let (settings, files) = (log.fields.changes_since(&old), file_changes(log, &before, &log.fields));
-                    let files =
-                        files.into_iter().filter(|change| settings.is_empty() || !change.ends_with("is now used"));
+                    let (settings, files) = (
+                        log.fields.changes_since(&old),
+                        file_changes(log, &before, &log.fields),
+                    );
+                    let files = files
+                        .into_iter()
+                        .filter(|change| settings.is_empty() || !change.ends_with("is now used"));
                     files.chain(settings.clone()).collect()
                 }
             };
-            causes.extend(log.doubt.iter().map(|doubt| format!("it is never a plain hit, because {doubt}")));
+            causes.extend(
+                log.doubt
+                    .iter()
+                    .map(|doubt| format!("it is never a plain hit, because {doubt}")),
+            );
             if causes.is_empty() {
-                causes.push("nothing changed, but its cache entry was missing, evicted or damaged".into());
+                causes.push(
+                    "nothing changed, but its cache entry was missing, evicted or damaged".into(),
+                );
             }
             causes
         };
         let unit = |log: &Log| Unit {
             name: log.unit.clone(),
             steps: log.steps.iter().map(|step| step.name().into()).collect(),
-            causes: if log.steps.is_empty() { Vec::new() } else { explain(log) },
+            causes: if log.steps.is_empty() {
+                Vec::new()
+            } else {
+                explain(log)
+            },
             fields: log.fields.encode(),
         };
-        let files = inputs.values().fold(Fields::default(), |fields, seen| fields.with(&seen.name, seen.state));
-        let report = Self { set: set.into(), units: logs.iter().map(unit).collect(), files, entries: cache.used() };
+        let files = inputs.values().fold(Fields::default(), |fields, seen| {
+            fields.with(&seen.name, seen.state)
+        });
+        let report = Self {
+            set: set.into(),
+            units: logs.iter().map(unit).collect(),
+            files,
+            entries: cache.used(),
+        };
         cache.put_local(key, &report.encode());
         for index_key in folders.map(index_key) {
             let index = cache.get_local(index_key).unwrap_or_default();
@@ -164,11 +217,24 @@ impl Report {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let unit = |Unit { name, steps, causes, fields }: &Unit| {
-            frames::encode([name.as_bytes(), &frames::encode(steps), &frames::encode(causes), fields])
+        let unit = |Unit {
+                        name,
+                        steps,
+                        causes,
+                        fields,
+                    }: &Unit| {
+            frames::encode([
+                name.as_bytes(),
+                &frames::encode(steps),
+                &frames::encode(causes),
+                fields,
+            ])
         };
-        let entries: Vec<u8> =
-            self.entries.iter().flat_map(|(kind, key)| [*kind as u8].into_iter().chain(key.0)).collect();
+        let entries: Vec<u8> = self
+            .entries
+            .iter()
+            .flat_map(|(kind, key)| [*kind as u8].into_iter().chain(key.0))
+            .collect();
         frames::encode([
             self.set.as_bytes(),
             &frames::encode(self.units.iter().map(unit)),
@@ -178,7 +244,14 @@ impl Report {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let strings = |bytes| Some(frames::texts(bytes)?.into_iter().map(String::from).collect());
+        let strings = |bytes| {
+            Some(
+                frames::texts(bytes)?
+                    .into_iter()
+                    .map(String::from)
+                    .collect(),
+            )
+        };
         let unit = |bytes| {
             let [name, steps, causes, fields] = frames::split(bytes)?;
             Some(Unit {
@@ -192,9 +265,17 @@ impl Report {
         let [set, units, files, entries] = frames::split(bytes)?;
         Some(Self {
             set: str::from_utf8(set).ok()?.into(),
-            units: frames::decode(units)?.into_iter().map(unit).collect::<Option<_>>()?,
+            units: frames::decode(units)?
+                .into_iter()
+                .map(unit)
+                .collect::<Option<_>>()?,
             files: Fields::decode(files)?,
-            entries: entries.as_chunks().0.iter().map(entry).collect::<Option<_>>()?,
+            entries: entries
+                .as_chunks()
+                .0
+                .iter()
+                .map(entry)
+                .collect::<Option<_>>()?,
         })
     }
 }

@@ -37,11 +37,15 @@ pub struct Summary {
 
 impl<'a> Request<'a> {
     fn session(&self) -> Result<Session<'a>> {
-        let mut session = Session::new(Some(&self.config), &Config::default(), None, self.on_event)?;
+        let mut session =
+            Session::new(Some(&self.config), &Config::default(), None, self.on_event)?;
         session.features = self.features.clone();
         session.note_unknown_features();
         if let Features::Only(named) = &self.features {
-            let own = named.iter().filter(|name| !name.contains('/')).map(|name| Typed::new(name, "--features"));
+            let own = named
+                .iter()
+                .filter(|name| !name.contains('/'))
+                .map(|name| Typed::new(name, "--features"));
             session.check_features(&own.collect::<Vec<_>>())?;
         }
         if let Features::Only(enabled) = &mut session.features {
@@ -50,12 +54,19 @@ impl<'a> Request<'a> {
         let is_triple = |target: &String| target.matches('-').count() >= 2;
         if let Some(target) = self.target.as_ref().filter(|target| !is_triple(target)) {
             let help = "write one like aarch64-unknown-linux-gnu";
-            return Err(Error::config("--target", format!("`{target}` is not a Rust target"), help));
+            return Err(Error::config(
+                "--target",
+                format!("`{target}` is not a Rust target"),
+                help,
+            ));
         }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
-        session.platform.target =
-            self.target.clone().or_else(|| env::setting("TARGET").filter(is_triple)).unwrap_or(session.platform.target);
+        session.platform.target = self
+            .target
+            .clone()
+            .or_else(|| env::setting("TARGET").filter(is_triple))
+            .unwrap_or(session.platform.target);
         Ok(session)
     }
 
@@ -63,9 +74,11 @@ impl<'a> Request<'a> {
         let out = std::path::absolute(out).map_err(Error::io("open", out))?;
         let existed = out.exists();
         std::fs::create_dir_all(&out).map_err(Error::io("create", &out))?;
-        let built = session
-            .produce(&out, may_reuse)
-            .and_then(|mut product| session.keep_interface(&mut product, false).map(|()| product));
+        let built = session.produce(&out, may_reuse).and_then(|mut product| {
+            session
+                .keep_interface(&mut product, false)
+                .map(|()| product)
+        });
         let product = built.inspect_err(|_| drop((!existed).then(|| std::fs::remove_dir(&out))))?;
         product.bundle.write(&out)?;
         if product.bundle.manifest.artifacts.is_empty() {
@@ -77,7 +90,11 @@ impl<'a> Request<'a> {
     /// Builds the bundle into `out`.
     pub fn build(&self, out: &Path) -> Result<Summary> {
         let (product, path) = Self::write(&self.session()?, out, true)?;
-        Ok(Summary { path, manifest: product.bundle.manifest, report: product.report })
+        Ok(Summary {
+            path,
+            manifest: product.bundle.manifest,
+            report: product.report,
+        })
     }
 
     /// Builds the bundle into `<name>/<version>` below `out`, or below the crate's folder of prebuilt bundles. The
@@ -110,15 +127,37 @@ impl<'a> Request<'a> {
                 list(features)
             ));
         }
-        for library in product.plan.libraries.iter().filter(|library| !library.shared) {
-            let dependencies =
-                link_plan::dependencies(library, &session.platform, &product.roots, &product.library_dirs)?;
-            for file in dependencies.into_iter().filter(|d| d.is_static && d.in_toolkit).filter_map(|d| d.file) {
+        for library in product
+            .plan
+            .libraries
+            .iter()
+            .filter(|library| !library.shared)
+        {
+            let dependencies = link_plan::dependencies(
+                library,
+                &session.platform,
+                &product.roots,
+                &product.library_dirs,
+            )?;
+            for file in dependencies
+                .into_iter()
+                .filter(|d| d.is_static && d.in_toolkit)
+                .filter_map(|d| d.file)
+            {
                 let bytes = std::fs::read(&file).map_err(Error::io("read", &file))?;
-                update(&path.join(LINK_DIR).join(file.file_name().unwrap_or_default()), &bytes)?;
+                update(
+                    &path
+                        .join(LINK_DIR)
+                        .join(file.file_name().unwrap_or_default()),
+                    &bytes,
+                )?;
             }
         }
-        Ok(Summary { path, manifest: product.bundle.manifest, report: product.report })
+        Ok(Summary {
+            path,
+            manifest: product.bundle.manifest,
+            report: product.report,
+        })
     }
 
     /// Builds the kernels, and writes their interface file. An entry whose `min_arch` is above every arch is built for that.
@@ -127,6 +166,10 @@ impl<'a> Request<'a> {
         session.every_entry = true;
         let mut product = session.produce(&std::env::temp_dir(), false)?;
         session.keep_interface(&mut product, true)?;
-        Ok(Summary { path: session.interface_path(), manifest: product.bundle.manifest, report: product.report })
+        Ok(Summary {
+            path: session.interface_path(),
+            manifest: product.bundle.manifest,
+            report: product.report,
+        })
     }
 }

@@ -46,17 +46,32 @@ struct State {
 
 impl State {
     fn eligible(&self) -> impl DoubleEndedIterator<Item = &(u64, Demand)> {
-        self.waiting.iter().filter(|(_, demand)| self.running == 0 || self.reserved + demand.memory <= self.budget)
+        self.waiting
+            .iter()
+            .filter(|(_, demand)| self.running == 0 || self.reserved + demand.memory <= self.budget)
     }
 }
 
 impl Gate {
-    pub fn new(jobs: usize, jobserver: Option<jobserver::Client>, free_memory: fn() -> Option<u64>) -> Self {
-        Self { shared: Arc::default(), jobs: jobs.max(1), jobserver, helper: OnceLock::new(), free_memory }
+    pub fn new(
+        jobs: usize,
+        jobserver: Option<jobserver::Client>,
+        free_memory: fn() -> Option<u64>,
+    ) -> Self {
+        Self {
+            shared: Arc::default(),
+            jobs: jobs.max(1),
+            jobserver,
+            helper: OnceLock::new(),
+            free_memory,
+        }
     }
 
     pub fn slot(&self) -> Slot<'_> {
-        Slot { gate: self, held: None }
+        Slot {
+            gate: self,
+            held: None,
+        }
     }
 
     /// Lets running steps finish, and starts no other.
@@ -71,8 +86,12 @@ impl Gate {
 
     /// Asks for or returns tokens to match the demand, and gives the number of steps that may run now.
     fn balance(&self, state: &mut State) -> usize {
-        let Some(client) = &self.jobserver else { return self.jobs };
-        let wanted = (state.running + state.eligible().count()).min(self.jobs).saturating_sub(1);
+        let Some(client) = &self.jobserver else {
+            return self.jobs;
+        };
+        let wanted = (state.running + state.eligible().count())
+            .min(self.jobs)
+            .saturating_sub(1);
         state.tokens.truncate(wanted);
         while state.tokens.len() + state.requested < wanted {
             let shared = Arc::clone(&self.shared);
@@ -87,7 +106,10 @@ impl Gate {
                 }
                 shared.changed.notify_all();
             };
-            let Some(helper) = self.helper.get_or_init(|| client.clone().into_helper_thread(receive).ok()) else {
+            let Some(helper) = self
+                .helper
+                .get_or_init(|| client.clone().into_helper_thread(receive).ok())
+            else {
                 break;
             };
             helper.request_token();
@@ -116,11 +138,18 @@ impl Slot<'_> {
         shared.changed.notify_all();
         loop {
             let capacity = self.gate.balance(&mut state);
-            let next = state.eligible().rev().max_by_key(|(_, demand)| demand.remaining).map(|(ticket, _)| *ticket);
+            let next = state
+                .eligible()
+                .rev()
+                .max_by_key(|(_, demand)| demand.remaining)
+                .map(|(ticket, _)| *ticket);
             if state.cancelled || state.running < capacity && next == Some(ticket) {
                 break;
             }
-            state = shared.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = shared
+                .changed
+                .wait(state)
+                .unwrap_or_else(PoisonError::into_inner);
         }
         state.waiting.retain(|(waiting, _)| *waiting != ticket);
         shared.changed.notify_all();
@@ -167,7 +196,12 @@ mod tests {
     /// moment at which that slot was released.
     fn order(gate: &Gate, demands: &[(u64, u64)], blocked: usize) -> Vec<u64> {
         let (started, mut first) = (Mutex::new(Vec::new()), gate.slot());
-        first.acquire(Demand { remaining: 0, memory: 60 }).unwrap();
+        first
+            .acquire(Demand {
+                remaining: 0,
+                memory: 60,
+            })
+            .unwrap();
         std::thread::scope(|scope| {
             for &(remaining, memory) in demands {
                 let started = &started;
@@ -178,8 +212,14 @@ mod tests {
                 });
             }
             let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
-            while lock(&gate.shared.state).waiting.len() != blocked || lock(&started).len() != demands.len() - blocked {
-                assert!(std::time::Instant::now() < deadline, "{:?} started", lock(&started));
+            while lock(&gate.shared.state).waiting.len() != blocked
+                || lock(&started).len() != demands.len() - blocked
+            {
+                assert!(
+                    std::time::Instant::now() < deadline,
+                    "{:?} started",
+                    lock(&started)
+                );
                 std::thread::yield_now();
             }
             lock(&started).push(0);
@@ -190,11 +230,17 @@ mod tests {
 
     #[test]
     fn the_longest_remaining_work_goes_first() {
-        assert_eq!(order(&Gate::new(1, None, || None), &[(2, 0), (9, 0), (5, 0)], 3), [0, 9, 5, 2]);
+        assert_eq!(
+            order(&Gate::new(1, None, || None), &[(2, 0), (9, 0), (5, 0)], 3),
+            [0, 9, 5, 2]
+        );
     }
 
     #[test]
     fn a_step_that_would_not_fit_in_memory_waits_and_then_runs_alone() {
-        assert_eq!(order(&Gate::new(4, None, || Some(100)), &[(9, 500), (2, 30)], 1), [2, 0, 9]);
+        assert_eq!(
+            order(&Gate::new(4, None, || Some(100)), &[(9, 500), (2, 30)], 1),
+            [2, 0, 9]
+        );
     }
 }

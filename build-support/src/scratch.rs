@@ -45,7 +45,11 @@ impl Scratch {
     pub fn new(places: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let mut tried = Vec::new();
         for place in places {
-            match place.to_str().is_some_and(survives_option).then(|| Self::within(&place.join(FOLDER))) {
+            match place
+                .to_str()
+                .is_some_and(survives_option)
+                .then(|| Self::within(&place.join(FOLDER)))
+            {
                 Some(Ok(scratch)) => return Ok(scratch),
                 Some(Err(error)) => tried.push(format!("`{}`: {error}", place.display())),
                 None => tried.push(format!("`{}`: nvcc can't take this path", place.display())),
@@ -74,7 +78,10 @@ impl Scratch {
                     }
                     // Its compilers may still be writing, so that number is left for later.
                     if File::create_new(dir.join("used")).is_ok() {
-                        return Ok(Self { dir: TempDir(dir), _lock: lock });
+                        return Ok(Self {
+                            dir: TempDir(dir),
+                            _lock: lock,
+                        });
                     }
                 }
                 Ok(None) => {}
@@ -97,7 +104,11 @@ impl Scratch {
             let path = self.dir.join(format!("{name}-{attempt}"));
             match fs::create_dir(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                made => return made.map_err(Error::io("create", &path)).map(|()| TempDir(path.clone())),
+                made => {
+                    return made
+                        .map_err(Error::io("create", &path))
+                        .map(|()| TempDir(path.clone()));
+                }
             }
         }
     }
@@ -108,22 +119,38 @@ impl Drop for Scratch {
         let dir = std::mem::take(&mut self.dir.0);
         // Renaming frees the number at once, so no other build claims a folder that is half removed.
         let doomed = dir.with_extension(unique());
-        let _ = fs::remove_dir_all(if fs::rename(&dir, &doomed).is_ok() { &doomed } else { &dir });
+        let _ = fs::remove_dir_all(if fs::rename(&dir, &doomed).is_ok() {
+            &doomed
+        } else {
+            &dir
+        });
         let _ = dir.parent().map(fs::remove_dir);
     }
 }
 
 /// The entries of a folder, or none if it can't be read.
 pub(crate) fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths.into_iter()
 }
 
 fn unique() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(0);
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
-    format!("{}-{now}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+    let now = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .subsec_nanos();
+    format!(
+        "{}-{now}-{}",
+        std::process::id(),
+        COUNT.fetch_add(1, Ordering::Relaxed)
+    )
 }
 
 /// The start of the name of a file that is being written.
@@ -137,7 +164,9 @@ pub(crate) fn publish(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             File::create_new(&staged)
         })?;
-        parts.iter().try_for_each(|part| io::Write::write_all(&mut file, part))?;
+        parts
+            .iter()
+            .try_for_each(|part| io::Write::write_all(&mut file, part))?;
         drop(file);
         fs::rename(&staged, path)
     };
@@ -148,5 +177,9 @@ pub(crate) fn publish(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
 pub(crate) fn update(path: &Path, bytes: &[u8]) -> Result<()> {
     let same = fs::metadata(path).is_ok_and(|old| old.len() == bytes.len() as u64)
         && fs::read(path).is_ok_and(|old| old == bytes);
-    if same { Ok(()) } else { publish(path, &[bytes]).map_err(Error::io("write", path)) }
+    if same {
+        Ok(())
+    } else {
+        publish(path, &[bytes]).map_err(Error::io("write", path))
+    }
 }

@@ -12,7 +12,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let x = stream.clone_htod(&[1.0f32, 2.0, 3.0])?;
     let mut y = stream.clone_htod(&[10.0f32, 20.0, 30.0])?;
 
-    let module = kernels::blas_axpy::Module::load(&kernels::embedded()?, &cukiln::cudarc::device(&context)?)?;
+    let module = kernels::blas_axpy::Module::load(
+        &kernels::embedded()?,
+        &cukiln::cudarc::device(&context)?,
+    )?;
     {
         let (x, _reading) = cukiln::cudarc::read(&x, &stream);
         let (y, _writing) = cukiln::cudarc::write(&mut y, &stream);

@@ -1,7 +1,9 @@
 //! A set of kernels: finding its members, checking them, and loading each once.
 
 use crate::catalog::{Catalog, Expected};
-use crate::{Device, Error, ErrorKind, Image, Library, Machine, Module, Policy, Result, Version, lock};
+use crate::{
+    Device, Error, ErrorKind, Image, Library, Machine, Module, Policy, Result, Version, lock,
+};
 use cukiln_stamp::{Target, check_host, manifest::Artifact, select};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -26,24 +28,41 @@ struct Shared {
 
 impl Bundle {
     fn new(catalog: Catalog, policy: Policy) -> Self {
-        Self(Arc::new(Shared { catalog, policy, modules: Mutex::default(), libraries: Mutex::default() }))
+        Self(Arc::new(Shared {
+            catalog,
+            policy,
+            modules: Mutex::default(),
+            libraries: Mutex::default(),
+        }))
     }
 
     #[doc(hidden)]
-    pub fn __embedded(expected: &'static Expected, images: &'static [&'static [u8]]) -> Result<Self> {
-        Ok(Self::new(Catalog::embedded(expected, images)?, Policy::Exact))
+    pub fn __embedded(
+        expected: &'static Expected,
+        images: &'static [&'static [u8]],
+    ) -> Result<Self> {
+        Ok(Self::new(
+            Catalog::embedded(expected, images)?,
+            Policy::Exact,
+        ))
     }
 
     #[doc(hidden)]
     pub fn __open(expected: &'static Expected, dir: &Path, policy: Policy) -> Result<Self> {
-        Ok(Self::new(Catalog::open(Some(expected), dir, policy)?, policy))
+        Ok(Self::new(
+            Catalog::open(Some(expected), dir, policy)?,
+            policy,
+        ))
     }
 
     /// Opens a bundle that this program was not built with. Its artifacts are checked against its own manifest.
     ///
     /// For your own kernels use the generated `kernels::open`, which also checks that they fit the program.
     pub fn from_dir(dir: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::new(Catalog::open(None, dir.as_ref(), Policy::Exact)?, Policy::Exact))
+        Ok(Self::new(
+            Catalog::open(None, dir.as_ref(), Policy::Exact)?,
+            Policy::Exact,
+        ))
     }
 
     /// The kernel set's name.
@@ -81,19 +100,29 @@ impl Bundle {
 
     /// The checked bytes of a module's fatbin, which it has with `fatbin = true`.
     pub fn fatbin(&self, module: &str) -> Result<Image> {
-        self.checked(&self.members("fatbin", module, |target| matches!(target, Target::Fatbin(_)))?[0])
+        self.checked(
+            &self.members("fatbin", module, |target| {
+                matches!(target, Target::Fatbin(_))
+            })?[0],
+        )
     }
 
     /// Checks a module and loads it on `device`, or returns the one already loaded. It is named as for
     /// [`image`](Self::image).
     pub fn module(&self, name: &str, device: &Device) -> Result<Module> {
         let artifact = self.choose(name, device.machine())?;
-        let key = (artifact.stamp.name.clone(), artifact.variant.clone(), device.ordinal());
+        let key = (
+            artifact.stamp.name.clone(),
+            artifact.variant.clone(),
+            device.ordinal(),
+        );
         let slot = Arc::clone(lock(&self.0.modules).entry(key).or_default());
         let mut slot = lock(&slot);
         match &*slot {
             Some(module) => Ok(module.clone()),
-            None => Ok(slot.insert(Module::load(self.checked(&artifact)?, device)?).clone()),
+            None => Ok(slot
+                .insert(Module::load(self.checked(&artifact)?, device)?)
+                .clone()),
         }
     }
 
@@ -106,7 +135,9 @@ impl Bundle {
         if let Some(library) = libraries.get(name) {
             return Ok(library.clone());
         }
-        let image = self.checked(&self.members("shared library", name, |t| matches!(t, Target::Shared(_)))?[0])?;
+        let image = self.checked(
+            &self.members("shared library", name, |t| matches!(t, Target::Shared(_)))?[0],
+        )?;
         if let Target::Shared(triple) = &image.stamp.target {
             check_host(image.file(), triple, consts::ARCH, consts::OS)?;
         }
@@ -121,35 +152,67 @@ impl Bundle {
     }
 
     fn choose(&self, module: &str, machine: Machine) -> Result<Artifact> {
-        let mut artifacts = self.members("module", module, |target| matches!(target, Target::Gpu(_)))?;
+        let mut artifacts =
+            self.members("module", module, |target| matches!(target, Target::Gpu(_)))?;
         let image = |artifact: &Artifact| match artifact.stamp.target {
             Target::Gpu(arch) => Some((arch, artifact.stamp.driver)),
             _ => None,
         };
-        let index = select(module, &artifacts.iter().filter_map(image).collect::<Vec<_>>(), machine)?;
+        let index = select(
+            module,
+            &artifacts.iter().filter_map(image).collect::<Vec<_>>(),
+            machine,
+        )?;
         Ok(artifacts.swap_remove(index))
     }
 
     /// The artifacts of one `kind` that `full_name` stands for: at least one.
-    fn members(&self, kind: &str, full_name: &str, wanted: fn(&Target) -> bool) -> Result<Vec<Artifact>> {
+    fn members(
+        &self,
+        kind: &str,
+        full_name: &str,
+        wanted: fn(&Target) -> bool,
+    ) -> Result<Vec<Artifact>> {
         let catalog = &self.0.catalog;
         let (name, variant) = match full_name.split_once('-') {
             Some((name, variant)) if variant.contains('=') => (name, Some(variant)),
             _ => (full_name, None),
         };
-        let (mut artifacts, others): (Vec<_>, _) =
-            catalog.named(name)?.into_iter().partition(|a| wanted(&a.stamp.target));
+        let (mut artifacts, others): (Vec<_>, _) = catalog
+            .named(name)?
+            .into_iter()
+            .partition(|a| wanted(&a.stamp.target));
         let Some(first) = artifacts.first() else {
-            if others.iter().any(|other| matches!(other.stamp.target, Target::Static(_))) {
-                let help = "it is linked into the program: declare its functions in an `extern` block";
-                return Err(Error::new(ErrorKind::UnknownName, format!("`{name}` is a static library"), help));
+            if others
+                .iter()
+                .any(|other| matches!(other.stamp.target, Target::Static(_)))
+            {
+                let help =
+                    "it is linked into the program: declare its functions in an `extern` block";
+                return Err(Error::new(
+                    ErrorKind::UnknownName,
+                    format!("`{name}` is a static library"),
+                    help,
+                ));
             }
-            let has = |name: &&str| catalog.named(name).is_ok_and(|all| all.iter().any(|a| wanted(&a.stamp.target)));
-            return Err(Error::unknown(kind, name, self.name(), catalog.names().into_iter().filter(has)));
+            let has = |name: &&str| {
+                catalog
+                    .named(name)
+                    .is_ok_and(|all| all.iter().any(|a| wanted(&a.stamp.target)))
+            };
+            return Err(Error::unknown(
+                kind,
+                name,
+                self.name(),
+                catalog.names().into_iter().filter(has),
+            ));
         };
         let variant = variant.unwrap_or(&first.variant).to_owned();
         if !artifacts.iter().any(|artifact| artifact.variant == variant) {
-            let variants = artifacts.iter().map(|a| a.variant.as_str()).filter(|variant| !variant.is_empty());
+            let variants = artifacts
+                .iter()
+                .map(|a| a.variant.as_str())
+                .filter(|variant| !variant.is_empty());
             return Err(Error::unknown("variant", &variant, name, variants));
         }
         artifacts.retain(|artifact| artifact.variant == variant);
@@ -159,6 +222,9 @@ impl Bundle {
 
 impl fmt::Debug for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Bundle").field("name", &self.name()).field("version", &self.version()).finish()
+        f.debug_struct("Bundle")
+            .field("name", &self.name())
+            .field("version", &self.version())
+            .finish()
     }
 }

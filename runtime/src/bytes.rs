@@ -16,7 +16,10 @@ pub(crate) struct Bytes {
 impl Bytes {
     /// Bytes of the program's own, which generated code has aligned.
     pub fn embedded(bytes: &'static [u8]) -> Self {
-        Self { storage: bytes.into(), range: 0..bytes.len() }
+        Self {
+            storage: bytes.into(),
+            range: 0..bytes.len(),
+        }
     }
 
     /// The first `length` bytes of `source`, followed by a NUL.
@@ -30,10 +33,19 @@ impl Bytes {
         #[cfg(target_os = "linux")]
         if huge {
             // SAFETY: the pages are inside `storage`, and this advice changes none of their contents.
-            unsafe { libc::madvise(storage[start..].as_mut_ptr().cast(), room, libc::MADV_HUGEPAGE) };
+            unsafe {
+                libc::madvise(
+                    storage[start..].as_mut_ptr().cast(),
+                    room,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
         }
         source.read_exact(&mut storage[start..][..length])?;
-        Ok(Self { storage: storage.into(), range: start..start + length })
+        Ok(Self {
+            storage: storage.into(),
+            range: start..start + length,
+        })
     }
 
     /// The same bytes, followed by a NUL.
@@ -64,10 +76,28 @@ mod tests {
 
     #[test]
     fn bytes_of_any_length_are_whole_aligned_and_terminated() {
-        let source: &[u8] = (0..=HUGE_PAGE).map(|at| (at % 255 + 1) as u8).collect::<Vec<_>>().leak();
-        for length in [0, 1, 8, HUGE_PAGE / 2 - 1, HUGE_PAGE / 2, HUGE_PAGE - 1, HUGE_PAGE, HUGE_PAGE + 1] {
-            for bytes in [Bytes::read(source, length).unwrap(), Bytes::embedded(&source[..length]).terminated()] {
-                assert!(*bytes == source[..length] && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT), "{length}");
+        let source: &[u8] = (0..=HUGE_PAGE)
+            .map(|at| (at % 255 + 1) as u8)
+            .collect::<Vec<_>>()
+            .leak();
+        for length in [
+            0,
+            1,
+            8,
+            HUGE_PAGE / 2 - 1,
+            HUGE_PAGE / 2,
+            HUGE_PAGE - 1,
+            HUGE_PAGE,
+            HUGE_PAGE + 1,
+        ] {
+            for bytes in [
+                Bytes::read(source, length).unwrap(),
+                Bytes::embedded(&source[..length]).terminated(),
+            ] {
+                assert!(
+                    *bytes == source[..length] && bytes.as_ptr().addr().is_multiple_of(ALIGNMENT),
+                    "{length}"
+                );
                 assert_eq!(bytes.storage[bytes.range.end], 0, "{length}");
             }
         }

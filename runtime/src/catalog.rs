@@ -44,9 +44,16 @@ pub(crate) enum Catalog {
 impl Expected {
     fn members(&self) -> Result<&'static [Member]> {
         self.members.ok_or_else(|| {
-            Refusal::new(Reason::NotBuilt, self.name, "declarations only (CUKILN_SKIP or DOCS_RS was set)", "kernels")
-                .with_help("unset the variable and rebuild, with a CUDA toolkit or with CUKILN_PREBUILT")
-                .into()
+            Refusal::new(
+                Reason::NotBuilt,
+                self.name,
+                "declarations only (CUKILN_SKIP or DOCS_RS was set)",
+                "kernels",
+            )
+            .with_help(
+                "unset the variable and rebuild, with a CUDA toolkit or with CUKILN_PREBUILT",
+            )
+            .into()
         })
     }
 
@@ -54,11 +61,20 @@ impl Expected {
         let members = self.members()?;
         let named = members[members.partition_point(|member| member.name < name)..].iter();
         let artifact = |member: &Member| {
-            let stamp =
-                member.stamp.parse().map_err(|why| Refusal::new(Reason::Damaged, member.file, why, "a stamp"))?;
-            Ok(Artifact { file: member.file.into(), variant: member.variant.into(), stamp })
+            let stamp = member
+                .stamp
+                .parse()
+                .map_err(|why| Refusal::new(Reason::Damaged, member.file, why, "a stamp"))?;
+            Ok(Artifact {
+                file: member.file.into(),
+                variant: member.variant.into(),
+                stamp,
+            })
         };
-        named.take_while(|member| member.name == name).map(artifact).collect()
+        named
+            .take_while(|member| member.name == name)
+            .map(artifact)
+            .collect()
     }
 
     /// `dir` if it is a bundle, else the bundle of the right version below it.
@@ -66,50 +82,97 @@ impl Expected {
         if dir.join(manifest::FILE).is_file() {
             return Ok(dir.into());
         }
-        let found: Vec<_> = [dir.to_owned()].into_iter().chain(children(dir)).flat_map(|dir| versions(&dir)).collect();
+        let found: Vec<_> = [dir.to_owned()]
+            .into_iter()
+            .chain(children(dir))
+            .flat_map(|dir| versions(&dir))
+            .collect();
         let ours = found.iter().filter(|(version, path)| {
-            let set = path.parent().filter(|set| *set != dir).and_then(Path::file_name);
+            let set = path
+                .parent()
+                .filter(|set| *set != dir)
+                .and_then(Path::file_name);
             set.is_none_or(|set| set == self.name) && self.version.reads(*version)
         });
         // The program's own version is its own build. A swap takes the newest instead.
-        let best = ours.max_by_key(|(version, _)| (policy == Policy::Exact && *version == self.version, *version));
+        let best = ours.max_by_key(|(version, _)| {
+            (
+                policy == Policy::Exact && *version == self.version,
+                *version,
+            )
+        });
         if let Some((_, path)) = best {
             return Ok(path.clone());
         }
-        let names = list(found.iter().map(|(_, path)| path.strip_prefix(dir).unwrap_or(path).display()));
+        let names = list(
+            found
+                .iter()
+                .map(|(_, path)| path.strip_prefix(dir).unwrap_or(path).display()),
+        );
         let (reason, names) = match found.is_empty() {
-            true => (Reason::Missing, format!("no {} in it, or in a folder for a version", manifest::FILE)),
+            true => (
+                Reason::Missing,
+                format!("no {} in it, or in a folder for a version", manifest::FILE),
+            ),
             false => (Reason::SetVersion, names),
         };
-        Err(Refusal::new(reason, dir.display(), names, format!("{}/{}", self.name, self.version))
-            .with_help("deploy the bundle that `cargo cukiln package` writes for this program")
-            .into())
+        Err(Refusal::new(
+            reason,
+            dir.display(),
+            names,
+            format!("{}/{}", self.name, self.version),
+        )
+        .with_help("deploy the bundle that `cargo cukiln package` writes for this program")
+        .into())
     }
 }
 
 fn children(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
 
 fn versions(dir: &Path) -> Vec<(Version, PathBuf)> {
-    let bundles = children(dir).into_iter().filter(|path| path.join(manifest::FILE).is_file());
-    bundles.filter_map(|path| Some((path.file_name()?.to_str()?.parse().ok()?, path))).collect()
+    let bundles = children(dir)
+        .into_iter()
+        .filter(|path| path.join(manifest::FILE).is_file());
+    bundles
+        .filter_map(|path| Some((path.file_name()?.to_str()?.parse().ok()?, path)))
+        .collect()
 }
 
 fn read(path: &Path, limit: u64) -> Result<Bytes> {
     let failed = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => Refusal::new(Reason::Missing, path.display(), "no such file", "a file").into(),
+        io::ErrorKind::NotFound => {
+            Refusal::new(Reason::Missing, path.display(), "no such file", "a file").into()
+        }
         _ => Error::io("read", path, &error),
     };
     let metadata = fs::metadata(path).map_err(failed)?;
     if !metadata.is_file() || metadata.len() > limit {
-        let found = if metadata.is_file() { format!("{} bytes", metadata.len()) } else { "not a plain file".into() };
-        return Err(Refusal::new(Reason::Damaged, path.display(), found, format!("at most {limit} bytes")).into());
+        let found = if metadata.is_file() {
+            format!("{} bytes", metadata.len())
+        } else {
+            "not a plain file".into()
+        };
+        return Err(Refusal::new(
+            Reason::Damaged,
+            path.display(),
+            found,
+            format!("at most {limit} bytes"),
+        )
+        .into());
     }
     // The length is that of the file that was opened, in case another has just been renamed over it.
-    fs::File::open(path).and_then(|file| Bytes::read(&file, file.metadata()?.len().min(limit) as usize)).map_err(failed)
+    fs::File::open(path)
+        .and_then(|file| Bytes::read(&file, file.metadata()?.len().min(limit) as usize))
+        .map_err(failed)
 }
 
 fn read_manifest(dir: &Path, expected: Option<&Expected>) -> Result<Manifest> {
@@ -143,7 +206,9 @@ impl Catalog {
 
     pub fn set(&self) -> (&str, Version) {
         match self {
-            Self::Embedded(expected, _) | Self::Exact(expected, _) => (expected.name, expected.version),
+            Self::Embedded(expected, _) | Self::Exact(expected, _) => {
+                (expected.name, expected.version)
+            }
             Self::Listed(_, _, manifest) => (&manifest.origin.set, manifest.origin.version),
         }
     }
@@ -151,10 +216,17 @@ impl Catalog {
     /// The names of all modules and libraries, sorted.
     pub fn names(&self) -> Vec<&str> {
         let mut names: Vec<&str> = match self {
-            Self::Embedded(expected, _) | Self::Exact(expected, _) => {
-                expected.members.unwrap_or_default().iter().map(|member| member.name).collect()
-            }
-            Self::Listed(_, _, manifest) => manifest.artifacts.iter().map(|a| a.stamp.name.as_str()).collect(),
+            Self::Embedded(expected, _) | Self::Exact(expected, _) => expected
+                .members
+                .unwrap_or_default()
+                .iter()
+                .map(|member| member.name)
+                .collect(),
+            Self::Listed(_, _, manifest) => manifest
+                .artifacts
+                .iter()
+                .map(|a| a.stamp.name.as_str())
+                .collect(),
         };
         names.sort_unstable();
         names.dedup();
@@ -166,10 +238,21 @@ impl Catalog {
         match self {
             Self::Embedded(expected, _) | Self::Exact(expected, _) => expected.named(name),
             Self::Listed(expected, _, manifest) => {
-                let own = expected.map(|expected| expected.named(name)).transpose()?.unwrap_or_default();
-                let mut listed: Vec<_> = manifest.artifacts.iter().filter(|a| a.stamp.name == name).cloned().collect();
+                let own = expected
+                    .map(|expected| expected.named(name))
+                    .transpose()?
+                    .unwrap_or_default();
+                let mut listed: Vec<_> = manifest
+                    .artifacts
+                    .iter()
+                    .filter(|a| a.stamp.name == name)
+                    .cloned()
+                    .collect();
                 for artifact in &mut listed {
-                    if let Some(own) = own.iter().find(|own| own.is_library() == artifact.is_library()) {
+                    if let Some(own) = own
+                        .iter()
+                        .find(|own| own.is_library() == artifact.is_library())
+                    {
                         artifact.stamp.interface = own.stamp.interface;
                         artifact.stamp.origin.clone_from(&own.stamp.origin);
                     }
@@ -183,13 +266,20 @@ impl Catalog {
         match self {
             Self::Embedded(expected, images) => {
                 let members = expected.members()?;
-                let first = members.partition_point(|member| member.name < artifact.stamp.name.as_str());
-                let found = members.iter().zip(*images).skip(first).find(|(member, _)| member.file == artifact.file);
+                let first =
+                    members.partition_point(|member| member.name < artifact.stamp.name.as_str());
+                let found = members
+                    .iter()
+                    .zip(*images)
+                    .skip(first)
+                    .find(|(member, _)| member.file == artifact.file);
                 Ok(Bytes::embedded(found.map_or(&[], |(_, bytes)| bytes)))
             }
-            Self::Exact(expected, dir) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE)
-                // A file is most often missing because this is another bundle, and that is the better message.
-                .map_err(|error| read_manifest(dir, Some(expected)).err().unwrap_or(error)),
+            Self::Exact(expected, dir) => {
+                read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE)
+                    // A file is most often missing because this is another bundle, and that is the better message.
+                    .map_err(|error| read_manifest(dir, Some(expected)).err().unwrap_or(error))
+            }
             Self::Listed(_, dir, _) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE),
         }
     }

@@ -12,13 +12,19 @@ pub fn device(context: &CudaContext) -> Result<Device> {
 }
 
 /// The pointer to a slice that a kernel on `stream` will read.
-pub fn read<'a, T>(slice: &'a impl DevicePtr<T>, stream: &'a CudaStream) -> (Ptr<T>, SyncOnDrop<'a>) {
+pub fn read<'a, T>(
+    slice: &'a impl DevicePtr<T>,
+    stream: &'a CudaStream,
+) -> (Ptr<T>, SyncOnDrop<'a>) {
     let (address, guard) = slice.device_ptr(stream);
     (Ptr::from_raw(address), guard)
 }
 
 /// The pointer to a slice that a kernel on `stream` will write.
-pub fn write<'a, T>(slice: &'a mut impl DevicePtrMut<T>, stream: &'a CudaStream) -> (MutPtr<T>, SyncOnDrop<'a>) {
+pub fn write<'a, T>(
+    slice: &'a mut impl DevicePtrMut<T>,
+    stream: &'a CudaStream,
+) -> (MutPtr<T>, SyncOnDrop<'a>) {
     let (address, guard) = slice.device_ptr_mut(stream);
     (MutPtr::from_raw(address), guard)
 }

@@ -39,7 +39,11 @@ impl Device {
         let (driver, mut count) = (Driver::get()?, 0);
         // SAFETY: the pointer is valid.
         unsafe { call!(driver, cuDeviceGetCount(&mut count))? };
-        if count > 0 { Ok(count as usize) } else { Err(driver.error(100, "cuDeviceGetCount")) }
+        if count > 0 {
+            Ok(count as usize)
+        } else {
+            Err(driver.error(100, "cuDeviceGetCount"))
+        }
     }
 
     /// Opens the GPU with this ordinal, counted from 0.
@@ -50,26 +54,47 @@ impl Device {
         let (count, driver) = (Self::count()?, Driver::open()?);
         if ordinal >= count {
             let what = format!("no CUDA device {ordinal}: the driver sees {count}");
-            return Err(Error::new(ErrorKind::NoDevice, what, "ordinals start at 0; check CUDA_VISIBLE_DEVICES"));
+            return Err(Error::new(
+                ErrorKind::NoDevice,
+                what,
+                "ordinals start at 0; check CUDA_VISIBLE_DEVICES",
+            ));
         }
         let (mut device, mut name, mut context) = (0, [0u8; 256], Handle::NULL);
         // SAFETY: the pointers are valid, and the name's buffer is longer than the length given.
         unsafe {
             call!(driver, cuDeviceGet(&mut device, ordinal as c_int))?;
-            call!(driver, cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+            call!(
+                driver,
+                cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)
+            )?;
         }
         let attribute = |id| {
             let mut value = 0;
             // SAFETY: the pointer is valid.
-            unsafe { call!(driver, cuDeviceGetAttribute(&mut value, id, device)).map(|()| value as u32) }
+            unsafe {
+                call!(driver, cuDeviceGetAttribute(&mut value, id, device)).map(|()| value as u32)
+            }
         };
-        let capability = Capability::new(attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
+        let capability =
+            Capability::new(attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
         let machine = Machine::new(capability, Some(driver.version()?));
         let shared_limit = attribute(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let name = CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         // SAFETY: the pointer is valid, and `Primary` releases the context.
         unsafe { call!(driver, cuDevicePrimaryCtxRetain(&mut context, device))? };
-        Ok(Self(Arc::new(Primary { driver, ordinal, device, context, name, machine, shared_limit })))
+        Ok(Self(Arc::new(Primary {
+            driver,
+            ordinal,
+            device,
+            context,
+            name,
+            machine,
+            shared_limit,
+        })))
     }
 
     /// Its ordinal.
@@ -153,6 +178,12 @@ impl Drop for Primary {
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Device({}: {}, {})", self.ordinal(), self.name(), self.capability())
+        write!(
+            f,
+            "Device({}: {}, {})",
+            self.ordinal(),
+            self.name(),
+            self.capability()
+        )
     }
 }

@@ -127,23 +127,36 @@ impl Driver {
         if let Some(driver) = DRIVER.get() {
             return Ok(driver);
         }
-        let names: Vec<OsString> = match std::env::var_os("CUKILN_DRIVER").filter(|path| !path.is_empty()) {
-            Some(path) => vec![path],
-            None if cfg!(windows) => vec!["nvcuda.dll".into()],
-            None => vec!["libcuda.so.1".into(), "/usr/lib/wsl/lib/libcuda.so.1".into()],
-        };
+        let names: Vec<OsString> =
+            match std::env::var_os("CUKILN_DRIVER").filter(|path| !path.is_empty()) {
+                Some(path) => vec![path],
+                None if cfg!(windows) => vec!["nvcuda.dll".into()],
+                None => vec![
+                    "libcuda.so.1".into(),
+                    "/usr/lib/wsl/lib/libcuda.so.1".into(),
+                ],
+            };
         let missing = |why: String| {
-            let help =
-                "install the NVIDIA driver (in a container, pass the GPU in), or set CUKILN_DRIVER to its library";
+            let help = "install the NVIDIA driver (in a container, pass the GPU in), or set CUKILN_DRIVER to its library";
             Error::new(ErrorKind::NoDriver, format!("no CUDA driver: {why}"), help)
         };
         // SAFETY: the driver's constructors are sound; CUKILN_DRIVER is the user's word that this is one.
         let open = |name: &OsString| unsafe { libloading::Library::new(name) };
-        let library = open(&names[0]).or_else(|first| names[1..].iter().find_map(|name| open(name).ok()).ok_or(first));
-        let library =
-            library.map_err(|error| missing(format!("cannot open `{}`: {}", names[0].display(), cause(&error))))?;
-        let driver =
-            Self::resolve(library).map_err(|name| missing(format!("`{}` lacks {name}", names[0].display())))?;
+        let library = open(&names[0]).or_else(|first| {
+            names[1..]
+                .iter()
+                .find_map(|name| open(name).ok())
+                .ok_or(first)
+        });
+        let library = library.map_err(|error| {
+            missing(format!(
+                "cannot open `{}`: {}",
+                names[0].display(),
+                cause(&error)
+            ))
+        })?;
+        let driver = Self::resolve(library)
+            .map_err(|name| missing(format!("`{}` lacks {name}", names[0].display())))?;
         Ok(DRIVER.get_or_init(|| driver))
     }
 
@@ -159,7 +172,10 @@ impl Driver {
         let mut version = 0;
         // SAFETY: the pointer is valid.
         unsafe { call!(self, cuDriverGetVersion(&mut version))? };
-        Ok(CudaVersion::new(version as u32 / 1000, version as u32 % 1000 / 10))
+        Ok(CudaVersion::new(
+            version as u32 / 1000,
+            version as u32 % 1000 / 10,
+        ))
     }
 
     /// The error for `code`, which came from doing `action`.
@@ -171,9 +187,9 @@ impl Driver {
     pub fn error_with_log(&self, code: u32, action: &str, log: &str) -> Error {
         let help = match code {
             34 => {
-                let what = "the CUDA driver library is the toolkit's stub, which is only for linking";
-                let help =
-                    "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver";
+                let what =
+                    "the CUDA driver library is the toolkit's stub, which is only for linking";
+                let help = "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver";
                 return Error::new(ErrorKind::StubDriver, what, help);
             }
             100 => {
@@ -184,33 +200,60 @@ impl Driver {
                     help,
                 );
             }
-            1 => "check the sizes, the grid, the block and the shared memory against the device's limits",
+            1 => {
+                "check the sizes, the grid, the block and the shared memory against the device's limits"
+            }
             2 => "free device memory, or allocate less",
-            200 | 209 | 300 => "the driver rejects this image for this GPU: add the GPU's own arch and rebuild",
+            200 | 209 | 300 => {
+                "the driver rejects this image for this GPU: add the GPU's own arch and rebuild"
+            }
             218 => "the driver could not compile the PTX: add a cubin for this GPU to `archs`",
-            221 | 223 => "PTX compilation is missing or turned off here: add a cubin for this GPU to `archs`",
+            221 | 223 => {
+                "PTX compilation is missing or turned off here: add a cubin for this GPU to `archs`"
+            }
             222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
-            201 | 400 | 709 => "use streams and events of this device's primary context, and don't reset it",
+            201 | 400 | 709 => {
+                "use streams and events of this device's primary context, and don't reset it"
+            }
             701 => "use a smaller block, or give the kernel `__launch_bounds__`",
             700 | 702 | 710 | 714..=719 | 721 => {
                 "a kernel faulted and the process must restart; compute-sanitizer finds where"
             }
-            802 => "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager",
+            802 => {
+                "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager"
+            }
             804 => {
                 "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
             }
-            803 => "the driver library does not match the kernel module: reinstall the driver, or reboot",
-            912 => "the grid must be a multiple of the cluster, which portably has at most 8 blocks",
+            803 => {
+                "the driver library does not match the kernel module: reinstall the driver, or reboot"
+            }
+            912 => {
+                "the grid must be a multiple of the cluster, which portably has at most 8 blocks"
+            }
             _ => "look this code up under CUresult in the CUDA driver API manual",
         };
         let text = |lookup: unsafe extern "system" fn(u32, *mut *const c_char) -> u32| {
             let mut text = std::ptr::null();
             // SAFETY: the pointer is valid, and on success it is set to a static C string.
-            unsafe { (lookup(code, &mut text) == 0 && !text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy()) }
+            unsafe {
+                (lookup(code, &mut text) == 0 && !text.is_null())
+                    .then(|| CStr::from_ptr(text).to_string_lossy())
+            }
         };
         let name = text(self.cuGetErrorName).unwrap_or("an unknown error".into());
-        let words = text(self.cuGetErrorString).map(|words| format!(": {words}")).unwrap_or_default();
-        let log = if log.is_empty() { String::new() } else { format!("\n       log: {}", log.trim_end()) };
-        Error::new(ErrorKind::Driver(code), format!("{action} failed with {name} ({code}){words}{log}"), help)
+        let words = text(self.cuGetErrorString)
+            .map(|words| format!(": {words}"))
+            .unwrap_or_default();
+        let log = if log.is_empty() {
+            String::new()
+        } else {
+            format!("\n       log: {}", log.trim_end())
+        };
+        Error::new(
+            ErrorKind::Driver(code),
+            format!("{action} failed with {name} ({code}){words}{log}"),
+            help,
+        )
     }
 }

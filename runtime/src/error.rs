@@ -47,21 +47,37 @@ enum Detail {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl fmt::Display, help: impl fmt::Display) -> Self {
-        Self(Box::new(Detail::Other(kind, format!("{what}\n      help: {help}"))))
+        Self(Box::new(Detail::Other(
+            kind,
+            format!("{what}\n      help: {help}"),
+        )))
     }
 
     pub(crate) fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
         let what = format!("cannot {action} `{}`: {error}", path.display());
-        Self::new(ErrorKind::Io, what, "check the path, its permissions and the free space")
+        Self::new(
+            ErrorKind::Io,
+            what,
+            "check the path, its permissions and the free space",
+        )
     }
 
     /// There is no `kind` called `name` in `place`, which has `names`.
-    pub(crate) fn unknown<'a>(kind: &str, name: &str, place: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn unknown<'a>(
+        kind: &str,
+        name: &str,
+        place: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let help = match cukiln_stamp::text::nearest(name, names) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("it has no {kind} at all: check kernels.toml and the sources"),
         };
-        Self::new(ErrorKind::UnknownName, format!("no {kind} `{name}` in `{place}`"), help)
+        Self::new(
+            ErrorKind::UnknownName,
+            format!("no {kind} `{name}` in `{place}`"),
+            help,
+        )
     }
 
     /// What went wrong.

@@ -15,7 +15,11 @@ impl Image {
     pub(crate) fn verify(artifact: &Artifact, bytes: Bytes, policy: Policy) -> Result<Self> {
         let stamp = check(&artifact.file, &bytes, &artifact.stamp, policy)?;
         let is_text = matches!(stamp.target, Target::Gpu(arch) if arch.is_ptx());
-        Ok(Self { file: artifact.file.clone(), stamp, bytes: if is_text { bytes.terminated() } else { bytes } })
+        Ok(Self {
+            file: artifact.file.clone(),
+            stamp,
+            bytes: if is_text { bytes.terminated() } else { bytes },
+        })
     }
 
     /// Its name in the bundle.
@@ -45,6 +49,9 @@ impl Image {
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Image").field("file", &self.file).field("bytes", &self.bytes.len()).finish()
+        f.debug_struct("Image")
+            .field("file", &self.file)
+            .field("bytes", &self.bytes.len())
+            .finish()
     }
 }

@@ -63,23 +63,39 @@ impl<'stream> Launch<'stream> {
     /// `grid` blocks of `block` threads, on the default stream.
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
         let (grid, block) = (grid.into(), block.into());
-        Self { grid, block, shared: 0, cluster: None, stream: Handle::NULL, lifetime: PhantomData }
+        Self {
+            grid,
+            block,
+            shared: 0,
+            cluster: None,
+            stream: Handle::NULL,
+            lifetime: PhantomData,
+        }
     }
 
     /// At least `threads` threads, in blocks of 256.
     pub fn linear(threads: usize) -> Self {
         // The driver refuses a grid this large, where truncating would silently skip work.
-        Self::new(u32::try_from(threads.div_ceil(256)).unwrap_or(u32::MAX), 256)
+        Self::new(
+            u32::try_from(threads.div_ceil(256)).unwrap_or(u32::MAX),
+            256,
+        )
     }
 
     /// Dynamic shared memory for each block. The kernel is opted in to more than 48 KiB as needed.
     pub fn shared_memory(self, bytes: u32) -> Self {
-        Self { shared: bytes, ..self }
+        Self {
+            shared: bytes,
+            ..self
+        }
     }
 
     /// Groups the blocks into clusters of this size, on compute capability 9.0 and later.
     pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
-        Self { cluster: Some(blocks.into()), ..self }
+        Self {
+            cluster: Some(blocks.into()),
+            ..self
+        }
     }
 
     /// Launches on `stream`.
@@ -90,6 +106,9 @@ impl<'stream> Launch<'stream> {
     /// Launches on a `CUstream` or `cudaStream_t` from elsewhere. Whoever launches vouches that it is alive and belongs
     /// to the device's primary context.
     pub fn raw_stream(self, stream: *mut c_void) -> Self {
-        Self { stream: Handle(stream), ..self }
+        Self {
+            stream: Handle(stream),
+            ..self
+        }
     }
 }

@@ -41,7 +41,8 @@ pub mod types;
 
 pub use bundle::Bundle;
 pub use cukiln_stamp::{
-    Arch, CACHE_VERSION, Capability, CudaVersion, Machine, ParseError, Policy, Reason, Refusal, Version,
+    Arch, CACHE_VERSION, Capability, CudaVersion, Machine, ParseError, Policy, Reason, Refusal,
+    Version,
 };
 pub use device::{Device, driver_version};
 pub use error::{Error, ErrorKind, Result};
@@ -69,7 +70,10 @@ macro_rules! include_kernels {
     () => {
         /// The CUDA kernels of this crate.
         pub mod kernels {
-            include!(env!("__CUKILN_FIRST_SET", "there are no kernels: call `cukiln_build::build()` in build.rs"));
+            include!(env!(
+                "__CUKILN_FIRST_SET",
+                "there are no kernels: call `cukiln_build::build()` in build.rs"
+            ));
         }
     };
     ($name:ident) => {
@@ -77,7 +81,11 @@ macro_rules! include_kernels {
         pub mod $name {
             include!(env!(
                 concat!("__CUKILN_SET_", stringify!($name)),
-                concat!("build.rs built no kernel set named `", stringify!($name), "`: check the set's `name`")
+                concat!(
+                    "build.rs built no kernel set named `",
+                    stringify!($name),
+                    "`: check the set's `name`"
+                )
             ));
         }
     };
@@ -85,5 +93,7 @@ macro_rules! include_kernels {
 
 /// Locks a mutex whose data is valid after any panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -47,8 +47,8 @@ impl Library {
                 std::mem::forget(file);
             }),
             None => {
-                let (dir, path) =
-                    on_disk(image).map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
+                let (dir, path) = on_disk(image)
+                    .map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
                 let opened = open(&path);
                 // Windows keeps a loaded library's file; elsewhere the mapping outlives it.
                 let _ = fs::remove_dir_all(dir);
@@ -71,8 +71,16 @@ impl Library {
                 "put the libraries that it needs on the loader's path, or add them to `links`",
             )
         })?;
-        let exports = elf::exports(image.as_bytes()).unwrap_or_default().into_iter().map(String::from).collect();
-        let library = Self(Box::leak(Box::new(Loaded { file: image.file().into(), library, exports })));
+        let exports = elf::exports(image.as_bytes())
+            .unwrap_or_default()
+            .into_iter()
+            .map(String::from)
+            .collect();
+        let library = Self(Box::leak(Box::new(Loaded {
+            file: image.file().into(),
+            library,
+            exports,
+        })));
         loaded.insert(image.stamp.checksum, library.clone());
         Ok(library)
     }
@@ -84,16 +92,35 @@ impl Library {
     pub unsafe fn get<T: Copy>(&self, name: &str) -> Result<Symbol<T>> {
         if size_of::<T>() != size_of::<*const ()>() {
             let what = format!("`{name}` cannot be a `{}`", std::any::type_name::<T>());
-            return Err(Error::new(ErrorKind::InvalidArgument, what, "ask for an `extern \"C\" fn` or a raw pointer"));
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                what,
+                "ask for an `extern \"C\" fn` or a raw pointer",
+            ));
         }
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
         let found = unsafe { self.0.library.get::<T>(name) };
         found.map(|symbol| Symbol(*symbol)).map_err(|_| {
             let what = format!("no symbol `{name}` in `{}`", self.0.file);
             let mangled = format!("_Z{}{name}", name.len());
-            match self.0.exports.iter().any(|export| export.starts_with(&mangled)) || self.0.exports.is_empty() {
-                true => Error::new(ErrorKind::UnknownName, what, "export it, and declare it `extern \"C\"`"),
-                false => Error::unknown("symbol", name, &self.0.file, self.0.exports.iter().map(String::as_str)),
+            match self
+                .0
+                .exports
+                .iter()
+                .any(|export| export.starts_with(&mangled))
+                || self.0.exports.is_empty()
+            {
+                true => Error::new(
+                    ErrorKind::UnknownName,
+                    what,
+                    "export it, and declare it `extern \"C\"`",
+                ),
+                false => Error::unknown(
+                    "symbol",
+                    name,
+                    &self.0.file,
+                    self.0.exports.iter().map(String::as_str),
+                ),
             }
         })
     }
@@ -139,7 +166,10 @@ fn in_memory(_: &[u8]) -> Option<(fs::File, PathBuf)> {
 
 /// A copy in a new private folder: the folder, and the file.
 fn on_disk(image: &Image) -> io::Result<(PathBuf, PathBuf)> {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let now = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_nanos();
     let dir = std::env::temp_dir().join(format!("cukiln-{}-{now}", std::process::id()));
     let builder = &mut fs::DirBuilder::new();
     #[cfg(unix)]

@@ -16,7 +16,9 @@ macro_rules! device_values {
         unsafe impl DeviceValue for $type {}
     )*};
 }
-device_values!(bool, u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+device_values!(
+    bool, u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64
+);
 
 // SAFETY: an array is only its elements.
 unsafe impl<T: DeviceValue, const N: usize> DeviceValue for [T; N] {}
@@ -32,15 +34,28 @@ struct Region<T> {
 impl<T: DeviceValue> Region<T> {
     fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
-            let what = format!("cannot copy {} values to device memory that holds {}", values.len(), self.len);
-            return Err(Error::new(ErrorKind::InvalidArgument, what, "pass a slice of the same length"));
+            let what = format!(
+                "cannot copy {} values to device memory that holds {}",
+                values.len(),
+                self.len
+            );
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                what,
+                "pass a slice of the same length",
+            ));
         }
         if size_of_val(values) == 0 {
             return Ok(());
         }
         let entered = self.device.enter()?;
         // SAFETY: both sides are this long, and the driver is done with the host's when the call returns.
-        unsafe { call!(entered.driver, cuMemcpyHtoD_v2(self.address, values.as_ptr().cast(), size_of_val(values)))? };
+        unsafe {
+            call!(
+                entered.driver,
+                cuMemcpyHtoD_v2(self.address, values.as_ptr().cast(), size_of_val(values))
+            )?
+        };
         self.settle()
     }
 
@@ -49,7 +64,12 @@ impl<T: DeviceValue> Region<T> {
     fn settle(&self) -> Result<()> {
         let entered = self.device.enter()?;
         // SAFETY: the null stream is the context's default one.
-        unsafe { call!(entered.driver, cuStreamSynchronize(crate::driver::Handle::NULL)) }
+        unsafe {
+            call!(
+                entered.driver,
+                cuStreamSynchronize(crate::driver::Handle::NULL)
+            )
+        }
     }
 
     fn read(&self) -> Result<Vec<T>> {
@@ -57,7 +77,12 @@ impl<T: DeviceValue> Region<T> {
         if size > 0 {
             let entered = self.device.enter()?;
             // SAFETY: both sides are this long.
-            unsafe { call!(entered.driver, cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), self.address, size))? };
+            unsafe {
+                call!(
+                    entered.driver,
+                    cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), self.address, size)
+                )?
+            };
         }
         // SAFETY: the copy filled them, with zeros, with what was written, or with what an unsafe caller vouched for.
         unsafe { values.set_len(self.len) };
@@ -73,7 +98,10 @@ pub struct Buffer<T>(Region<T>);
 impl<T: DeviceValue> Buffer<T> {
     fn allocate(device: &Device, len: usize) -> Result<Self> {
         let size = len.checked_mul(size_of::<T>()).ok_or_else(|| {
-            let what = format!("{len} values of `{}` exceed the address space", type_name::<T>());
+            let what = format!(
+                "{len} values of `{}` exceed the address space",
+                type_name::<T>()
+            );
             Error::new(ErrorKind::InvalidArgument, what, "allocate fewer")
         })?;
         let mut address = 0;
@@ -82,7 +110,12 @@ impl<T: DeviceValue> Buffer<T> {
             // SAFETY: the context is current and the pointer is valid.
             unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
         }
-        Ok(Self(Region { device: device.clone(), address, len, values: PhantomData }))
+        Ok(Self(Region {
+            device: device.clone(),
+            address,
+            len,
+            values: PhantomData,
+        }))
     }
 
     /// A buffer of `len` zeros.
@@ -91,7 +124,12 @@ impl<T: DeviceValue> Buffer<T> {
         if buffer.0.address != 0 {
             let entered = device.enter()?;
             // SAFETY: the allocation is this long.
-            unsafe { call!(entered.driver, cuMemsetD8_v2(buffer.0.address, 0, len * size_of::<T>()))? };
+            unsafe {
+                call!(
+                    entered.driver,
+                    cuMemsetD8_v2(buffer.0.address, 0, len * size_of::<T>())
+                )?
+            };
             buffer.0.settle()?;
         }
         Ok(buffer)
@@ -151,7 +189,13 @@ impl<T> Drop for Buffer<T> {
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer<{}>({} at {:#x})", type_name::<T>(), self.0.len, self.0.address)
+        write!(
+            f,
+            "Buffer<{}>({} at {:#x})",
+            type_name::<T>(),
+            self.0.len,
+            self.0.address
+        )
     }
 }
 
@@ -164,13 +208,26 @@ pub struct Global<T> {
 impl<T: DeviceValue> Global<T> {
     pub(crate) fn new(module: &Module, name: &str, address: u64, size: usize) -> Result<Self> {
         if size.checked_rem(size_of::<T>()) != Some(0) {
-            let what =
-                format!("the global `{name}` has {size} bytes, which is no whole number of `{}`", type_name::<T>());
-            return Err(Error::new(ErrorKind::InvalidArgument, what, "ask for the variable's own element type"));
+            let what = format!(
+                "the global `{name}` has {size} bytes, which is no whole number of `{}`",
+                type_name::<T>()
+            );
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                what,
+                "ask for the variable's own element type",
+            ));
         }
-        let region =
-            Region { device: module.device().clone(), address, len: size / size_of::<T>(), values: PhantomData };
-        Ok(Self { region, _module: module.clone() })
+        let region = Region {
+            device: module.device().clone(),
+            address,
+            len: size / size_of::<T>(),
+            values: PhantomData,
+        };
+        Ok(Self {
+            region,
+            _module: module.clone(),
+        })
     }
 
     /// Overwrites the variable with `values`, which must fill it.
@@ -191,6 +248,12 @@ impl<T: DeviceValue> Global<T> {
 
 impl<T> fmt::Debug for Global<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Global<{}>({} at {:#x})", type_name::<T>(), self.region.len, self.region.address)
+        write!(
+            f,
+            "Global<{}>({} at {:#x})",
+            type_name::<T>(),
+            self.region.len,
+            self.region.address
+        )
     }
 }

@@ -18,7 +18,10 @@ impl Stream {
         let (entered, mut handle) = (device.enter()?, Handle::NULL);
         // SAFETY: the context is current and the pointer is valid.
         unsafe { call!(entered.driver, cuStreamCreate(&mut handle, 0))? };
-        Ok(Self { device: device.clone(), handle })
+        Ok(Self {
+            device: device.clone(),
+            handle,
+        })
     }
 
     /// Waits for the work queued so far.
@@ -32,7 +35,12 @@ impl Stream {
     pub fn wait(&self, event: &Event) -> Result<()> {
         let entered = self.device.enter()?;
         // SAFETY: the stream and the event are alive.
-        unsafe { call!(entered.driver, cuStreamWaitEvent(self.handle, event.handle, 0)) }
+        unsafe {
+            call!(
+                entered.driver,
+                cuStreamWaitEvent(self.handle, event.handle, 0)
+            )
+        }
     }
 
     /// An event that completes after the work queued so far.
@@ -49,7 +57,8 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the stream is ours, and the driver lets its queued work finish.
-        self.device.release(|driver| unsafe { (driver.cuStreamDestroy_v2)(self.handle) });
+        self.device
+            .release(|driver| unsafe { (driver.cuStreamDestroy_v2)(self.handle) });
     }
 }
 
@@ -65,7 +74,10 @@ impl Event {
         let (entered, mut handle) = (device.enter()?, Handle::NULL);
         // SAFETY: the context is current and the pointer is valid.
         unsafe { call!(entered.driver, cuEventCreate(&mut handle, 0))? };
-        let event = Self { device: device.clone(), handle };
+        let event = Self {
+            device: device.clone(),
+            handle,
+        };
         // SAFETY: the event and the stream are alive.
         unsafe { call!(entered.driver, cuEventRecord(handle, stream))? };
         Ok(event)
@@ -84,7 +96,12 @@ impl Event {
         self.synchronize()?;
         let (entered, mut milliseconds) = (self.device.enter()?, 0f32);
         // SAFETY: both events are alive and the pointer is valid.
-        unsafe { call!(entered.driver, cuEventElapsedTime(&mut milliseconds, start.handle, self.handle))? };
+        unsafe {
+            call!(
+                entered.driver,
+                cuEventElapsedTime(&mut milliseconds, start.handle, self.handle)
+            )?
+        };
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 }
@@ -92,6 +109,7 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the event is ours, and the driver frees it once it has completed.
-        self.device.release(|driver| unsafe { (driver.cuEventDestroy_v2)(self.handle) });
+        self.device
+            .release(|driver| unsafe { (driver.cuEventDestroy_v2)(self.handle) });
     }
 }

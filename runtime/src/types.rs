@@ -5,13 +5,17 @@ use std::fmt;
 
 /// Rounds to the nearest 16-bit float with `fraction` explicit bits, ties to even.
 fn narrow(value: f32, fraction: u32) -> u16 {
-    let (sign, bias) = (u16::from(value.is_sign_negative()) << 15, (1 << (14 - fraction)) - 1);
+    let (sign, bias) = (
+        u16::from(value.is_sign_negative()) << 15,
+        (1 << (14 - fraction)) - 1,
+    );
     let infinity = 0x7fff >> fraction << fraction;
     if value.is_nan() {
         return 0x7fff;
     }
     let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(1 - bias);
-    let steps = (f64::from(value.abs()) * power_of_two(fraction as i32 - exponent)).round_ties_even() as u64;
+    let steps = (f64::from(value.abs()) * power_of_two(fraction as i32 - exponent))
+        .round_ties_even() as u64;
     // A normal number's leading 1 is among the steps, and carries into the exponent field.
     let bits = (((exponent + bias - 1) as u64) << fraction).saturating_add(steps);
     sign | bits.min(infinity) as u16
@@ -19,7 +23,10 @@ fn narrow(value: f32, fraction: u32) -> u16 {
 
 fn widen(bits: u16, fraction: u32) -> f32 {
     let bias = (1 << (14 - fraction)) - 1;
-    let (exponent, steps) = (i32::from((bits & 0x7fff) >> fraction), bits & ((1 << fraction) - 1));
+    let (exponent, steps) = (
+        i32::from((bits & 0x7fff) >> fraction),
+        bits & ((1 << fraction) - 1),
+    );
     let magnitude = match (exponent == 2 * bias + 1, steps) {
         (true, 0) => f32::INFINITY,
         (true, _) => f32::NAN,
@@ -28,7 +35,11 @@ fn widen(bits: u16, fraction: u32) -> f32 {
             (f64::from(steps) * power_of_two(exponent.max(1) - bias - fraction as i32)) as f32
         }
     };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
+    if bits >> 15 == 1 {
+        -magnitude
+    } else {
+        magnitude
+    }
 }
 
 fn power_of_two(exponent: i32) -> f64 {
@@ -132,17 +143,39 @@ mod tests {
     #[test]
     fn every_16_bit_float_survives_a_round_trip() {
         for bits in 0..=u16::MAX {
-            let (half, brain) = (F16::from_bits(bits).to_f32(), Bf16::from_bits(bits).to_f32());
-            assert!(half.is_nan() || F16::from_f32(half).to_bits() == bits, "{bits:#x}");
-            assert!(brain.is_nan() || Bf16::from_f32(brain).to_bits() == bits, "{bits:#x}");
-            assert!(brain.is_nan() || brain.to_bits() == u32::from(bits) << 16, "{bits:#x}");
+            let (half, brain) = (
+                F16::from_bits(bits).to_f32(),
+                Bf16::from_bits(bits).to_f32(),
+            );
+            assert!(
+                half.is_nan() || F16::from_f32(half).to_bits() == bits,
+                "{bits:#x}"
+            );
+            assert!(
+                brain.is_nan() || Bf16::from_f32(brain).to_bits() == bits,
+                "{bits:#x}"
+            );
+            assert!(
+                brain.is_nan() || brain.to_bits() == u32::from(bits) << 16,
+                "{bits:#x}"
+            );
         }
     }
 
     #[test]
     fn narrowing_rounds_to_even_and_overflows_to_infinity() {
-        let cases = [(1.0, 0x3c00), (-2.0, 0xc000), (2049.0, 0x6800), (2051.0, 0x6802), (65519.0, 0x7bff)];
-        for (value, bits) in cases.into_iter().chain([(65520.0, 0x7c00), (1e30, 0x7c00), (6e-8, 1), (2e-8, 0)]) {
+        let cases = [
+            (1.0, 0x3c00),
+            (-2.0, 0xc000),
+            (2049.0, 0x6800),
+            (2051.0, 0x6802),
+            (65519.0, 0x7bff),
+        ];
+        for (value, bits) in
+            cases
+                .into_iter()
+                .chain([(65520.0, 0x7c00), (1e30, 0x7c00), (6e-8, 1), (2e-8, 0)])
+        {
             assert_eq!(F16::from_f32(value).to_bits(), bits, "{value}");
         }
         assert!(F16::from_f32(f32::NAN).to_f32().is_nan());

@@ -15,15 +15,25 @@ fn check_types(nvcc: &std::path::Path) {
             .lines()
             .filter(|line| line.starts_with("launch "))
             .filter_map(|line| Some(line.split_once(">>>")?.1.trim()));
-        let expected: Vec<_> = main.lines().filter_map(|line| line.trim().strip_prefix("//=")).map(str::trim).collect();
+        let expected: Vec<_> = main
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("//="))
+            .map(str::trim)
+            .collect();
         assert_eq!(launches.clone().count(), expected.len());
         for (found, expected) in launches.zip(expected) {
             let fits = found.len() == expected.len()
-                && found.chars().zip(expected.chars()).all(|(found, wanted)| wanted == '.' || found == wanted);
+                && found
+                    .chars()
+                    .zip(expected.chars())
+                    .all(|(found, wanted)| wanted == '.' || found == wanted);
             assert!(fits, "on {gpu}:\n   found {found}\nexpected {expected}");
         }
     }
-    project.cargo("clippy -- -D warnings").env("NVCC", nvcc).ok();
+    project
+        .cargo("clippy -- -D warnings")
+        .env("NVCC", nvcc)
+        .ok();
 }
 
 #[test]
@@ -32,7 +42,10 @@ fn every_kind_of_parameter_reaches_the_driver_byte_for_byte() {
 }
 
 #[test]
-#[cfg_attr(not(conda), ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`")]
+#[cfg_attr(
+    not(conda),
+    ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`"
+)]
 fn the_second_toolkit_gives_the_same_bindings() {
     check_types(concat!(env!("TOOL_conda"), "/bin/nvcc").as_ref());
 }
@@ -42,7 +55,10 @@ fn a_changed_signature_fails_to_compile() {
     let main = "cukiln::include_kernels!();\npub fn call(m: kernels::a::Module, x: &cukiln::Buffer<f32>) { unsafe { m.k(cukiln::Launch::linear(1), 1i32, x).unwrap() } }\nfn main() {}";
     let project = simple().with_cargo(main);
     let check = |parameters: &str| {
-        project.write("cuda/a.cu", format!("extern \"C\" __global__ void k({parameters}) {{}}"));
+        project.write(
+            "cuda/a.cu",
+            format!("extern \"C\" __global__ void k({parameters}) {{}}"),
+        );
         project.cargo("check")
     };
     check("int n, const float* x").ok();
@@ -56,7 +72,11 @@ fn a_changed_signature_fails_to_compile() {
 fn a_kernel_whose_parameters_depend_on_the_arch_gets_no_method() {
     let project = simple();
     project.write("cuda/a.cu", "struct S { char c[__CUDA_ARCH__ / 100]; };\nextern \"C\" __global__ void odd(S s) {}\nextern \"C\" __global__ void even(int n) {}");
-    project.build().env("CUKILN_ARCHS", "80 90").ok().says(&["only be launched by name: odd"]);
+    project
+        .build()
+        .env("CUKILN_ARCHS", "80 90")
+        .ok()
+        .says(&["only be launched by name: odd"]);
     assert!(
         !project.text("out/bundle.toml").contains("kernel odd")
             && project.text("out/bundle.toml").contains("kernel even")
@@ -71,7 +91,10 @@ fn a_struct_that_one_arch_or_variant_never_reads_keeps_its_type() {
     let source = "struct Inner { int a; };\nstruct Params { const Inner* inner; };\nstruct Unread;\n\
                   extern \"C\" __global__ void k(const Params* p, Params q) {\n#if __CUDA_ARCH__ >= 900 && READ\nif (p->inner->a) __trap();\n#endif\n}\n";
     project.write("cuda/a.cu", source);
-    project.write("kernels.toml", format!("{ONE_MODULE}variants = {{ READ = [0, 1] }}\n"));
+    project.write(
+        "kernels.toml",
+        format!("{ONE_MODULE}variants = {{ READ = [0, 1] }}\n"),
+    );
     project.cargo("check").env("CUKILN_ARCHS", "80 90").ok();
     project.cukiln("interface").env("CUKILN_ARCHS", "90").ok();
     project.cargo("check").ok();
@@ -88,9 +111,20 @@ fn names_depend_on_neither_the_arch_nor_a_position() {
                   template <class... T> __global__ void pack(T... a) {}\ntemplate __global__ void pack(int, float);\n";
     project.write("cuda/a.cu", source);
     project.cukiln("interface").ok();
-    assert!(project.text("kernels.interface").contains(" a:i32:4 a:f32:4"), "{}", project.text("kernels.interface"));
+    assert!(
+        project
+            .text("kernels.interface")
+            .contains(" a:i32:4 a:f32:4"),
+        "{}",
+        project.text("kernels.interface")
+    );
     for gpu in ["86", "90"] {
-        let log = project.cargo("run").env("CUKILN_ARCHS", "86 90").gpus(gpu).ok().driver_log;
+        let log = project
+            .cargo("run")
+            .env("CUKILN_ARCHS", "86 90")
+            .gpus(gpu)
+            .ok()
+            .driver_log;
         assert!(log.contains(&format!("_SM_{gpu}0_NS")), "{log}");
     }
 }

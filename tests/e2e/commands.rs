@@ -12,13 +12,25 @@ fn inspect_shows_the_stamp_and_the_kernels() {
     for (index, target) in ["sm_80", "sm_90", "compute_90"].into_iter().enumerate() {
         let (artifact, kernel) = (&artifacts[index], &artifacts[index]["kernels"][0]);
         assert_eq!(
-            (artifact["target"].as_str(), kernel["parameter_sizes"].to_string()),
+            (
+                artifact["target"].as_str(),
+                kernel["parameter_sizes"].to_string()
+            ),
             (Some(target), "[1,8]".into())
         );
-        assert!(index == 2 || kernel["shared_memory"] == 400 && kernel["registers"].as_u64() > Some(0), "{kernel}");
+        assert!(
+            index == 2 || kernel["shared_memory"] == 400 && kernel["registers"].as_u64() > Some(0),
+            "{kernel}"
+        );
     }
-    project.cukiln("inspect out/a.sm_80.cubin").ok().says(&["cache version: ", "toolchain: nvcc ", "kernel: k"]);
-    project.cukiln("inspect cuda/a.cu").fails(&["no cukiln stamp"]);
+    project.cukiln("inspect out/a.sm_80.cubin").ok().says(&[
+        "cache version: ",
+        "toolchain: nvcc ",
+        "kernel: k",
+    ]);
+    project
+        .cukiln("inspect cuda/a.cu")
+        .fails(&["no cukiln stamp"]);
 }
 
 #[test]
@@ -30,22 +42,42 @@ fn build_leaves_no_earlier_artifact_and_keeps_other_files() {
     project.remove("cuda/a.cu");
     project.write("cuda/b.cu", kernel("1"));
     project.build().ok();
-    assert_eq!(project.list("out"), ["b.sm_80.cubin", "bundle.toml", "mine.cubin"]);
+    assert_eq!(
+        project.list("out"),
+        ["b.sm_80.cubin", "bundle.toml", "mine.cubin"]
+    );
 }
 
 #[test]
 fn doctor_names_each_mismatch_with_its_fix() {
     let project = simple();
-    project.cukiln("doctor").ok().says(&["nvcc ", "gcc ", "no CUDA driver", "cache"]);
-    project.cukiln("doctor").gpus("86,990").ok().says(&["Test GPU 86, sm_86", "newer than the toolkit"]);
-    let old = project.cukiln("doctor --json").gpus("86").env("TEST_DRIVER", "11080").fails(&["update the driver"]);
+    project
+        .cukiln("doctor")
+        .ok()
+        .says(&["nvcc ", "gcc ", "no CUDA driver", "cache"]);
+    project
+        .cukiln("doctor")
+        .gpus("86,990")
+        .ok()
+        .says(&["Test GPU 86, sm_86", "newer than the toolkit"]);
+    let old = project
+        .cukiln("doctor --json")
+        .gpus("86")
+        .env("TEST_DRIVER", "11080")
+        .fails(&["update the driver"]);
     assert_eq!(old.json()["ok"], false);
-    assert_eq!(project.cukiln("toolchain list --json").ok().json()["toolkits"][0]["found_by"], "NVCC");
+    assert_eq!(
+        project.cukiln("toolchain list --json").ok().json()["toolkits"][0]["found_by"],
+        "NVCC"
+    );
     project
         .cukiln("doctor")
         .env("CUKILN_ARCHS", "80 35")
         .fails(&["CUKILN_ARCHS: the toolkit cannot compile for sm_35"]);
-    project.cukiln("doctor").env("CUDA_COMPUTE_CAP", "banana").fails(&["CUDA_COMPUTE_CAP", "like sm_80"]);
+    project
+        .cukiln("doctor")
+        .env("CUDA_COMPUTE_CAP", "banana")
+        .fails(&["CUDA_COMPUTE_CAP", "like sm_80"]);
 }
 
 #[test]
@@ -53,9 +85,13 @@ fn every_command_has_help_with_an_example() {
     let project = Project::new(&[]);
     let (mut commands, mut count) = (vec![String::new()], 0);
     while let Some(command) = commands.pop() {
-        let help = project.cukiln(&format!("cukiln {command} --help")).ok().stdout;
+        let help = project
+            .cukiln(&format!("cukiln {command} --help"))
+            .ok()
+            .stdout;
         assert!(
-            command.is_empty() || help.contains("Example") && help.contains(&format!("cargo cukiln{command}")),
+            command.is_empty()
+                || help.contains("Example") && help.contains(&format!("cargo cukiln{command}")),
             "{help}"
         );
         let listed = help
@@ -63,7 +99,11 @@ fn every_command_has_help_with_an_example() {
             .skip_while(|line| *line != "Commands:")
             .skip(1)
             .map_while(|line| line.split_whitespace().next());
-        commands.extend(listed.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+        commands.extend(
+            listed
+                .filter(|name| *name != "help")
+                .map(|name| format!("{command} {name}")),
+        );
         count += 1;
     }
     assert!(count > 15, "only {count} commands were found");
@@ -71,7 +111,10 @@ fn every_command_has_help_with_an_example() {
 
 #[test]
 fn init_makes_a_crate_that_runs_and_overwrites_nothing() {
-    let project = Project::new(&[("src/main.rs", "fn main() {\n    println!(\"Hello, world!\");\n}\n")]);
+    let project = Project::new(&[(
+        "src/main.rs",
+        "fn main() {\n    println!(\"Hello, world!\");\n}\n",
+    )]);
     project.write(
         "Cargo.toml",
         format!(
@@ -82,8 +125,18 @@ fn init_makes_a_crate_that_runs_and_overwrites_nothing() {
     project.write("Cargo.lock", project.read(checkout().join("Cargo.lock")));
     project.cukiln("init").ok();
     assert!(project.text("Cargo.toml").starts_with("# Mine."));
-    project.cargo("run").ok().says(&["embedded and intact", "no CUDA driver"]);
-    assert!(project.cargo("run").gpus("89").ok().driver_log.contains("launch axpy_f32"));
+    project
+        .cargo("run")
+        .ok()
+        .says(&["embedded and intact", "no CUDA driver"]);
+    assert!(
+        project
+            .cargo("run")
+            .gpus("89")
+            .ok()
+            .driver_log
+            .contains("launch axpy_f32")
+    );
     project.cukiln("init").fails(&["already exists"]);
 
     let own = Project::new(&[
@@ -91,8 +144,13 @@ fn init_makes_a_crate_that_runs_and_overwrites_nothing() {
         ("build.rs", "fn main() {}"),
         ("Cargo.toml", "[package]\nname = 'own'\n"),
     ]);
-    own.cukiln("init").ok().says(&["examples/axpy.rs", "left alone"]);
-    assert_eq!([own.text("src/main.rs"), own.text("build.rs")], ["fn main() {}"; 2]);
+    own.cukiln("init")
+        .ok()
+        .says(&["examples/axpy.rs", "left alone"]);
+    assert_eq!(
+        [own.text("src/main.rs"), own.text("build.rs")],
+        ["fn main() {}"; 2]
+    );
 }
 
 #[test]
@@ -100,7 +158,12 @@ fn the_readmes_example_is_a_working_crate() {
     let readme = std::fs::read_to_string(checkout().join("README.md")).unwrap();
     let project = Project::new(&[]).with_cargo("");
     let mut files = 0;
-    for block in readme.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1)) {
+    for block in readme
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| Some(block.split_once('\n')?.1))
+    {
         if let Some(path) = block
             .lines()
             .next()
@@ -112,7 +175,14 @@ fn the_readmes_example_is_a_working_crate() {
         }
     }
     assert_eq!(files, 4);
-    assert!(project.cargo("run").gpus("90").ok().driver_log.contains("launch axpy_f32"));
+    assert!(
+        project
+            .cargo("run")
+            .gpus("90")
+            .ok()
+            .driver_log
+            .contains("launch axpy_f32")
+    );
 }
 
 #[test]
@@ -123,30 +193,54 @@ fn a_command_enables_the_features_that_cargo_would() {
         "[package]\nname = 'p'\n[features]\ndefault = ['gpu']\ngpu = ['fast-path']\nfast-path = []\n",
     );
     project.edit("kernels.toml", "sources", "feature = 'fast-path'\nsources");
-    for (flags, count) in
-        [("", 1), ("--no-default-features", 0), ("--no-default-features -F gpu", 1), ("--all-features", 1)]
-    {
-        project.cukiln(&format!("build --out out {flags}")).ok().says(&[&format!(": {count} artifact")]);
+    for (flags, count) in [
+        ("", 1),
+        ("--no-default-features", 0),
+        ("--no-default-features -F gpu", 1),
+        ("--all-features", 1),
+    ] {
+        project
+            .cukiln(&format!("build --out out {flags}"))
+            .ok()
+            .says(&[&format!(": {count} artifact")]);
     }
 }
 
 #[test]
 fn a_feature_that_the_package_lacks_is_pointed_out() {
     let project = crate::simple().with_cargo("fn main() {}");
-    project.write("kernels.toml", format!("{}feature = 'etxra'\n", crate::ONE_MODULE));
-    project.cargo("build").ok().says(&["kernels.toml:5", "no feature `etxra`", "`extra`"]);
+    project.write(
+        "kernels.toml",
+        format!("{}feature = 'etxra'\n", crate::ONE_MODULE),
+    );
+    project
+        .cargo("build")
+        .ok()
+        .says(&["kernels.toml:5", "no feature `etxra`", "`extra`"]);
     project.edit("kernels.toml", "etxra", "extra");
-    project.cukiln("build --out out -F typo").fails(&["no feature `typo`"]);
-    assert_eq!(project.cukiln("build --out out -F extra").ok().times("no feature"), 0);
+    project
+        .cukiln("build --out out -F typo")
+        .fails(&["no feature `typo`"]);
+    assert_eq!(
+        project
+            .cukiln("build --out out -F extra")
+            .ok()
+            .times("no feature"),
+        0
+    );
 }
 
 #[test]
 fn a_crate_whose_script_built_no_such_set_is_told_so() {
     let project = crate::simple().with_cargo("cukiln::include_kernels!(other);\nfn main() {}");
-    project.cargo("check").fails(&["build.rs built no kernel set named `other`"]);
+    project
+        .cargo("check")
+        .fails(&["build.rs built no kernel set named `other`"]);
     project.write("src/main.rs", "cukiln::include_kernels!();\nfn main() {}");
     project.write("build.rs", "fn main() {}");
-    project.cargo("check").fails(&["call `cukiln_build::build()`"]);
+    project
+        .cargo("check")
+        .fails(&["call `cukiln_build::build()`"]);
 }
 
 #[test]
@@ -154,6 +248,9 @@ fn messages_name_the_source_and_not_a_working_file() {
     let project = crate::simple();
     for body in ["oops;", "asm volatile(\"oops;\");"] {
         project.write("cuda/a.cu", format!("__global__ void k() {{ {body} }}"));
-        assert_eq!(project.build().fails(&["cuda/a.cu", "oops"]).times("unit."), 0);
+        assert_eq!(
+            project.build().fails(&["cuda/a.cu", "oops"]).times("unit."),
+            0
+        );
     }
 }

@@ -14,13 +14,19 @@ fn the_stamp_and_the_keys_are_those_of_the_cache_version() {
 
 #[test]
 fn the_bundle_of_every_release_opens() {
-    let releases: Vec<_> = std::fs::read_dir(checkout().join("tests/fixtures/released")).unwrap().flatten().collect();
+    let releases: Vec<_> = std::fs::read_dir(checkout().join("tests/fixtures/released"))
+        .unwrap()
+        .flatten()
+        .collect();
     assert!(!releases.is_empty());
     for release in releases {
         let bundle = Bundle::from_dir(release.path()).unwrap();
         assert_eq!(bundle.verify().unwrap(), 4);
         assert_eq!(
-            bundle.image("k-N=2", Machine::new(Capability::new(8, 6), None)).unwrap().file(),
+            bundle
+                .image("k-N=2", Machine::new(Capability::new(8, 6), None))
+                .unwrap()
+                .file(),
             "k-N=2.sm_80.cubin"
         );
     }

@@ -9,7 +9,8 @@ const CONFIG: &str = "name = 'set'\narchs = ['sm_80']\ninclude = ['first', 'seco
 const SUM: &str = "#include \"beside.h\"\n#include <found.h>\n#define NAME \"by_macro.inl\"\n#include NAME\n\
                    #if __has_include(\"sub/optional.h\")\n#define OPTIONAL 1000\n#else\n#define OPTIONAL 0\n#endif\n\
                    #define SUM (BESIDE + FOUND + INL + OPTIONAL + D)\n";
-const MAIN: &str = "cukiln::include_kernels!();\nfn main() { println!(\"{:?}\", kernels::MODULES); }";
+const MAIN: &str =
+    "cukiln::include_kernels!();\nfn main() { println!(\"{:?}\", kernels::MODULES); }";
 /// Module `a` and one object of the library use the headers. Module `b` and the other object don't.
 const USERS: (usize, usize) = (2, 2);
 
@@ -36,7 +37,11 @@ fn world() -> Project {
 fn rebuild(project: &Project, sum: i32) -> Ran {
     let ran = project.cargo("build").ok();
     project.write("../expected.cu", kernel(&sum.to_string()));
-    project.assert_as_nvcc(project.cargo_bundle().join("a.sm_80.cubin"), "-arch=sm_80 ../expected.cu", &[]);
+    project.assert_as_nvcc(
+        project.cargo_bundle().join("a.sm_80.cubin"),
+        "-arch=sm_80 ../expected.cu",
+        &[],
+    );
     assert_eq!(project.call(project.cargo_bundle(), "host", "value"), sum);
     ran
 }
@@ -51,9 +56,20 @@ fn unchanged_inputs_compile_nothing() {
     assert_eq!(script_runs(&project.cargo("build").ok()), 0);
     project.write("src/main.rs", MAIN.to_owned() + "\n");
     project.write("second/unrelated.txt", "");
-    assert_eq!(script_runs(&project.cargo("build").ok()), 0, "neither file is an input");
+    assert_eq!(
+        script_runs(&project.cargo("build").ok()),
+        0,
+        "neither file is an input"
+    );
 
-    project.command("find").arg(".").arg("-exec").arg("touch").arg("{}").arg("+").ok();
+    project
+        .command("find")
+        .arg(".")
+        .arg("-exec")
+        .arg("touch")
+        .arg("{}")
+        .arg("+")
+        .ok();
     let touched = rebuild(&project, 111);
     assert_eq!((script_runs(&touched), touched.children()), (1, 0));
 
@@ -63,7 +79,10 @@ fn unchanged_inputs_compile_nothing() {
 
     let release = project.cargo("check --release").ok();
     assert!(script_runs(&release) > 0 && release.started("nvcc") == 0);
-    project.cargo("clean --release --package").arg(&project.name).ok();
+    project
+        .cargo("clean --release --package")
+        .arg(&project.name)
+        .ok();
 
     let moved = project.copy_to("with space");
     let ran = moved.cargo("build").ok();
@@ -75,7 +94,11 @@ fn an_edit_compiles_the_units_that_use_it() {
     let project = world();
     project.edit("cuda/b.cu", "7", "8");
     assert_eq!(rebuild(&project, 111).compiles(), (1, 1));
-    project.assert_as_nvcc(project.cargo_bundle().join("b.sm_80.cubin"), "-arch=sm_80 cuda/b.cu", &[]);
+    project.assert_as_nvcc(
+        project.cargo_bundle().join("b.sm_80.cubin"),
+        "-arch=sm_80 cuda/b.cu",
+        &[],
+    );
     for (header, old, new, sum) in [
         ("cuda/beside.h", "1", "2", 112),
         ("second/found.h", "10", "20", 122),
@@ -94,12 +117,23 @@ fn an_edit_compiles_the_units_that_use_it() {
     let header = project.dir.join("cuda/beside.h");
     let before = header.metadata().unwrap().modified().unwrap();
     project.edit("cuda/beside.h", "2", "3");
-    fs::File::open(&header).unwrap().set_modified(before).unwrap();
+    fs::File::open(&header)
+        .unwrap()
+        .set_modified(before)
+        .unwrap();
     project.edit("kernels.toml", "name", "name");
-    assert_eq!(rebuild(&project, 223).compiles(), USERS, "the size and the time are the same");
+    assert_eq!(
+        rebuild(&project, 223).compiles(),
+        USERS,
+        "the size and the time are the same"
+    );
 
     project.edit("cuda/beside.h", "3", "2");
-    assert_eq!(rebuild(&project, 222).children(), 0, "switching back is a hit");
+    assert_eq!(
+        rebuild(&project, 222).children(),
+        0,
+        "switching back is a hit"
+    );
 }
 
 #[test]
@@ -111,7 +145,10 @@ fn a_file_that_appears_is_noticed() {
     assert_eq!(rebuild(&project, 1131).compiles(), USERS);
     project.remove("first/found.h");
     assert_eq!(rebuild(&project, 1111).compiles(), USERS);
-    project.cukiln("explain").ok().says(&["`first/found.h` was removed"]);
+    project
+        .cukiln("explain")
+        .ok()
+        .says(&["`first/found.h` was removed"]);
     project.remove("cuda/sub/optional.h");
     assert_eq!(rebuild(&project, 111).compiles(), (0, 0));
     // In the crate's own folder, which Cargo can't scan because `target` is usually there.
@@ -124,20 +161,40 @@ fn settings_and_variables_take_effect() {
     let project = world();
     project.edit("kernels.toml", "D = 0", "D = 5");
     assert_eq!(rebuild(&project, 116).compiles(), USERS);
-    project.cukiln("explain").ok().says(&["a.sm_80.cubin: compiled: define changed from `D=0` to `D=5`"]);
-    project.edit("kernels.toml", "[[module]]", "[[module]]\narchs = ['sm_80', 'sm_90']");
-    assert_eq!(rebuild(&project, 116).compiles(), (2, 2), "the two modules, for the new arch only");
+    project
+        .cukiln("explain")
+        .ok()
+        .says(&["a.sm_80.cubin: compiled: define changed from `D=0` to `D=5`"]);
+    project.edit(
+        "kernels.toml",
+        "[[module]]",
+        "[[module]]\narchs = ['sm_80', 'sm_90']",
+    );
+    assert_eq!(
+        rebuild(&project, 116).compiles(),
+        (2, 2),
+        "the two modules, for the new arch only"
+    );
     project.edit("kernels.toml", ", 'sm_90'", "");
 
     project.write("elsewhere/sub/optional.h", "");
-    for (name, value, sum) in
-        [("NVCC_APPEND_FLAGS", "-DD=6", 117), ("CPATH", "elsewhere", 1116), ("PTXAS_FLAGS", "-O0", 116)]
-    {
+    for (name, value, sum) in [
+        ("NVCC_APPEND_FLAGS", "-DD=6", 117),
+        ("CPATH", "elsewhere", 1116),
+        ("PTXAS_FLAGS", "-O0", 116),
+    ] {
         let before = project.read(project.cargo_bundle().join("a.sm_80.cubin"));
-        assert!(project.cargo("build").env(name, value).ok().compiles().1 >= USERS.1, "{name}");
+        assert!(
+            project.cargo("build").env(name, value).ok().compiles().1 >= USERS.1,
+            "{name}"
+        );
         let cubin = project.cargo_bundle().join("a.sm_80.cubin");
         assert_ne!(machine_code(&project.read(&cubin)), machine_code(&before));
-        project.assert_as_nvcc(cubin, "-arch=sm_80 -Isecond -DD=5 cuda/a.cu", &[(name, value)]);
+        project.assert_as_nvcc(
+            cubin,
+            "-arch=sm_80 -Isecond -DD=5 cuda/a.cu",
+            &[(name, value)],
+        );
         assert_eq!(project.call(project.cargo_bundle(), "host", "value"), sum);
     }
 }
@@ -148,28 +205,61 @@ fn globs_follow_the_files() {
     project.write("cuda/x/k.cu", kernel("1"));
     project.write("cuda/y/k.cu", kernel("2"));
     project.write("host/n.cu", "extern \"C\" int added() { return 4; }");
-    project.cargo("run").ok().says(&[r#"["a", "b", "x_k", "y_k"]"#]);
+    project
+        .cargo("run")
+        .ok()
+        .says(&[r#"["a", "b", "x_k", "y_k"]"#]);
     assert_eq!(project.call(project.cargo_bundle(), "host", "added"), 4);
     project.remove("cuda/b.cu");
     project.remove("host/n.cu");
     project.cargo("run").ok().says(&[r#"["a", "x_k", "y_k"]"#]);
     assert_eq!(
         project.list(project.cargo_bundle()),
-        ["a.sm_80.cubin", "bundle.toml", "libhost.so", "x_k.sm_80.cubin", "y_k.sm_80.cubin"]
+        [
+            "a.sm_80.cubin",
+            "bundle.toml",
+            "libhost.so",
+            "x_k.sm_80.cubin",
+            "y_k.sm_80.cubin"
+        ]
     );
-    assert_eq!(project.cukiln("inspect").arg(project.cargo_bundle()).ok().times("added"), 0);
+    assert_eq!(
+        project
+            .cukiln("inspect")
+            .arg(project.cargo_bundle())
+            .ok()
+            .times("added"),
+        0
+    );
     project.write("cuda/x_k.cu", kernel("3"));
-    project.cargo("build").fails(&["cuda/x/k.cu", "cuda/x_k.cu", "kernels.toml:5"]);
+    project
+        .cargo("build")
+        .fails(&["cuda/x/k.cu", "cuda/x_k.cu", "kernels.toml:5"]);
 }
 
 #[test]
 fn edits_that_leave_the_code_alone_stop_early() {
     let project = world();
-    project.edit("cuda/sum.h", "#include <found.h>", "// A comment.\n\n#include <found.h>\n#define UNUSED 1");
+    project.edit(
+        "cuda/sum.h",
+        "#include <found.h>",
+        "// A comment.\n\n#include <found.h>\n#define UNUSED 1",
+    );
     let commented = rebuild(&project, 111);
-    assert_eq!((commented.compiles(), commented.started("nvcc")), ((0, 0), 2));
-    project.edit("cuda/a.cu", "extern", "inline __device__ int unused() { return 1; }\nextern");
-    assert_eq!(rebuild(&project, 111).compiles(), (1, 0), "the PTX is the same");
+    assert_eq!(
+        (commented.compiles(), commented.started("nvcc")),
+        ((0, 0), 2)
+    );
+    project.edit(
+        "cuda/a.cu",
+        "extern",
+        "inline __device__ int unused() { return 1; }\nextern",
+    );
+    assert_eq!(
+        rebuild(&project, 111).compiles(),
+        (1, 0),
+        "the PTX is the same"
+    );
 }
 
 #[test]
@@ -188,9 +278,23 @@ fn headers_of_one_pass_are_inputs() {
     let project = Project::new(&files).with_cargo(MAIN);
     project.cargo("build").ok();
     project.edit("host/host.h", "1", "2");
-    assert_eq!(project.cargo("build").ok().compiles(), (2, 2), "the object, for both archs");
+    assert_eq!(
+        project.cargo("build").ok().compiles(),
+        (2, 2),
+        "the object, for both archs"
+    );
     assert_eq!(project.call(project.cargo_bundle(), "host", "value"), 2);
-    project.write("cuda/new.h", "inline __device__ int added() { return 5; }\n");
-    assert_eq!(project.cargo("build").ok().compiles(), (3, 2), "the object, and the module for sm_90");
-    project.cukiln("explain").ok().says(&["a.sm_80.cubin: hit", "a.sm_90.cubin: compiled: `cuda/new.h` changed"]);
+    project.write(
+        "cuda/new.h",
+        "inline __device__ int added() { return 5; }\n",
+    );
+    assert_eq!(
+        project.cargo("build").ok().compiles(),
+        (3, 2),
+        "the object, and the module for sm_90"
+    );
+    project.cukiln("explain").ok().says(&[
+        "a.sm_80.cubin: hit",
+        "a.sm_90.cubin: compiled: `cuda/new.h` changed",
+    ]);
 }

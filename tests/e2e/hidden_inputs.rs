@@ -39,19 +39,30 @@ fn files_named_by_flags() {
             );
             expect(&project, value);
         }
-        assert_eq!(project.build().ok().children() == 0, !flags.contains("imacros"), "{flags}");
+        assert_eq!(
+            project.build().ok().children() == 0,
+            !flags.contains("imacros"),
+            "{flags}"
+        );
     }
     let project = with_flags("['-Xptxas', '--options-file=given']", "#define V 1\n");
     for level in ["-O3", "-O0"] {
         project.write("given", level);
         project.build().ok();
-        project.assert_as_nvcc("out/a.sm_80.cubin", &format!("-arch=sm_80 -Xptxas {level} cuda/a.cu"), &[]);
+        project.assert_as_nvcc(
+            "out/a.sm_80.cubin",
+            &format!("-arch=sm_80 -Xptxas {level} cuda/a.cu"),
+            &[],
+        );
     }
 }
 
 #[test]
 fn search_paths_of_every_kind() {
-    let project = with_flags("['-Ia', '-isystem', 'c', '-Xcompiler=-iquote,q', '-Ib']", "#include \"h.h\"\n");
+    let project = with_flags(
+        "['-Ia', '-isystem', 'c', '-Xcompiler=-iquote,q', '-Ib']",
+        "#include \"h.h\"\n",
+    );
     project.write("a/h.h", "#include_next <h.h>\n");
     for (dir, value) in [("c", 1), ("b", 2), ("q", 3), ("cuda", 4)] {
         project.write(format!("{dir}/h.h"), format!("#define V {value}\n"));
@@ -74,31 +85,51 @@ fn a_link_that_is_pointed_elsewhere() {
     let project = with_flags("['-Icurrent']", "#include <h.h>\n");
     for (dir, value) in [("one", 1), ("two", 2)] {
         project.write(format!("{dir}/h.h"), format!("#define V {value}\n"));
-        project.command("ln").arg("-sfn").arg(dir).arg("current").ok();
+        project
+            .command("ln")
+            .arg("-sfn")
+            .arg(dir)
+            .arg("current")
+            .ok();
         expect(&project, value);
     }
 }
 
 #[test]
 fn a_probe_whose_name_is_computed() {
-    let project =
-        with_flags("[]", "#define NAME \"h.h\"\n#if __has_include(NAME)\n#define V 2\n#else\n#define V 1\n#endif\n");
+    let project = with_flags(
+        "[]",
+        "#define NAME \"h.h\"\n#if __has_include(NAME)\n#define V 2\n#else\n#define V 1\n#endif\n",
+    );
     expect(&project, 1);
     assert_eq!(project.build().ok().compiles(), (0, 0));
-    project.cukiln("explain").ok().says(&["a name that a macro computes"]);
+    project
+        .cukiln("explain")
+        .ok()
+        .says(&["a name that a macro computes"]);
     project.write("cuda/h.h", "");
     expect(&project, 2);
 }
 
 #[test]
 fn time_macros_even_when_pasted_together() {
-    let project = with_flags("[]", "#define JOIN(a, b) a##b\n#define V JOIN(__TI, ME__)[7]\n");
+    let project = with_flags(
+        "[]",
+        "#define JOIN(a, b) a##b\n#define V JOIN(__TI, ME__)[7]\n",
+    );
     for second in ["1", "2"] {
         project.build().env("SOURCE_DATE_EPOCH", second).ok();
-        project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 cuda/a.cu", &[("SOURCE_DATE_EPOCH", second)]);
+        project.assert_as_nvcc(
+            "out/a.sm_80.cubin",
+            "-arch=sm_80 cuda/a.cu",
+            &[("SOURCE_DATE_EPOCH", second)],
+        );
     }
     project.build().ok();
-    assert!(project.build().ok().started("nvcc") > 0, "the time is never taken from a record");
+    assert!(
+        project.build().ok().started("nvcc") > 0,
+        "the time is never taken from a record"
+    );
 }
 
 #[test]
@@ -146,14 +177,26 @@ fn files_that_the_assembler_and_the_linker_read() {
         project.build().ok();
         assert_eq!(project.call("out", "host", "value"), i32::from(byte));
     }
-    project.write("host/l.cu", "extern \"C\" int helper();\n".to_owned() + &host("helper()"));
-    project.edit("kernels.toml", "kind", "links = ['static=helper']\nlink_search = ['early', 'late']\nkind");
+    project.write(
+        "host/l.cu",
+        "extern \"C\" int helper();\n".to_owned() + &host("helper()"),
+    );
+    project.edit(
+        "kernels.toml",
+        "kind",
+        "links = ['static=helper']\nlink_search = ['early', 'late']\nkind",
+    );
     for (dir, value) in [("late", 3), ("late", 4), ("early", 5)] {
-        project.write(format!("{dir}/helper.c"), format!("int helper() {{ return {value}; }}"));
+        project.write(
+            format!("{dir}/helper.c"),
+            format!("int helper() {{ return {value}; }}"),
+        );
         project
             .command("sh")
             .arg("-c")
-            .arg(format!("cd {dir} && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o"))
+            .arg(format!(
+                "cd {dir} && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o"
+            ))
             .ok();
         project.build().ok();
         assert_eq!(project.call("out", "host", "value"), value);
@@ -168,13 +211,22 @@ fn a_header_edited_while_a_compiler_runs() {
         let project = with_library();
         project.build().ok();
         project.write("h.h", "#define V 1\n");
-        project.write("cuda/a.cu", "#include \"../h.h\"\n".to_owned() + &kernel("V"));
-        project.write("host/l.cu", "#include \"../h.h\"\n".to_owned() + &kernel("V") + &host("V"));
+        project.write(
+            "cuda/a.cu",
+            "#include \"../h.h\"\n".to_owned() + &kernel("V"),
+        );
+        project.write(
+            "host/l.cu",
+            "#include \"../h.h\"\n".to_owned() + &kernel("V") + &host("V"),
+        );
         project
             .build()
             .when(
                 program,
-                &format!("echo '#define V 2' > '{0}/h.new'$$ && mv '{0}/h.new'$$ '{0}/h.h'", project.dir.display()),
+                &format!(
+                    "echo '#define V 2' > '{0}/h.new'$$ && mv '{0}/h.new'$$ '{0}/h.h'",
+                    project.dir.display()
+                ),
             )
             .ok();
         for value in [2, 1] {
@@ -189,9 +241,22 @@ fn a_header_edited_while_a_compiler_runs() {
 #[test]
 fn verify_mode_reports_an_input_outside_the_key() {
     let project = simple();
-    let wrapper = project.script("../nvcc", &format!("exec '{}' $HIDDEN \"$@\"", cukiln_tests::nvcc().display()));
+    let wrapper = project.script(
+        "../nvcc",
+        &format!("exec '{}' $HIDDEN \"$@\"", cukiln_tests::nvcc().display()),
+    );
     let build = || project.build().env("NVCC", &wrapper);
     build().ok();
-    assert_eq!(build().env("CUKILN_VERIFY", "1").ok().says(&["verified 1 cached units"]).compiles(), (1, 1));
-    build().arg("--verify").env("HIDDEN", "-Xptxas=-O0").fails(&["differ from a fresh build: a.sm_80.cubin"]);
+    assert_eq!(
+        build()
+            .env("CUKILN_VERIFY", "1")
+            .ok()
+            .says(&["verified 1 cached units"])
+            .compiles(),
+        (1, 1)
+    );
+    build()
+        .arg("--verify")
+        .env("HIDDEN", "-Xptxas=-O0")
+        .fails(&["differ from a fresh build: a.sm_80.cubin"]);
 }

@@ -18,8 +18,14 @@ fn mixed(settings: &str) -> Project {
         ),
         ("host/a.cu", cuda),
         ("host/b.cu", "__device__ int elsewhere() { return 1; }"),
-        ("host/b.c", "int from_c(void) { int class = 100; return class; }"),
-        ("host/b.cpp", "#include <cuda_runtime.h>\nint from_cpp() { try { throw 20; } catch (int n) { return n; } }"),
+        (
+            "host/b.c",
+            "int from_c(void) { int class = 100; return class; }",
+        ),
+        (
+            "host/b.cpp",
+            "#include <cuda_runtime.h>\nint from_cpp() { try { throw 20; } catch (int n) { return n; } }",
+        ),
     ];
     Project::new(&files).with_cargo(MAIN)
 }
@@ -31,7 +37,12 @@ fn a_static_library_links_with_either_cuda_runtime() {
     project.command(project.program()).ok().says(&["total 123"]);
     project.edit("kernels.toml", "kind", "cudart = 'shared'\nkind");
     assert_eq!(project.cargo("run").ok().says(&["total 123"]).children(), 0);
-    project.command("readelf").arg("-d").arg(project.program()).ok().says(&["libcudart.so."]);
+    project
+        .command("readelf")
+        .arg("-d")
+        .arg(project.program())
+        .ok()
+        .says(&["libcudart.so."]);
     project.remove("host/b.cu");
     project.cargo("build").ok();
     project
@@ -55,12 +66,23 @@ fn relocatable_device_code_is_linked() {
 
 #[test]
 fn extra_libraries_are_linked_and_watched() {
-    let project =
-        mixed("kind = 'static'\nlinks = ['static=helper']\nlink_search = ['vendor']\nexclude = ['b.c']\narchs = 80\n");
+    let project = mixed(
+        "kind = 'static'\nlinks = ['static=helper']\nlink_search = ['vendor']\nexclude = ['b.c']\narchs = 80\n",
+    );
     for value in [100, 500] {
-        project.write("vendor/helper.c", format!("int from_c() {{ return {value}; }}"));
-        project.command("sh").arg("-c").arg("cd vendor && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o").ok();
-        project.cargo("run").ok().says(&[&format!("total {}", value + 23)]);
+        project.write(
+            "vendor/helper.c",
+            format!("int from_c() {{ return {value}; }}"),
+        );
+        project
+            .command("sh")
+            .arg("-c")
+            .arg("cd vendor && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o")
+            .ok();
+        project
+            .cargo("run")
+            .ok()
+            .says(&[&format!("total {}", value + 23)]);
     }
 }
 
@@ -71,10 +93,22 @@ fn a_missing_symbol_names_the_nearest() {
     project.build().ok();
     // SAFETY: the library is the test's own, and no symbol is found.
     let error = |name| unsafe {
-        cukiln::Bundle::from_dir(project.dir.join("out"))?.library("host")?.get::<extern "C" fn()>(name)
+        cukiln::Bundle::from_dir(project.dir.join("out"))?
+            .library("host")?
+            .get::<extern "C" fn()>(name)
     };
-    assert!(error("valeu").unwrap_err().to_string().contains("did you mean `value`?"));
-    assert!(error("mangled").unwrap_err().to_string().contains("extern \"C\""));
+    assert!(
+        error("valeu")
+            .unwrap_err()
+            .to_string()
+            .contains("did you mean `value`?")
+    );
+    assert!(
+        error("mangled")
+            .unwrap_err()
+            .to_string()
+            .contains("extern \"C\"")
+    );
 }
 
 #[test]
@@ -84,12 +118,29 @@ fn cross_compiling_follows_the_target_and_the_loader_refuses_the_result() {
     project.edit("kernels.toml", "kind", "cudart = 'none'\nkind");
     let build = || project.build().arg("--target=aarch64-unknown-linux-gnu");
     build().ok();
-    project.command("readelf").arg("-h").arg("out/libhost.so").ok().says(&["AArch64"]);
-    project.cukiln("verify out").fails(&["library for another host", "aarch64-unknown-linux-gnu"]);
+    project
+        .command("readelf")
+        .arg("-h")
+        .arg("out/libhost.so")
+        .ok()
+        .says(&["AArch64"]);
+    project
+        .cukiln("verify out")
+        .fails(&["library for another host", "aarch64-unknown-linux-gnu"]);
     // SAFETY: it is refused before it is loaded.
-    let refusal = unsafe { cukiln::Bundle::from_dir(project.dir.join("out")).unwrap().library("host") }.unwrap_err();
-    assert_eq!(refusal.kind(), cukiln::ErrorKind::Refused(cukiln::Reason::Host));
-    build().env("CXX_aarch64_unknown_linux_gnu", "no-such-c++").fails(&["chosen by CXX_aarch64_unknown_linux_gnu"]);
+    let refusal = unsafe {
+        cukiln::Bundle::from_dir(project.dir.join("out"))
+            .unwrap()
+            .library("host")
+    }
+    .unwrap_err();
+    assert_eq!(
+        refusal.kind(),
+        cukiln::ErrorKind::Refused(cukiln::Reason::Host)
+    );
+    build()
+        .env("CXX_aarch64_unknown_linux_gnu", "no-such-c++")
+        .fails(&["chosen by CXX_aarch64_unknown_linux_gnu"]);
 }
 
 #[test]
@@ -97,14 +148,20 @@ fn nvccs_language_and_link_flags_keep_their_meaning() {
     let flags = "['-x', 'cu', '-Lvendor', '-lhelper', '-Xlinker', '-Bsymbolic,--version-script=exports', '-Xcompiler=\"-O1 -Wall\"']";
     let source = "#ifndef __CUDA_ARCH__\n#include \"h.h\"\nextern \"C\" int helper();\nextern \"C\" int value() { return V + helper(); }\n\
                   #else\nstatic_assert(__CUDA_ARCH__ == 900);\n#endif\n";
-    let config = format!("archs = 90\nflags = {flags}\n[[library]]\nname = 'host'\nsources = 'host/l.cpp'\n");
+    let config = format!(
+        "archs = 90\nflags = {flags}\n[[library]]\nname = 'host'\nsources = 'host/l.cpp'\n"
+    );
     let project = Project::new(&[
         ("kernels.toml", &config),
         ("host/l.cpp", source),
         ("exports", "{ global: value; local: *; };"),
     ]);
     project.write("vendor/helper.c", "int helper() { return 10; }");
-    project.command("sh").arg("-c").arg("cd vendor && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o").ok();
+    project
+        .command("sh")
+        .arg("-c")
+        .arg("cd vendor && gcc -fPIC -c helper.c && ar rcs libhelper.a helper.o")
+        .ok();
     for value in [1, 2] {
         project.write("host/h.h", format!("#define V {value}\n"));
         project.build().ok();
@@ -117,10 +174,17 @@ fn nvccs_language_and_link_flags_keep_their_meaning() {
 #[test]
 fn a_library_is_never_stamped_for_a_target_that_it_was_not_compiled_for() {
     let project = crate::with_library();
-    project.cukiln("build --out out --target banana").fails(&["`banana` is not a Rust target"]);
-    project.cukiln("build --out out --target x86_64-pc-windows-msvc").fails(&["kernels.toml:5", "on Windows"]);
+    project
+        .cukiln("build --out out --target banana")
+        .fails(&["`banana` is not a Rust target"]);
+    project
+        .cukiln("build --out out --target x86_64-pc-windows-msvc")
+        .fails(&["kernels.toml:5", "on Windows"]);
     project
         .cukiln("build --out out --target powerpc64le-unknown-linux-gnu")
         .env("NVCC_CCBIN", "g++")
-        .fails(&["not compiled for powerpc64le", "CXX_powerpc64le_unknown_linux_gnu"]);
+        .fails(&[
+            "not compiled for powerpc64le",
+            "CXX_powerpc64le_unknown_linux_gnu",
+        ]);
 }

@@ -51,7 +51,8 @@ fn random_edits(seed: u64, library: bool, steps: usize) {
         history.push(tree(&project.dir));
         for _ in 0..rng.usize(1..4) {
             let n = rng.usize(..4);
-            let [from, to] = [(); 2].map(|()| project.dir.join(format!("{}/h{n}.h", DIRS[rng.usize(..3)])));
+            let [from, to] =
+                [(); 2].map(|()| project.dir.join(format!("{}/h{n}.h", DIRS[rng.usize(..3)])));
             match rng.u8(..8) {
                 0..=2 => project.write(from, header(rng, n)),
                 3 => project.write(format!("last/h{n}.h"), header(rng, n)),
@@ -60,13 +61,21 @@ fn random_edits(seed: u64, library: bool, steps: usize) {
                 6 => project.write("kernels.toml", config(rng)),
                 _ => {
                     fs::remove_dir_all(&project.dir).unwrap();
-                    history[rng.usize(..history.len())].iter().for_each(|(path, bytes)| project.write(path, bytes));
+                    history[rng.usize(..history.len())]
+                        .iter()
+                        .for_each(|(path, bytes)| project.write(path, bytes));
                 }
             }
         }
         project.cukiln("build --out ../cached").ok();
-        project.cukiln("build --out ../uncached").env("CUKILN_CACHE_DIR", project.beside(&format!("empty{step}"))).ok();
-        assert!(tree(&project.beside("cached")) == tree(&project.beside("uncached")), "seed {seed}, step {step}");
+        project
+            .cukiln("build --out ../uncached")
+            .env("CUKILN_CACHE_DIR", project.beside(&format!("empty{step}")))
+            .ok();
+        assert!(
+            tree(&project.beside("cached")) == tree(&project.beside("uncached")),
+            "seed {seed}, step {step}"
+        );
     }
 }
 
@@ -112,31 +121,55 @@ fn mutate(sample: &[u8], rounds: usize, parse: impl Fn(&[u8]) -> bool) -> usize 
             let (at, length) = (rng.usize(..bytes.len()), rng.usize(1..9));
             match rng.u8(..8) {
                 0 => bytes.truncate(at.max(1)),
-                1 | 2 => bytes.iter_mut().skip(at).take(length).for_each(|byte| *byte = 0xff),
+                1 | 2 => bytes
+                    .iter_mut()
+                    .skip(at)
+                    .take(length)
+                    .for_each(|byte| *byte = 0xff),
                 3 | 4 => bytes[at] = sample[rng.usize(..sample.len())],
                 _ => bytes[at] ^= 1 << rng.u8(..8),
             }
         }
         let before = ALLOCATED.get();
         accepted += usize::from(parse(&bytes) && bytes != sample);
-        assert!(ALLOCATED.get() - before < 4096 + 200 * sample.len(), "round {round}");
+        assert!(
+            ALLOCATED.get() - before < 4096 + 200 * sample.len(),
+            "round {round}"
+        );
     }
     accepted
 }
 
 #[test]
 fn parsers_survive_mutated_input() {
-    let read = |name| fs::read(checkout().join("tests/fixtures/released/1.0.0").join(name)).unwrap();
+    let read =
+        |name| fs::read(checkout().join("tests/fixtures/released/1.0.0").join(name)).unwrap();
     for sample in ["k-N=1.sm_80.cubin", "k-N=1.compute_80.ptx"].map(read) {
-        assert_eq!(mutate(&sample, 3000, |bytes| Stamp::read(bytes).is_ok()), 0, "no change passes the checksum");
+        assert_eq!(
+            mutate(&sample, 3000, |bytes| Stamp::read(bytes).is_ok()),
+            0,
+            "no change passes the checksum"
+        );
         mutate(&sample, 10_000, |bytes| {
-            let _ = (image::ptx_target(bytes), image::ptx_driver(bytes), cukiln_stamp::elf::exports(bytes));
+            let _ = (
+                image::ptx_target(bytes),
+                image::ptx_driver(bytes),
+                cukiln_stamp::elf::exports(bytes),
+            );
             image::kernels(bytes).is_ok_and(|kernels| kernels.len() == 1)
         });
     }
-    mutate(&read("bundle.toml"), 2000, |bytes| Manifest::parse("bundle.toml", bytes).is_ok());
+    mutate(&read("bundle.toml"), 2000, |bytes| {
+        Manifest::parse("bundle.toml", bytes).is_ok()
+    });
     mutate(b"sm_90a,8.6+PTX;compute_100f", 20_000, |bytes| {
         let parsed = Arch::parse_list(&String::from_utf8_lossy(bytes));
-        parsed.inspect(|archs| archs.iter().for_each(|arch| assert_eq!(arch.to_string().parse(), Ok(*arch)))).is_ok()
+        parsed
+            .inspect(|archs| {
+                archs
+                    .iter()
+                    .for_each(|arch| assert_eq!(arch.to_string().parse(), Ok(*arch)))
+            })
+            .is_ok()
     });
 }

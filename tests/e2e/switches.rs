@@ -8,15 +8,32 @@ fn a_shared_front_end_runs_once_for_equal_text_whatever_is_cached() {
     let project = simple();
     project.write(
         "cuda/a.cu",
-        "#if __CUDA_ARCH__ >= 890\n#define V 2\n#else\n#define V 1\n#endif\n".to_owned() + &kernel("V"),
+        "#if __CUDA_ARCH__ >= 890\n#define V 2\n#else\n#define V 1\n#endif\n".to_owned()
+            + &kernel("V"),
     );
-    project.edit("kernels.toml", "archs = ['sm_80']", "share_front_end = true\narchs = [80, 86, 89]");
+    project.edit(
+        "kernels.toml",
+        "archs = ['sm_80']",
+        "share_front_end = true\narchs = [80, 86, 89]",
+    );
     assert_eq!(project.build().ok().compiles(), (2, 3));
-    project.assert_as_nvcc("out/a.sm_86.cubin", "-gencode arch=compute_80,code=sm_86 cuda/a.cu", &[]);
+    project.assert_as_nvcc(
+        "out/a.sm_86.cubin",
+        "-gencode arch=compute_80,code=sm_86 cuda/a.cu",
+        &[],
+    );
     project.assert_as_nvcc("out/a.sm_89.cubin", "-arch=sm_89 cuda/a.cu", &[]);
-    project.cukiln("inspect out/a.sm_86.cubin").ok().says(&["switches: share_front_end"]);
+    project
+        .cukiln("inspect out/a.sm_86.cubin")
+        .ok()
+        .says(&["switches: share_front_end"]);
 
-    let other = |out: &str| project.cukiln("build --out").arg(out).env("CUKILN_CACHE_DIR", project.beside("other"));
+    let other = |out: &str| {
+        project
+            .cukiln("build --out")
+            .arg(out)
+            .env("CUKILN_CACHE_DIR", project.beside("other"))
+    };
     other("alone").env("CUKILN_ARCHS", "86").ok();
     other("after").ok();
     assert!(tree(&project.dir.join("after")) == tree(&project.dir.join("out")));
@@ -30,7 +47,10 @@ fn fast_code_is_keyed_stamped_and_flagged_in_a_release_build() {
     assert_eq!(fast().ok().compiles(), (1, 1));
     project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 -Ofc=max cuda/a.cu", &[]);
     project.cukiln("inspect out").ok().says(&["switches: fast"]);
-    fast().env("PROFILE", "release").ok().says(&["unoptimised device code"]);
+    fast()
+        .env("PROFILE", "release")
+        .ok()
+        .says(&["unoptimised device code"]);
     assert_eq!(project.build().ok().children(), 0);
     project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 cuda/a.cu", &[]);
 }
@@ -39,9 +59,16 @@ fn fast_code_is_keyed_stamped_and_flagged_in_a_release_build() {
 fn debug_information_is_there_only_on_request() {
     let project = simple();
     let has = |section: &str| {
-        cukiln_stamp::elf::sections(&project.read("out/a.sm_80.cubin")).unwrap().iter().any(|s| s.name == section)
+        cukiln_stamp::elf::sections(&project.read("out/a.sm_80.cubin"))
+            .unwrap()
+            .iter()
+            .any(|s| s.name == section)
     };
-    project.build().env("DEBUG", "true").env("OPT_LEVEL", "0").ok();
+    project
+        .build()
+        .env("DEBUG", "true")
+        .env("OPT_LEVEL", "0")
+        .ok();
     assert!(!has(".debug_line"));
     project.edit("kernels.toml", "sources", "lineinfo = true\nsources");
     project.build().ok();

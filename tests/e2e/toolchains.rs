@@ -13,21 +13,61 @@ fn a_changed_program_compiles_and_switching_back_is_a_hit() {
     let project = with_library().with_cargo("fn main() {}");
     project.cargo("build").ok();
     let other = project.toolkit_copy("other", &["ptxas"]);
-    let ran = project.cargo("build").env("NVCC", "").env("PATH", path_with(other.parent().unwrap())).ok();
+    let ran = project
+        .cargo("build")
+        .env("NVCC", "")
+        .env("PATH", path_with(other.parent().unwrap()))
+        .ok();
     assert_eq!(ran.compiles(), (2, 2));
-    project.cukiln("explain").ok().says(&["a.sm_80.cubin: compiled: ptxas changed ["]);
+    project
+        .cukiln("explain")
+        .ok()
+        .says(&["a.sm_80.cubin: compiled: ptxas changed ["]);
 
     // The same driver, with another compiler proper behind it.
-    let proper = project.command("gcc").arg("-print-prog-name=cc1plus").ok().stdout;
-    project.script("../proper/cc1plus", &format!("exec '{}' \"$@\"", proper.trim()));
-    assert_eq!(project.cargo("build").env("COMPILER_PATH", project.beside("proper")).ok().compiles(), (2, 2));
-    project.cukiln("explain").ok().says(&["the host compiler proper changed"]);
-    assert_eq!(project.cargo("build").env("NVCC_CCBIN", "g++").ok().compiles(), (2, 2));
+    let proper = project
+        .command("gcc")
+        .arg("-print-prog-name=cc1plus")
+        .ok()
+        .stdout;
+    project.script(
+        "../proper/cc1plus",
+        &format!("exec '{}' \"$@\"", proper.trim()),
+    );
+    assert_eq!(
+        project
+            .cargo("build")
+            .env("COMPILER_PATH", project.beside("proper"))
+            .ok()
+            .compiles(),
+        (2, 2)
+    );
+    project
+        .cukiln("explain")
+        .ok()
+        .says(&["the host compiler proper changed"]);
+    assert_eq!(
+        project
+            .cargo("build")
+            .env("NVCC_CCBIN", "g++")
+            .ok()
+            .compiles(),
+        (2, 2)
+    );
     assert_eq!(project.cargo("build").ok().children(), 0);
 
     project.cargo("build").env("NVCC", &other).ok();
-    project.command("sh").arg("-c").arg("echo >> \"$0\"").arg(other.with_file_name("ptxas")).ok();
-    assert_eq!(project.cargo("build").env("NVCC", &other).ok().compiles(), (2, 2), "replaced in place");
+    project
+        .command("sh")
+        .arg("-c")
+        .arg("echo >> \"$0\"")
+        .arg(other.with_file_name("ptxas"))
+        .ok();
+    assert_eq!(
+        project.cargo("build").env("NVCC", &other).ok().compiles(),
+        (2, 2),
+        "replaced in place"
+    );
 }
 
 #[test]
@@ -44,21 +84,47 @@ fn every_way_to_the_same_toolkit_is_a_hit() {
         build().env("CUDA_PATH", root),
         build().env("PATH", path_with(&project.beside("bin"))),
         build().env("PATH", path_with(&root.join("bin"))),
-        project.build().env("PATH", path_with(Path::new("/an/editor"))),
+        project
+            .build()
+            .env("PATH", path_with(Path::new("/an/editor"))),
     ];
-    ways.into_iter().for_each(|run| assert_eq!(run.ok().children(), 0));
-    let copy = project.build().env("NVCC", project.toolkit_copy("copy", &[])).arg("--json").ok();
-    assert_eq!((copy.compiles(), copy.json()["hit"].as_u64()), ((0, 0), Some(1)));
+    ways.into_iter()
+        .for_each(|run| assert_eq!(run.ok().children(), 0));
+    let copy = project
+        .build()
+        .env("NVCC", project.toolkit_copy("copy", &[]))
+        .arg("--json")
+        .ok();
+    assert_eq!(
+        (copy.compiles(), copy.json()["hit"].as_u64()),
+        ((0, 0), Some(1))
+    );
 }
 
 #[test]
 fn a_setting_that_is_wrong_is_an_error() {
     let project = simple();
-    project.build().env("NVCC", "/no/nvcc").fails(&["NVCC is `/no/nvcc`"]);
-    project.build().env("NVCC", "").env("CUDA_HOME", &project.dir).fails(&["CUDA_HOME is", "bin/nvcc"]);
-    project.build().env("NVCC", "/bin/true").fails(&["is not nvcc"]);
-    project.build().env("NVCC_CCBIN", "g++-99").fails(&["`g++-99` (chosen by NVCC_CCBIN) was not found"]);
-    project.build().env("PATH", "/nowhere").fails(&["`gcc`", "NVCC_CCBIN"]);
+    project
+        .build()
+        .env("NVCC", "/no/nvcc")
+        .fails(&["NVCC is `/no/nvcc`"]);
+    project
+        .build()
+        .env("NVCC", "")
+        .env("CUDA_HOME", &project.dir)
+        .fails(&["CUDA_HOME is", "bin/nvcc"]);
+    project
+        .build()
+        .env("NVCC", "/bin/true")
+        .fails(&["is not nvcc"]);
+    project
+        .build()
+        .env("NVCC_CCBIN", "g++-99")
+        .fails(&["`g++-99` (chosen by NVCC_CCBIN) was not found"]);
+    project
+        .build()
+        .env("PATH", "/nowhere")
+        .fails(&["`gcc`", "NVCC_CCBIN"]);
 }
 
 #[test]
@@ -77,8 +143,15 @@ fn a_toolkit_newer_than_any_that_is_known() {
         "case \"$*\" in --version) echo release 99.1, V99.1.2;; --list-gpu-code) echo sm_990;; *) exec '{}' $(echo \"$@\" | sed s/_990/_80/g);; esac",
         nvcc().display()
     );
-    project.build().env("NVCC", project.script("../nvcc", &body)).env("CUKILN_ARCHS", "99.0").ok();
-    project.cukiln("verify out --device 99.0 --driver 99.0").ok().says(&["a: sm_990"]);
+    project
+        .build()
+        .env("NVCC", project.script("../nvcc", &body))
+        .env("CUKILN_ARCHS", "99.0")
+        .ok();
+    project
+        .cukiln("verify out --device 99.0 --driver 99.0")
+        .ok()
+        .says(&["a: sm_990"]);
 }
 
 #[test]
@@ -91,16 +164,30 @@ fn an_install_is_whole_or_absent() {
             .env("XDG_DATA_HOME", project.beside("data"))
             .env("PATH", path_with(&project.beside("bin")))
     };
-    let installed = || project.beside("data/cukiln/toolchains").join(cukiln_build::tool::PINNED).exists();
+    let installed = || {
+        project
+            .beside("data/cukiln/toolchains")
+            .join(cukiln_build::tool::PINNED)
+            .exists()
+    };
     python("exit 1").fails(&["pip did not install", "licence"]);
-    assert_eq!((python("kill -9 $PPID").run().code, installed()), (None, false));
+    assert_eq!(
+        (python("kill -9 $PPID").run().code, installed()),
+        (None, false)
+    );
     python("").ok();
-    assert_eq!(project.list("../data/cukiln/toolchains"), [".lock", cukiln_build::tool::PINNED]);
+    assert_eq!(
+        project.list("../data/cukiln/toolchains"),
+        [".lock", cukiln_build::tool::PINNED]
+    );
     assert_eq!(python("exit 1").ok().children(), 0);
 }
 
 #[test]
-#[cfg_attr(not(conda), ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`")]
+#[cfg_attr(
+    not(conda),
+    ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`"
+)]
 fn the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file() {
     let project = with_library();
     project.edit(
@@ -110,7 +197,10 @@ fn the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file() {
     );
     project.write("host/k.cu", crate::kernel("1"));
     let conda = Path::new(env!("TOOL_conda"));
-    for build in [project.build().env("NVCC", "").env("CUDA_HOME", conda), project.build()] {
+    for build in [
+        project.build().env("NVCC", "").env("CUDA_HOME", conda),
+        project.build(),
+    ] {
         Run::ok(build);
         assert_eq!(project.call("out", "host", "value"), 1);
         for file in ["a.sm_80.cubin", "a.sm_100f.cubin", "a.fatbin", "libhost.so"] {
@@ -122,7 +212,11 @@ fn the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file() {
                 .says(&[".text.k"]);
         }
     }
-    project.command(nvcc().with_file_name("ptxas")).arg("-arch=sm_80").arg("out/a.compute_80.ptx").ok();
+    project
+        .command(nvcc().with_file_name("ptxas"))
+        .arg("-arch=sm_80")
+        .arg("out/a.compute_80.ptx")
+        .ok();
     project.assert_as_nvcc("elf.o", "-arch=sm_80 cuda/a.cu", &[]);
 }
 
@@ -130,10 +224,28 @@ fn the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file() {
 fn cargo_notices_a_link_to_a_newer_toolkit_and_one_that_arrives_on_the_path() {
     let project = simple().with_cargo("fn main() {}");
     let link = |name: &str, nvcc: &Path| {
-        drop(project.command("ln").arg("-sfn").arg(nvcc.ancestors().nth(2).unwrap()).arg(project.beside(name)).ok())
+        drop(
+            project
+                .command("ln")
+                .arg("-sfn")
+                .arg(nvcc.ancestors().nth(2).unwrap())
+                .arg(project.beside(name))
+                .ok(),
+        )
     };
-    let path = format!("{}:{}", project.beside("early/bin").display(), path_with(&project.beside("cuda/bin")));
-    let compiles = || project.cargo("build").env("NVCC", "").env("PATH", &path).ok().compiles();
+    let path = format!(
+        "{}:{}",
+        project.beside("early/bin").display(),
+        path_with(&project.beside("cuda/bin"))
+    );
+    let compiles = || {
+        project
+            .cargo("build")
+            .env("NVCC", "")
+            .env("PATH", &path)
+            .ok()
+            .compiles()
+    };
     link("cuda", nvcc());
     assert_eq!([compiles(), compiles()], [(1, 1), (0, 0)]);
     link("cuda", &project.toolkit_copy("newer", &["ptxas"]));

@@ -25,8 +25,12 @@ fn main() -> cukiln::Result<()> {
 const RANKING: &str = r#"["TILE=16-UNROLL=1", "TILE=24-UNROLL=1", "TILE=8-UNROLL=1"], 1 failed"#;
 
 fn tunable() -> Project {
-    Project::new(&[("kernels.toml", CONFIG), ("cuda/a.cu", &kernel("TILE")), ("cuda/b.cu", &kernel("0"))])
-        .with_cargo(MAIN)
+    Project::new(&[
+        ("kernels.toml", CONFIG),
+        ("cuda/a.cu", &kernel("TILE")),
+        ("cuda/b.cu", &kernel("0")),
+    ])
+    .with_cargo(MAIN)
 }
 
 fn tune(project: &Project, problem: &str) -> Run {
@@ -36,7 +40,12 @@ fn tune(project: &Project, problem: &str) -> Run {
 /// How many variants were measured.
 #[track_caller]
 fn measured(run: Run) -> usize {
-    run.ok().says(&[RANKING]).driver_log.matches("launch k").count() / 4
+    run.ok()
+        .says(&[RANKING])
+        .driver_log
+        .matches("launch k")
+        .count()
+        / 4
 }
 
 #[test]
@@ -44,18 +53,37 @@ fn equal_variants_are_compiled_once_and_embedded_once() {
     let project = tunable();
     assert_eq!(project.cargo("build").ok().compiles(), (5, 5));
     let files = project.list(project.cargo_bundle());
-    assert!(files.len() == 9 && files.contains(&"a-TILE=8-UNROLL=4.sm_80.cubin".into()), "{files:?}");
-    assert_eq!(project.text(project.cargo_bundle().with_file_name("kernels.rs")).matches("include_bytes!").count(), 5);
+    assert!(
+        files.len() == 9 && files.contains(&"a-TILE=8-UNROLL=4.sm_80.cubin".into()),
+        "{files:?}"
+    );
+    assert_eq!(
+        project
+            .text(project.cargo_bundle().with_file_name("kernels.rs"))
+            .matches("include_bytes!")
+            .count(),
+        5
+    );
     project.edit("cuda/a.cu", "TILE", "TILE + 0 * UNROLL");
-    assert_eq!(project.cargo("build").ok().compiles(), (7, 0), "the texts differ, and the PTX doesn't");
+    assert_eq!(
+        project.cargo("build").ok().compiles(),
+        (7, 0),
+        "the texts differ, and the PTX doesn't"
+    );
 }
 
 #[test]
 fn variants_with_different_signatures_are_an_error() {
     let project = simple();
-    project.edit("kernels.toml", "sources", "variants = { ITEM = ['int', 'float'] }\nsources");
+    project.edit(
+        "kernels.toml",
+        "sources",
+        "variants = { ITEM = ['int', 'float'] }\nsources",
+    );
     project.edit("cuda/a.cu", "int*", "ITEM*");
-    project.build().fails(&["signature of `k` differs", "ITEM=int and ITEM=float"]);
+    project
+        .build()
+        .fails(&["signature of `k` differs", "ITEM=int and ITEM=float"]);
 }
 
 #[test]
@@ -68,7 +96,13 @@ fn the_record_is_measured_once_and_follows_the_code() {
         [1, 0],
         "it resumes, and then it is done"
     );
-    assert_eq!([measured(tune(&project, "q")), measured(tune(&project, "p").gpus("86"))], [3, 3]);
+    assert_eq!(
+        [
+            measured(tune(&project, "q")),
+            measured(tune(&project, "p").gpus("86"))
+        ],
+        [3, 3]
+    );
 
     project.cukiln("bump-version").ok();
     project.edit("cuda/b.cu", "0", "1");
@@ -79,7 +113,10 @@ fn the_record_is_measured_once_and_follows_the_code() {
     assert_eq!(measured(tune(&project, "p")), 3);
 
     let before = cukiln_tests::tree(&project.dir);
-    assert_eq!(["p", "new"].map(|problem| measured(tune(&project, problem).env("READ_ONLY", "1"))), [0, 3]);
+    assert_eq!(
+        ["p", "new"].map(|problem| measured(tune(&project, problem).env("READ_ONLY", "1"))),
+        [0, 3]
+    );
     assert!(cukiln_tests::tree(&project.dir) == before);
 }
 
@@ -91,15 +128,28 @@ fn no_result_and_no_record_is_ever_lost() {
     project.write("tuning.toml", &released);
     let mut runs: Vec<_> = (0..8).map(|n| tune(&project, &n.to_string())).collect();
     let children: Vec<_> = runs.iter_mut().map(Run::spawn).collect();
-    runs.iter().zip(children).for_each(|(run, child)| drop(run.wait(child).says(&[RANKING])));
+    runs.iter()
+        .zip(children)
+        .for_each(|(run, child)| drop(run.wait(child).says(&[RANKING])));
     assert!((0..8).all(|n| measured(tune(&project, &n.to_string())) == 0));
-    assert!(released.split("\n\n").all(|result| project.text("tuning.toml").contains(result)));
+    assert!(
+        released
+            .split("\n\n")
+            .all(|result| project.text("tuning.toml").contains(result))
+    );
 
     for (number, junk) in [(1, "[[result"), (2, "")] {
         project.write("tuning.toml", junk);
-        tune(&project, "p").env("READ_ONLY", "1").fails(&["unreadable"]);
-        tune(&project, "p").ok().says(&["is unreadable", "tuning.toml.unreadable-", RANKING]);
-        assert_eq!(project.text(format!("tuning.toml.unreadable-{number}")), junk);
+        tune(&project, "p")
+            .env("READ_ONLY", "1")
+            .fails(&["unreadable"]);
+        tune(&project, "p")
+            .ok()
+            .says(&["is unreadable", "tuning.toml.unreadable-", RANKING]);
+        assert_eq!(
+            project.text(format!("tuning.toml.unreadable-{number}")),
+            junk
+        );
     }
     project.write("tuning.toml", "format = \"2\"");
     tune(&project, "p").fails(&["format 2", "update cukiln"]);

@@ -11,8 +11,7 @@ fn main() -> cukiln::Result<()> {
     println!("value {}", unsafe { bundle.library("host")?.get::<extern "C" fn() -> i32>("value")?() });
     Ok(())
 }"#;
-const CONSTRUCTOR: &str =
-    "#include <cstdio>\n__attribute__((constructor)) static void start() { puts(\"constructor ran\"); }\n";
+const CONSTRUCTOR: &str = "#include <cstdio>\n__attribute__((constructor)) static void start() { puts(\"constructor ran\"); }\n";
 
 fn program() -> Project {
     let project = with_library().with_cargo(MAIN);
@@ -22,7 +21,14 @@ fn program() -> Project {
 
 #[track_caller]
 fn refused(project: &Project, dir: &str, words: &[&str]) {
-    assert_eq!(project.command(project.program()).arg(dir).fails(words).times("constructor ran"), 0);
+    assert_eq!(
+        project
+            .command(project.program())
+            .arg(dir)
+            .fails(words)
+            .times("constructor ran"),
+        0
+    );
 }
 
 #[test]
@@ -32,9 +38,14 @@ fn after_a_bump_of_the_cache_version_an_old_bundle_is_refused() {
     project.depend_on(&copy.dir);
     let old = cukiln::CACHE_VERSION;
     let new = format!("{}.0.0", old.major + 1);
-    copy.cargo("xtask bump-cache-version").ok().says(&[&format!("{old} -> {new}")]);
+    copy.cargo("xtask bump-cache-version")
+        .ok()
+        .says(&[&format!("{old} -> {new}")]);
     assert!(copy.text("tests/fixtures/format-pin.txt").contains(&new));
-    project.cargo("run embedded").ok().says(&["constructor ran", "value 1"]);
+    project
+        .cargo("run embedded")
+        .ok()
+        .says(&["constructor ran", "value 1"]);
     refused(
         &project,
         "out",
@@ -45,17 +56,38 @@ fn after_a_bump_of_the_cache_version_an_old_bundle_is_refused() {
             "help: rebuild",
         ],
     );
-    copy.cargo("xtask bump-cache-version minor --package cukiln-kernels").ok().says(&["1.0.0 -> 1.1.0"]);
+    copy.cargo("xtask bump-cache-version minor --package cukiln-kernels")
+        .ok()
+        .says(&["1.0.0 -> 1.1.0"]);
 }
 
 #[test]
-#[cfg_attr(not(conda), ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`")]
+#[cfg_attr(
+    not(conda),
+    ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`"
+)]
 fn a_bundle_from_another_toolkit_is_refused_unless_that_is_waived() {
     let project = program();
-    project.build().env("NVCC", concat!(env!("TOOL_conda"), "/bin/nvcc")).ok();
+    project
+        .build()
+        .env("NVCC", concat!(env!("TOOL_conda"), "/bin/nvcc"))
+        .ok();
     project.cargo("build").ok();
-    refused(&project, "out", &["toolchain fingerprint mismatch", "found: nvcc 12.9.86", "expected: nvcc 13."]);
-    project.command(project.program()).arg("out").env("SWAP", "1").ok().says(&["value 1"]);
+    refused(
+        &project,
+        "out",
+        &[
+            "toolchain fingerprint mismatch",
+            "found: nvcc 12.9.86",
+            "expected: nvcc 13.",
+        ],
+    );
+    project
+        .command(project.program())
+        .arg("out")
+        .env("SWAP", "1")
+        .ok()
+        .says(&["value 1"]);
 }
 
 #[test]
@@ -63,11 +95,24 @@ fn files_that_are_not_the_programs_are_refused_before_they_run() {
     let project = program();
     project.cargo("build").ok();
     project.build().ok();
-    project.command(project.program()).arg("out").ok().says(&["constructor ran", "value 1"]);
+    project
+        .command(project.program())
+        .arg("out")
+        .ok()
+        .says(&["constructor ran", "value 1"]);
     let good = project.read("out/libhost.so");
-    project.command("g++").arg("-xc++").arg("-shared").arg("host/l.cu").arg("-oout/libhost.so").ok();
+    project
+        .command("g++")
+        .arg("-xc++")
+        .arg("-shared")
+        .arg("host/l.cu")
+        .arg("-oout/libhost.so")
+        .ok();
     refused(&project, "out", &["no cukiln stamp"]);
-    for bytes in [&good[..good.len() - 1], &[&good[..9000], &[!good[9000]], &good[9001..]].concat()] {
+    for bytes in [
+        &good[..good.len() - 1],
+        &[&good[..9000], &[!good[9000]], &good[9001..]].concat(),
+    ] {
         project.write("out/libhost.so", bytes);
         refused(&project, "out", &["damaged file", "checksum"]);
     }
@@ -75,51 +120,106 @@ fn files_that_are_not_the_programs_are_refused_before_they_run() {
     refused(&project, "out", &["libhost.so`: not found"]);
 
     let changes = [
-        ("kernels.toml", "'set'", "'other'", "found: kernel set `other`"),
-        ("kernels.toml", "name = 'set'", "name = 'set'\nversion = '1.1.0'", "found: set 1.1.0"),
+        (
+            "kernels.toml",
+            "'set'",
+            "'other'",
+            "found: kernel set `other`",
+        ),
+        (
+            "kernels.toml",
+            "name = 'set'",
+            "name = 'set'\nversion = '1.1.0'",
+            "found: set 1.1.0",
+        ),
         ("host/l.cu", "value", "renamed", "interface mismatch"),
         ("host/l.cu", "return 1", "return 2", "input digest mismatch"),
     ];
     for (index, (file, old, new, words)) in changes.into_iter().enumerate() {
         project.edit(file, old, new);
-        assert_eq!(project.build().ok().children() == 0, index < 2, "a new name or version compiles nothing");
+        assert_eq!(
+            project.build().ok().children() == 0,
+            index < 2,
+            "a new name or version compiles nothing"
+        );
         project.edit(file, new, old);
         refused(&project, "out", &[words]);
-        let swapped = project.command(project.program()).arg("out").env("SWAP", "1").run();
-        assert_eq!(swapped.times("value 2"), usize::from(index == 3), "{}", swapped.output);
+        let swapped = project
+            .command(project.program())
+            .arg("out")
+            .env("SWAP", "1")
+            .run();
+        assert_eq!(
+            swapped.times("value 2"),
+            usize::from(index == 3),
+            "{}",
+            swapped.output
+        );
     }
     project.write("out/libhost.so", good);
-    project.cukiln("verify out").fails(&["libhost.so", "input digest mismatch"]);
+    project
+        .cukiln("verify out")
+        .fails(&["libhost.so", "input digest mismatch"]);
 }
 
 #[test]
 fn packaged_versions_stand_side_by_side() {
     let project = program();
-    project.edit("kernels.toml", "name = 'set'", "# Ours.\nname = 'set' # The name.");
+    project.edit(
+        "kernels.toml",
+        "name = 'set'",
+        "# Ours.\nname = 'set' # The name.",
+    );
     project.cukiln("package --out dist").ok();
-    project.cukiln("bump-version").ok().says(&["1.0.0 -> 2.0.0"]);
+    project
+        .cukiln("bump-version")
+        .ok()
+        .says(&["1.0.0 -> 2.0.0"]);
     project.cukiln("bump-version patch").ok();
-    assert!(project.text("kernels.toml").starts_with("# Ours.\nversion = \"2.0.1\"\nname = 'set' # The name.\n"));
+    assert!(
+        project
+            .text("kernels.toml")
+            .starts_with("# Ours.\nversion = \"2.0.1\"\nname = 'set' # The name.\n")
+    );
     project.edit("host/l.cu", "return 1", "return 2");
     project.cargo("build").ok();
-    refused(&project, "dist", &["found: set/1.0.0", "expected: set/2.0.1"]);
+    refused(
+        &project,
+        "dist",
+        &["found: set/1.0.0", "expected: set/2.0.1"],
+    );
     let before = tree(&project.dir.join("dist/set/1.0.0"));
     project.cukiln("package --out dist").ok();
-    project.command(project.program()).arg("dist").ok().says(&["value 2"]);
+    project
+        .command(project.program())
+        .arg("dist")
+        .ok()
+        .says(&["value 2"]);
     assert!(tree(&project.dir.join("dist/set/1.0.0")) == before);
 
     // A later patch is the program's only when it asks for a swap.
     project.cukiln("bump-version patch").ok();
     project.edit("host/l.cu", "return 2", "return 3");
     project.cukiln("package --out dist").ok();
-    project.command(project.program()).arg("dist").ok().says(&["value 2"]);
-    project.command(project.program()).arg("dist").env("SWAP", "1").ok().says(&["value 3"]);
+    project
+        .command(project.program())
+        .arg("dist")
+        .ok()
+        .says(&["value 2"]);
+    project
+        .command(project.program())
+        .arg("dist")
+        .env("SWAP", "1")
+        .ok()
+        .says(&["value 3"]);
 }
 
 #[test]
 fn an_installed_program_needs_nothing_of_its_build() {
     let project = program();
-    project.cargo("install --debug --path . --root ../installed").ok();
+    project
+        .cargo("install --debug --path . --root ../installed")
+        .ok();
     project.cargo("clean --package").arg(&project.name).ok();
     std::fs::remove_dir_all(&project.cache).unwrap();
     project

@@ -23,18 +23,32 @@ pub struct Project {
 impl Project {
     /// A project with these files.
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let temp = Arc::new(tempfile::Builder::new().prefix("cukiln-test-").tempdir().unwrap());
+        let temp = Arc::new(
+            tempfile::Builder::new()
+                .prefix("cukiln-test-")
+                .tempdir()
+                .unwrap(),
+        );
         let name = format!("app{}x{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
-        let project = Self { dir: temp.path().join("project"), cache: temp.path().join("cache"), name, temp };
+        let project = Self {
+            dir: temp.path().join("project"),
+            cache: temp.path().join("cache"),
+            name,
+            temp,
+        };
         fs::create_dir(&project.dir).unwrap();
-        files.iter().for_each(|(path, text)| project.write(path, text));
+        files
+            .iter()
+            .for_each(|(path, text)| project.write(path, text));
         project
     }
 
     /// A project with the files below `dir`.
     pub fn from_dir(dir: &Path) -> Self {
         let project = Self::new(&[]);
-        tree(dir).into_iter().for_each(|(path, bytes)| project.write(path, bytes));
+        tree(dir)
+            .into_iter()
+            .for_each(|(path, bytes)| project.write(path, bytes));
         project
     }
 
@@ -71,7 +85,10 @@ impl Project {
              [dependencies]\ncukiln = {{ path = '{root}/runtime', features = ['tuning'] }}\n"
         );
         self.write("Cargo.toml", manifest);
-        self.write("Cargo.lock", fs::read(checkout().join("Cargo.lock")).unwrap());
+        self.write(
+            "Cargo.lock",
+            fs::read(checkout().join("Cargo.lock")).unwrap(),
+        );
     }
 
     /// A path next to the project's folder.
@@ -118,15 +135,20 @@ impl Project {
 
     /// The names in one of its folders.
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<String> {
-        let mut names: Vec<_> =
-            fs::read_dir(self.dir.join(dir)).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = fs::read_dir(self.dir.join(dir))
+            .unwrap()
+            .map(|e| e.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
 
     /// A watched command in its folder, which none of the caller's CUDA settings reach.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Run {
-        let (mut command, dir) = (Command::new(program), self.beside(&format!("run{}", COUNT.fetch_add(1, Relaxed))));
+        let (mut command, dir) = (
+            Command::new(program),
+            self.beside(&format!("run{}", COUNT.fetch_add(1, Relaxed))),
+        );
         fs::create_dir(&dir).unwrap();
         let ours = [
             "CUKILN_",
@@ -141,7 +163,9 @@ impl Project {
             "RUSTFLAGS",
             "CARGO_TERM",
         ];
-        for (name, _) in std::env::vars().filter(|(name, _)| ours.iter().any(|start| name.starts_with(start))) {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| ours.iter().any(|start| name.starts_with(start)))
+        {
             command.env_remove(name);
         }
         command
@@ -149,13 +173,18 @@ impl Project {
             .env("NVCC", nvcc())
             .env("CUKILN_CACHE_DIR", &self.cache)
             .env("CUKILN_DRIVER", "/no/libcuda.so.1");
-        command.env("LD_PRELOAD", spy()).env("SPY_LOG", dir.join("processes")).env("TEST_LOG", dir.join("driver"));
+        command
+            .env("LD_PRELOAD", spy())
+            .env("SPY_LOG", dir.join("processes"))
+            .env("TEST_LOG", dir.join("driver"));
         Run { command, dir }
     }
 
     /// `cargo-cukiln`, with arguments separated by spaces.
     pub fn cukiln(&self, arguments: &str) -> Run {
-        arguments.split_whitespace().fold(self.command(cli()), Run::arg)
+        arguments
+            .split_whitespace()
+            .fold(self.command(cli()), Run::arg)
     }
 
     /// Builds the bundle into `out`.
@@ -179,18 +208,42 @@ impl Project {
 
     /// The bundle that its build script wrote last.
     pub fn cargo_bundle(&self) -> PathBuf {
-        let builds = fs::read_dir(shared_dir("downstream/debug/build")).unwrap().flatten();
-        let ours = builds.filter(|entry| entry.file_name().to_string_lossy().starts_with(&format!("{}-", self.name)));
+        let builds = fs::read_dir(shared_dir("downstream/debug/build"))
+            .unwrap()
+            .flatten();
+        let ours = builds.filter(|entry| {
+            entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(&format!("{}-", self.name))
+        });
         let last = ours
             .filter(|entry| entry.path().join("output").exists())
-            .max_by_key(|entry| entry.path().join("invoked.timestamp").metadata().unwrap().modified().unwrap());
-        let sets = fs::read_dir(last.unwrap().path().join("out/cukiln")).unwrap().flatten();
-        sets.map(|set| set.path().join("bundle")).find(|bundle| bundle.exists()).unwrap()
+            .max_by_key(|entry| {
+                entry
+                    .path()
+                    .join("invoked.timestamp")
+                    .metadata()
+                    .unwrap()
+                    .modified()
+                    .unwrap()
+            });
+        let sets = fs::read_dir(last.unwrap().path().join("out/cukiln"))
+            .unwrap()
+            .flatten();
+        sets.map(|set| set.path().join("bundle"))
+            .find(|bundle| bundle.exists())
+            .unwrap()
     }
 
     /// Asserts that the cubin at `cubin` has the instructions that direct nvcc gives for `arguments`.
     #[track_caller]
-    pub fn assert_as_nvcc(&self, cubin: impl AsRef<Path>, arguments: &str, variables: &[(&str, &str)]) {
+    pub fn assert_as_nvcc(
+        &self,
+        cubin: impl AsRef<Path>,
+        arguments: &str,
+        variables: &[(&str, &str)],
+    ) {
         let direct = self.beside("direct.cubin");
         arguments
             .split_whitespace()
@@ -209,24 +262,40 @@ impl Project {
     pub fn call(&self, bundle: impl AsRef<Path>, library: &str, function: &str) -> i32 {
         let bundle = cukiln::Bundle::from_dir(self.dir.join(bundle)).unwrap();
         // SAFETY: the tests' own libraries have harmless constructors, and such functions.
-        unsafe { bundle.library(library).unwrap().get::<extern "C" fn() -> i32>(function).unwrap()() }
+        unsafe {
+            bundle
+                .library(library)
+                .unwrap()
+                .get::<extern "C" fn() -> i32>(function)
+                .unwrap()()
+        }
     }
 
     /// A toolkit of links to the real one, with its own copy of each program in `changed`, and returns its nvcc.
     pub fn toolkit_copy(&self, name: &str, changed: &[&str]) -> PathBuf {
         let (real, copy) = (nvcc().ancestors().nth(2).unwrap(), self.beside(name));
         fs::create_dir_all(copy.join("bin")).unwrap();
-        for (from, to) in [(real.to_owned(), copy.clone()), (real.join("bin"), copy.join("bin"))] {
+        for (from, to) in [
+            (real.to_owned(), copy.clone()),
+            (real.join("bin"), copy.join("bin")),
+        ] {
             for name in self.list(&from).into_iter().filter(|name| name != "bin") {
                 if name == "nvcc" || changed.contains(&&*name) {
-                    self.command("cp").arg(from.join(&name)).arg(to.join(&name)).ok();
+                    self.command("cp")
+                        .arg(from.join(&name))
+                        .arg(to.join(&name))
+                        .ok();
                 } else {
                     std::os::unix::fs::symlink(from.join(&name), to.join(&name)).unwrap();
                 }
             }
         }
         for name in changed {
-            self.command("sh").arg("-c").arg("echo >> \"$0\"").arg(copy.join("bin").join(name)).ok();
+            self.command("sh")
+                .arg("-c")
+                .arg("echo >> \"$0\"")
+                .arg(copy.join("bin").join(name))
+                .ok();
         }
         copy.join("bin/nvcc")
     }
@@ -234,9 +303,13 @@ impl Project {
 
 impl Drop for Project {
     fn drop(&mut self) {
-        for dir in ["", "build", "deps", ".fingerprint"].map(|dir| shared_dir(&format!("downstream/debug/{dir}"))) {
+        for dir in ["", "build", "deps", ".fingerprint"]
+            .map(|dir| shared_dir(&format!("downstream/debug/{dir}")))
+        {
             let is_ours = |name: &str| {
-                name.split(['-', '.']).next().is_some_and(|stem| stem.trim_start_matches("lib") == self.name)
+                name.split(['-', '.'])
+                    .next()
+                    .is_some_and(|stem| stem.trim_start_matches("lib") == self.name)
             };
             for entry in fs::read_dir(dir)
                 .into_iter()

@@ -36,7 +36,9 @@ impl Run {
     /// Sets several variables.
     #[must_use]
     pub fn envs(self, variables: &[(&str, &str)]) -> Self {
-        variables.iter().fold(self, |run, (name, value)| run.env(name, value))
+        variables
+            .iter()
+            .fold(self, |run, (name, value)| run.env(name, value))
     }
 
     /// Adds an argument.
@@ -55,7 +57,8 @@ impl Run {
     /// Gives it the test driver, with GPUs of these SM numbers.
     #[must_use]
     pub fn gpus(self, gpus: &str) -> Self {
-        self.env("CUKILN_DRIVER", crate::test_driver(false)).env("TEST_GPUS", gpus)
+        self.env("CUKILN_DRIVER", crate::test_driver(false))
+            .env("TEST_GPUS", gpus)
     }
 
     /// Starts it in a process group of its own.
@@ -111,7 +114,11 @@ impl Run {
     #[track_caller]
     pub fn fails(self, words: &[&str]) -> Ran {
         let ran = self.run();
-        assert!(ran.code.is_some_and(|code| code != 0), "it succeeded: {}", ran.output);
+        assert!(
+            ran.code.is_some_and(|code| code != 0),
+            "it succeeded: {}",
+            ran.output
+        );
         ran.says(words)
     }
 }
@@ -120,7 +127,13 @@ impl Ran {
     /// Asserts that it said all of `words`.
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
-        words.iter().for_each(|word| assert!(self.output.contains(word), "`{word}` is not in:\n{}", self.output));
+        words.iter().for_each(|word| {
+            assert!(
+                self.output.contains(word),
+                "`{word}` is not in:\n{}",
+                self.output
+            )
+        });
         self
     }
 
@@ -136,7 +149,10 @@ impl Ran {
 
     /// The parent, name and arguments of each process that started.
     fn starts(&self) -> impl Iterator<Item = Vec<&str>> {
-        self.processes.lines().filter_map(|line| line.strip_prefix("start ")).map(|line| line.split(' ').collect())
+        self.processes
+            .lines()
+            .filter_map(|line| line.strip_prefix("start "))
+            .map(|line| line.split(' ').collect())
     }
 
     /// How many programs of this name started.
@@ -146,15 +162,21 @@ impl Ran {
 
     /// How often the front end ran, and how often ptxas made machine code.
     pub fn compiles(&self) -> (usize, usize) {
-        let assembles =
-            |words: &Vec<&str>| words[1] == "ptxas" && words.iter().any(|word| word.starts_with("-arch=sm_"));
-        (self.started("cicc"), self.starts().filter(assembles).count())
+        let assembles = |words: &Vec<&str>| {
+            words[1] == "ptxas" && words.iter().any(|word| word.starts_with("-arch=sm_"))
+        };
+        (
+            self.started("cicc"),
+            self.starts().filter(assembles).count(),
+        )
     }
 
     /// How many processes the build script or the command itself started.
     pub fn children(&self) -> usize {
         // A thread of theirs starts them, and has their name.
-        self.starts().filter(|words| words[0].starts_with("build-script") || words[0] == "cargo-cukiln").count()
+        self.starts()
+            .filter(|words| words[0].starts_with("build-script") || words[0] == "cargo-cukiln")
+            .count()
     }
 
     /// The most nvcc processes that ran at once.
@@ -163,8 +185,9 @@ impl Ran {
             i32::from(line.starts_with("start ") && line.split(' ').nth(2) == Some("nvcc"))
                 - i32::from(line == "end nvcc")
         };
-        let running =
-            self.processes.lines().scan(0, |running, line| Some(std::mem::replace(running, *running + change(line))));
+        let running = self.processes.lines().scan(0, |running, line| {
+            Some(std::mem::replace(running, *running + change(line)))
+        });
         running.max().unwrap_or(0)
     }
 }

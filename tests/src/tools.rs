@@ -11,7 +11,12 @@ pub fn checkout() -> &'static Path {
 
 /// The folder of the profile that the tests were built in.
 fn profile_dir() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .into()
 }
 
 /// A folder that lasts between test runs.
@@ -23,7 +28,11 @@ pub(crate) fn shared_dir(name: &str) -> PathBuf {
 
 fn succeed(command: &mut Command) {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// The nvcc that a build here would use.
@@ -35,7 +44,11 @@ pub fn nvcc() -> &'static Path {
 /// The `cargo-cukiln` program.
 pub fn cli() -> &'static Path {
     static CLI: LazyLock<PathBuf> = LazyLock::new(|| {
-        succeed(Command::new(env!("CARGO")).args(["build", "--package", "cargo-cukiln"]).current_dir(checkout()));
+        succeed(
+            Command::new(env!("CARGO"))
+                .args(["build", "--package", "cargo-cukiln"])
+                .current_dir(checkout()),
+        );
         profile_dir().with_file_name("debug").join("cargo-cukiln")
     });
     &CLI
@@ -44,7 +57,10 @@ pub fn cli() -> &'static Path {
 /// Builds a file of `doubles` as a shared library.
 fn double(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let dir = tempfile::tempdir_in(shared_dir("doubles")).unwrap();
-    let (source, library) = (checkout().join("tests/doubles").join(source), shared_dir("doubles").join(name));
+    let (source, library) = (
+        checkout().join("tests/doubles").join(source),
+        shared_dir("doubles").join(name),
+    );
     succeed(
         Command::new(nvcc())
             .args(["-c", "-std=c++17", "-Xcompiler=-fPIC", "-o", "a.o"])
@@ -52,20 +68,26 @@ fn double(source: &str, name: &str, flags: &[&str]) -> PathBuf {
             .arg(source)
             .current_dir(&dir),
     );
-    succeed(Command::new("g++").args(["-shared", "-Wl,--as-needed,-Bsymbolic", "a.o", "-o", "a.so"]).current_dir(&dir));
+    succeed(
+        Command::new("g++")
+            .args(["-shared", "-Wl,--as-needed,-Bsymbolic", "a.o", "-o", "a.so"])
+            .current_dir(&dir),
+    );
     fs::rename(dir.path().join("a.so"), &library).unwrap();
     library
 }
 
 pub(crate) fn spy() -> &'static Path {
-    static SPY: LazyLock<PathBuf> = LazyLock::new(|| double("spy.cpp", "spy.so", &["-U_FORTIFY_SOURCE"]));
+    static SPY: LazyLock<PathBuf> =
+        LazyLock::new(|| double("spy.cpp", "spy.so", &["-U_FORTIFY_SOURCE"]));
     &SPY
 }
 
 /// The test driver. The `old` one lacks the functions that newer drivers added.
 pub fn test_driver(old: bool) -> &'static Path {
     static NEW: LazyLock<PathBuf> = LazyLock::new(|| double("driver.cpp", "driver.so", &[]));
-    static OLD: LazyLock<PathBuf> = LazyLock::new(|| double("driver.cpp", "old-driver.so", &["-DOLD_DRIVER"]));
+    static OLD: LazyLock<PathBuf> =
+        LazyLock::new(|| double("driver.cpp", "old-driver.so", &["-DOLD_DRIVER"]));
     if old { &OLD } else { &NEW }
 }
 
@@ -77,7 +99,11 @@ pub fn tree(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         if entry.path().is_file() {
             files.insert(name, fs::read(entry.path()).unwrap());
         } else if !["target", ".git"].contains(&name.to_str().unwrap()) {
-            files.extend(tree(&entry.path()).into_iter().map(|(path, bytes)| (name.join(path), bytes)));
+            files.extend(
+                tree(&entry.path())
+                    .into_iter()
+                    .map(|(path, bytes)| (name.join(path), bytes)),
+            );
         }
     }
     files
@@ -86,8 +112,10 @@ pub fn tree(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 /// The instructions of each function of a cubin.
 pub fn machine_code(cubin: &[u8]) -> BTreeMap<String, Vec<u8>> {
     let sections = cukiln_stamp::elf::sections(cubin).unwrap().into_iter();
-    let code: BTreeMap<_, _> =
-        sections.filter(|s| s.name.starts_with(".text.")).map(|s| (s.name.into(), s.data.into())).collect();
+    let code: BTreeMap<_, _> = sections
+        .filter(|s| s.name.starts_with(".text."))
+        .map(|s| (s.name.into(), s.data.into()))
+        .collect();
     assert!(!code.is_empty());
     code
 }

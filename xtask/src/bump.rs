@@ -11,7 +11,11 @@ pub fn run(arguments: &[&str]) -> Result {
         ["--package" | "-p", name] => ("major", Some(name)),
         [part] => (part, None),
         [part, "--package" | "-p", name] | ["--package" | "-p", name, part] => (part, Some(name)),
-        _ => return Err("usage: cargo xtask bump-cache-version [major|minor|patch] [--package NAME]".into()),
+        _ => {
+            return Err(
+                "usage: cargo xtask bump-cache-version [major|minor|patch] [--package NAME]".into(),
+            );
+        }
     };
     let part: Part = part.parse()?;
     if let Some(name) = package {
@@ -29,10 +33,15 @@ pub fn run(arguments: &[&str]) -> Result {
     let old = fs::read_to_string(&file)?.parse()?;
     let new = part.bump(old);
     fs::write(file, format!("{new}\n"))?;
-    fs::write(root().join("tests/fixtures/format-pin.txt"), format_sample(new))?;
+    fs::write(
+        root().join("tests/fixtures/format-pin.txt"),
+        format_sample(new),
+    )?;
     println!("CACHE_VERSION: {old} -> {new}");
     if let Part::Major = part {
-        println!("Bundles of {old} are now refused, so this can only be released with a tested migration for them.");
+        println!(
+            "Bundles of {old} are now refused, so this can only be released with a tested migration for them."
+        );
     }
     Ok(())
 }

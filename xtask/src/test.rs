@@ -17,12 +17,23 @@ fn conda_packages() -> Result<PathBuf> {
     let receipt = dir.join("cukiln-packages");
     if fs::read_to_string(&receipt).ok().as_deref() != Some(PACKAGES) {
         let _ = fs::remove_dir_all(&dir);
-        shell::read(Command::new("micromamba").arg("--version")).map_err(|_| "micromamba is not installed")?;
-        eprintln!("Installing the tests' conda-forge packages into {}.", dir.display());
+        shell::read(Command::new("micromamba").arg("--version"))
+            .map_err(|_| "micromamba is not installed")?;
+        eprintln!(
+            "Installing the tests' conda-forge packages into {}.",
+            dir.display()
+        );
         let mut create = Command::new("micromamba");
         shell::run(
             create
-                .args(["create", "-qy", "--override-channels", "-c", "conda-forge", "-p"])
+                .args([
+                    "create",
+                    "-qy",
+                    "--override-channels",
+                    "-c",
+                    "conda-forge",
+                    "-p",
+                ])
                 .arg(&dir)
                 .args(PACKAGES.split_whitespace()),
         )?;

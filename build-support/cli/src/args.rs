@@ -62,7 +62,9 @@ pub enum Command {
         project: Project,
     },
     /// Report on the toolkit, the host compiler, the driver, the GPUs and the cache
-    #[command(after_help = "It exits with 1 if something must be fixed.\n\nExample:\n  cargo cukiln doctor --json")]
+    #[command(
+        after_help = "It exits with 1 if something must be fixed.\n\nExample:\n  cargo cukiln doctor --json"
+    )]
     Doctor,
     /// Set a crate up with a working kernel
     #[command(
@@ -103,7 +105,9 @@ pub enum Command {
     #[command(subcommand, after_help = "Example:\n  cargo cukiln toolchain install")]
     Toolchain(ToolchainCommand),
     /// Bump `version` in kernels.toml, keeping the file's comments
-    #[command(after_help = "Examples:\n  cargo cukiln bump-version\n  cargo cukiln bump-version minor")]
+    #[command(
+        after_help = "Examples:\n  cargo cukiln bump-version\n  cargo cukiln bump-version minor"
+    )]
     BumpVersion {
         /// major, minor or patch
         #[arg(default_value = "major")]
@@ -143,7 +147,9 @@ pub enum CacheCommand {
 #[derive(Subcommand)]
 pub enum ToolchainCommand {
     /// Install a pinned nvcc from NVIDIA's wheels into your data folder, without root
-    #[command(after_help = "It needs Python with pip.\n\nExample:\n  cargo cukiln toolchain install")]
+    #[command(
+        after_help = "It needs Python with pip.\n\nExample:\n  cargo cukiln toolchain install"
+    )]
     Install,
     /// List the toolkits that can be found; a build uses the first
     #[command(after_help = "Example:\n  cargo cukiln toolchain list --json")]
@@ -159,7 +165,9 @@ pub struct Project {
 
 fn nearest(names: &[&str]) -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
-    here.ancestors().find(|dir| names.iter().any(|name| dir.join(name).is_file())).map(PathBuf::from)
+    here.ancestors()
+        .find(|dir| names.iter().any(|name| dir.join(name).is_file()))
+        .map(PathBuf::from)
 }
 
 impl Project {
@@ -167,12 +175,16 @@ impl Project {
         match &self.config {
             Some(dir) if dir.is_dir() => dir.join("kernels.toml"),
             Some(file) => file.clone(),
-            None => nearest(&["kernels.toml", "Cargo.toml"]).unwrap_or_default().join("kernels.toml"),
+            None => nearest(&["kernels.toml", "Cargo.toml"])
+                .unwrap_or_default()
+                .join("kernels.toml"),
         }
     }
 
     pub fn dir(&self) -> std::io::Result<PathBuf> {
-        Ok(std::path::absolute(self.file())?.parent().map_or_else(PathBuf::new, Path::to_owned))
+        Ok(std::path::absolute(self.file())?
+            .parent()
+            .map_or_else(PathBuf::new, Path::to_owned))
     }
 }
 

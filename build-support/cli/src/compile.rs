@@ -12,8 +12,10 @@ fn with_progress(
     options: &BuildOptions,
     run: impl FnOnce(&Request<'_>) -> std::result::Result<Summary, cukiln_build::Error>,
 ) -> Result<Summary> {
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed} {wide_msg}")?.progress_chars("=> "));
+    let bar = ProgressBar::no_length().with_style(
+        ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed} {wide_msg}")?
+            .progress_chars("=> "),
+    );
     let on_event = |event: Event<'_>| match event {
         Event::Planned(units) => {
             bar.set_position(0);
@@ -29,7 +31,10 @@ fn with_progress(
         Event::Note(text) => bar.suspend(|| eprintln!("note: {text}")),
         Event::Warning(text) => bar.suspend(|| eprintln!("{text}")),
     };
-    let named = options.features.iter().flat_map(|list| list.split_whitespace());
+    let named = options
+        .features
+        .iter()
+        .flat_map(|list| list.split_whitespace());
     let default = (!options.no_default_features).then_some("default");
     let summary = run(&Request {
         config: options.project.file(),
@@ -52,11 +57,31 @@ fn units(report: &Report) -> Vec<Value> {
     units.map(|unit| json!({ "name": unit.name, "outcome": unit.outcome().name(), "steps": unit.steps, "causes": unit.causes })).collect()
 }
 
-fn show(Summary { path, manifest, report }: &Summary, json: bool) -> Result {
-    let count = |outcome| report.units.iter().filter(|unit| unit.outcome() == outcome).count();
-    let [hit, preprocessed, compiled] = [Outcome::Hit, Outcome::Preprocessed, Outcome::Compiled].map(count);
-    let (origin, files) =
-        (&manifest.origin, manifest.artifacts.iter().map(|artifact| &artifact.file).collect::<Vec<_>>());
+fn show(
+    Summary {
+        path,
+        manifest,
+        report,
+    }: &Summary,
+    json: bool,
+) -> Result {
+    let count = |outcome| {
+        report
+            .units
+            .iter()
+            .filter(|unit| unit.outcome() == outcome)
+            .count()
+    };
+    let [hit, preprocessed, compiled] =
+        [Outcome::Hit, Outcome::Preprocessed, Outcome::Compiled].map(count);
+    let (origin, files) = (
+        &manifest.origin,
+        manifest
+            .artifacts
+            .iter()
+            .map(|artifact| &artifact.file)
+            .collect::<Vec<_>>(),
+    );
     if json {
         let summary = json!({
             "ok": true, "dir": path.to_string_lossy(), "name": origin.set, "version": origin.version.to_string(),
@@ -69,7 +94,13 @@ fn show(Summary { path, manifest, report }: &Summary, json: bool) -> Result {
             true => "prebuilt".into(),
             false => format!("{compiled} compiled, {} from the cache", hit + preprocessed),
         };
-        say!("{} {}: {} in {} ({work})", origin.set, origin.version, counted(files.len(), "artifact"), path.display());
+        say!(
+            "{} {}: {} in {} ({work})",
+            origin.set,
+            origin.version,
+            counted(files.len(), "artifact"),
+            path.display()
+        );
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -79,13 +110,19 @@ pub fn build(options: &BuildOptions, out: &Path, json: bool) -> Result {
 }
 
 pub fn package(options: &BuildOptions, out: Option<&Path>, json: bool) -> Result {
-    show(&with_progress(options, |request| request.package(out))?, json)
+    show(
+        &with_progress(options, |request| request.package(out))?,
+        json,
+    )
 }
 
 pub fn interface(options: &BuildOptions, json: bool) -> Result {
     let path = with_progress(options, |request| request.interface())?.path;
     match json {
-        true => say!("{:#}", json!({ "ok": true, "file": path.to_string_lossy() })),
+        true => say!(
+            "{:#}",
+            json!({ "ok": true, "file": path.to_string_lossy() })
+        ),
         false => say!("wrote {}", path.display()),
     }
     Ok(ExitCode::SUCCESS)
@@ -94,7 +131,10 @@ pub fn interface(options: &BuildOptions, json: bool) -> Result {
 pub fn explain(project: &Path, json: bool) -> Result {
     let reports = last_reports(project)?;
     if json {
-        let sets: Vec<_> = reports.iter().map(|report| json!({ "name": report.set, "units": units(report) })).collect();
+        let sets: Vec<_> = reports
+            .iter()
+            .map(|report| json!({ "name": report.set, "units": units(report) }))
+            .collect();
         say!("{:#}", json!({ "sets": sets }));
         return Ok(ExitCode::SUCCESS);
     }
@@ -103,9 +143,18 @@ pub fn explain(project: &Path, json: bool) -> Result {
         for unit in &report.units {
             match unit.outcome() {
                 Outcome::Hit => say!("  {}: hit", unit.name),
-                Outcome::Preprocessed => say!("  {}: hit after preprocessing: {}", unit.name, unit.causes.join("; ")),
+                Outcome::Preprocessed => say!(
+                    "  {}: hit after preprocessing: {}",
+                    unit.name,
+                    unit.causes.join("; ")
+                ),
                 Outcome::Compiled => {
-                    say!("  {}: compiled: {} [{}]", unit.name, unit.causes.join("; "), unit.steps.join(", "))
+                    say!(
+                        "  {}: compiled: {} [{}]",
+                        unit.name,
+                        unit.causes.join("; "),
+                        unit.steps.join(", ")
+                    )
                 }
             }
         }

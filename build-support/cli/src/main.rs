@@ -30,7 +30,11 @@ fn run(Cli { command, json }: Cli) -> Result {
         Command::Package { options, out } => compile::package(&options, out.as_deref(), json),
         Command::Interface { options } => compile::interface(&options, json),
         Command::Explain { project } => compile::explain(&project.dir()?, json),
-        Command::Verify { dir, device, driver } => verify::run(&dir, device, driver, json),
+        Command::Verify {
+            dir,
+            device,
+            driver,
+        } => verify::run(&dir, device, driver, json),
         Command::Inspect { path } => inspect::run(&path, json),
         Command::Doctor => Ok(doctor::run(json)),
         Command::Init { dir, git, path } => init::run(&dir, git, path),
@@ -39,7 +43,10 @@ fn run(Cli { command, json }: Cli) -> Result {
         Command::BumpVersion { part, project } => {
             let (old, new) = cukiln_build::tool::bump_version(&project.file(), part)?;
             match json {
-                true => say!("{:#}", serde_json::json!({ "old": old.to_string(), "new": new.to_string() })),
+                true => say!(
+                    "{:#}",
+                    serde_json::json!({ "old": old.to_string(), "new": new.to_string() })
+                ),
                 false => say!("{}: {old} -> {new}", project.file().display()),
             }
             Ok(ExitCode::SUCCESS)
@@ -49,12 +56,17 @@ fn run(Cli { command, json }: Cli) -> Result {
 
 fn main() -> ExitCode {
     // Cargo passes the subcommand's own name first.
-    let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "cukiln");
+    let arguments = std::env::args_os()
+        .enumerate()
+        .filter(|(index, argument)| *index != 1 || argument != "cukiln");
     let cli = Cli::parse_from(arguments.map(|(_, argument)| argument));
     let json = cli.json;
     run(cli).unwrap_or_else(|error| {
         if json {
-            say!("{:#}", serde_json::json!({ "ok": false, "error": error.to_string() }));
+            say!(
+                "{:#}",
+                serde_json::json!({ "ok": false, "error": error.to_string() })
+            );
         }
         eprintln!("error: {error}");
         ExitCode::FAILURE

@@ -27,36 +27,58 @@ impl Usage {
 }
 
 fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// The folders that hold entries, of every cache version. Links are not followed.
 fn shards(root: &Path) -> impl Iterator<Item = PathBuf> {
     let real = |path: &PathBuf| fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir());
-    let version =
-        |path: &PathBuf| file_name(path).strip_prefix('v').is_some_and(|name| name.parse::<Version>().is_ok());
-    let shard = |path: &PathBuf| file_name(path).len() == 2 && file_name(path).bytes().all(|b| b.is_ascii_hexdigit());
-    children(root).filter(version).filter(real).flat_map(|dir| children(&dir)).filter(shard).filter(real)
+    let version = |path: &PathBuf| {
+        file_name(path)
+            .strip_prefix('v')
+            .is_some_and(|name| name.parse::<Version>().is_ok())
+    };
+    let shard = |path: &PathBuf| {
+        file_name(path).len() == 2 && file_name(path).bytes().all(|b| b.is_ascii_hexdigit())
+    };
+    children(root)
+        .filter(version)
+        .filter(real)
+        .flat_map(|dir| children(&dir))
+        .filter(shard)
+        .filter(real)
 }
 
 /// Whether `path` is a key's file with this ending.
 fn is_ours(path: &Path, ending: &str) -> bool {
-    file_name(path).strip_suffix(ending).is_some_and(|key| key.parse::<Digest>().is_ok())
+    file_name(path)
+        .strip_suffix(ending)
+        .is_some_and(|key| key.parse::<Digest>().is_ok())
 }
 
 /// Every entry, with its last use and size. With `sweep`, what killed builds left behind is removed on the way.
 fn entries(root: &Path, sweep: bool) -> Vec<(SystemTime, u64, PathBuf)> {
     let mut entries = Vec::new();
     for path in shards(root).flat_map(|shard| children(&shard)) {
-        let Some(metadata) = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file) else { continue };
+        let Some(metadata) = fs::symlink_metadata(&path)
+            .ok()
+            .filter(fs::Metadata::is_file)
+        else {
+            continue;
+        };
         let used = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-        let old = used.elapsed().is_ok_and(|age| age > Duration::from_secs(3600));
+        let old = used
+            .elapsed()
+            .is_ok_and(|age| age > Duration::from_secs(3600));
         if is_ours(&path, ".ckn") {
             entries.push((used, metadata.len(), path));
         } else if sweep && old && file_name(&path).starts_with(STAGED) {
             let _ = fs::remove_file(path);
         } else if sweep && is_ours(&path, ".ckn-lock") {
-            let _ = fs::File::open(&path).map(|lock| lock.try_lock().map(|()| fs::remove_file(&path)));
+            let _ =
+                fs::File::open(&path).map(|lock| lock.try_lock().map(|()| fs::remove_file(&path)));
         }
     }
     entries
@@ -65,7 +87,10 @@ fn entries(root: &Path, sweep: bool) -> Vec<(SystemTime, u64, PathBuf)> {
 /// Removes the least recently used entries until the rest fit in `limit` bytes, and returns what went.
 pub(super) fn trim(root: &Path, limit: u64) -> Usage {
     let mut entries = entries(root, true);
-    let (mut total, mut removed) = (entries.iter().map(|(_, size, _)| size).sum::<u64>(), Usage::default());
+    let (mut total, mut removed) = (
+        entries.iter().map(|(_, size, _)| size).sum::<u64>(),
+        Usage::default(),
+    );
     entries.sort();
     for (_, size, path) in entries {
         if total <= limit && limit > 0 {
@@ -91,9 +116,17 @@ impl CacheAdmin {
     /// Finds the cache as a build would.
     pub fn open() -> Result<Self> {
         let cache = Cache::local(&|note| eprintln!("note: {note}"))?;
-        let nowhere =
-            || Error::new(ErrorKind::Io, "there is no cache, as there is no home folder", "set CUKILN_CACHE_DIR");
-        Ok(Self { root: cache.root.clone().ok_or_else(nowhere)?, cache })
+        let nowhere = || {
+            Error::new(
+                ErrorKind::Io,
+                "there is no cache, as there is no home folder",
+                "set CUKILN_CACHE_DIR",
+            )
+        };
+        Ok(Self {
+            root: cache.root.clone().ok_or_else(nowhere)?,
+            cache,
+        })
     }
 
     /// Its folder.
@@ -109,14 +142,20 @@ impl CacheAdmin {
     /// Whether an entry can be written.
     pub fn check_writable(&self) -> Result<()> {
         let key = crate::key::Fields::default().key("writable");
-        self.cache.write(key, &[]).map_err(Error::io("write to", &self.root))?;
-        fs::remove_file(super::entry_path(&self.root, key)).map_err(Error::io("write to", &self.root))
+        self.cache
+            .write(key, &[])
+            .map_err(Error::io("write to", &self.root))?;
+        fs::remove_file(super::entry_path(&self.root, key))
+            .map_err(Error::io("write to", &self.root))
     }
 
     /// What it holds.
     pub fn stats(&self) -> Usage {
         let entries = entries(&self.root, false);
-        Usage { entries: entries.len(), bytes: entries.iter().map(|(_, size, _)| size).sum() }
+        Usage {
+            entries: entries.len(),
+            bytes: entries.iter().map(|(_, size, _)| size).sum(),
+        }
     }
 
     /// Brings it under its limit, and returns what was removed.
@@ -135,15 +174,25 @@ impl CacheAdmin {
 
     /// Writes the entries that the last build of the project in `project` used to `file`.
     pub fn export(&self, project: &Path, file: &Path) -> Result<Usage> {
-        let keys: BTreeSet<_> = report::last_reports(project)?.into_iter().flat_map(|report| report.entries).collect();
-        let (mut parts, mut usage) = (vec![CACHE_VERSION.to_string().into_bytes()], Usage::default());
+        let keys: BTreeSet<_> = report::last_reports(project)?
+            .into_iter()
+            .flat_map(|report| report.entries)
+            .collect();
+        let (mut parts, mut usage) = (
+            vec![CACHE_VERSION.to_string().into_bytes()],
+            Usage::default(),
+        );
         for (kind, key) in keys {
             if let Some(payload) = self.cache.get_local(key) {
                 usage.add(payload.len() as u64);
                 parts.push([&[kind as u8], &key.0[..], &payload, &seal(key, &payload)].concat());
             }
         }
-        publish(file, &[EXPORT_MAGIC, &frames::encode([frames::encode(parts)])]).map_err(Error::io("write", file))?;
+        publish(
+            file,
+            &[EXPORT_MAGIC, &frames::encode([frames::encode(parts)])],
+        )
+        .map_err(Error::io("write", file))?;
         Ok(usage)
     }
 
@@ -157,9 +206,15 @@ impl CacheAdmin {
                 "make it again with `cargo cukiln cache export`",
             )
         };
-        let body = bytes.strip_prefix(EXPORT_MAGIC).ok_or_else(|| unusable("is not a cache export"))?;
-        let parts = frames::split(body).and_then(|[all]| frames::decode(all)).unwrap_or_default();
-        let (version, parts) = parts.split_first().ok_or_else(|| unusable("is cut short"))?;
+        let body = bytes
+            .strip_prefix(EXPORT_MAGIC)
+            .ok_or_else(|| unusable("is not a cache export"))?;
+        let parts = frames::split(body)
+            .and_then(|[all]| frames::decode(all))
+            .unwrap_or_default();
+        let (version, parts) = parts
+            .split_first()
+            .ok_or_else(|| unusable("is cut short"))?;
         if *version != CACHE_VERSION.to_string().as_bytes() {
             return Err(unusable(&format!(
                 "is of cache version {}, not {CACHE_VERSION}",
@@ -169,9 +224,17 @@ impl CacheAdmin {
         let entry = |part: &&[u8]| {
             let (kind, rest) = part.split_first()?;
             let (key, sealed) = rest.split_first_chunk()?;
-            Some((Kind::from_index(*kind)?, Digest(*key), unseal(Digest(*key), sealed.to_vec())?))
+            Some((
+                Kind::from_index(*kind)?,
+                Digest(*key),
+                unseal(Digest(*key), sealed.to_vec())?,
+            ))
         };
-        let entries: Vec<_> = parts.iter().map(entry).collect::<Option<_>>().ok_or_else(|| unusable("is damaged"))?;
+        let entries: Vec<_> = parts
+            .iter()
+            .map(entry)
+            .collect::<Option<_>>()
+            .ok_or_else(|| unusable("is damaged"))?;
         self.check_writable()?;
         let mut usage = Usage::default();
         for (kind, key, payload) in entries {

@@ -26,7 +26,11 @@ pub(crate) struct Found {
 
 impl<'a> Lookup<'a> {
     pub fn new(cache: &'a Cache<'a>, files: &'a Files<'a>) -> Self {
-        Self { cache, files, shapes: Mutex::default() }
+        Self {
+            cache,
+            files,
+            shapes: Mutex::default(),
+        }
     }
 
     fn evaluate(&self, unit: Digest, shape: &[u8]) -> Option<(Inputs, Digest)> {
@@ -38,7 +42,8 @@ impl<'a> Lookup<'a> {
                 let mut names: Vec<_> = shape.split_terminator('\n').collect();
                 let start = names.len() * usize::from(id.0[0]) / 256;
                 names.rotate_left(start);
-                let mut inputs: Vec<_> = names.into_iter().map(|name| self.files.get(name)).collect();
+                let mut inputs: Vec<_> =
+                    names.into_iter().map(|name| self.files.get(name)).collect();
                 inputs.rotate_right(start);
                 let inputs = Inputs::from(inputs);
                 let mut states = Vec::with_capacity(inputs.len() * 33);
@@ -58,17 +63,32 @@ impl<'a> Lookup<'a> {
             lock(&self.shapes).insert(id, evaluated.clone());
             evaluated
         })?;
-        Some((inputs, Hasher::new("record").field(unit.0).field(id.0).field(states.0).finish()))
+        Some((
+            inputs,
+            Hasher::new("record")
+                .field(unit.0)
+                .field(id.0)
+                .field(states.0)
+                .finish(),
+        ))
     }
 
     pub fn find(&self, unit: Digest) -> Option<Found> {
         let search = |list: Vec<u8>| {
             frames::decode(&list)?.into_iter().find_map(|shape| {
                 let (inputs, key) = self.evaluate(unit, shape)?;
-                Some(Found { payload: self.cache.get(key, Kind::Record)?, inputs, key })
+                Some(Found {
+                    payload: self.cache.get(key, Kind::Record)?,
+                    inputs,
+                    key,
+                })
             })
         };
-        let local = self.cache.get_local(unit).and_then(search).inspect(|_| self.cache.keep(unit, Kind::List));
+        let local = self
+            .cache
+            .get_local(unit)
+            .and_then(search)
+            .inspect(|_| self.cache.keep(unit, Kind::List));
         local.or_else(|| search(self.cache.fetch(unit, Kind::List)?))
     }
 
@@ -77,7 +97,10 @@ impl<'a> Lookup<'a> {
         if inputs.iter().any(|seen| seen.name.contains('\n')) {
             return None;
         }
-        let shape: String = inputs.iter().flat_map(|seen| [seen.name.as_str(), "\n"]).collect();
+        let shape: String = inputs
+            .iter()
+            .flat_map(|seen| [seen.name.as_str(), "\n"])
+            .collect();
         let (_, key) = self.evaluate(unit, shape.as_bytes())?;
         self.cache.put(key, Kind::Record, payload);
         self.cache.add_to_list(unit, shape.as_bytes());

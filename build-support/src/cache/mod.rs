@@ -86,7 +86,11 @@ fn claim_path(root: &Path, key: Digest) -> PathBuf {
 }
 
 fn seal(key: Digest, payload: &[u8]) -> [u8; 32] {
-    Hasher::new("entry").field(key.0).field(Digest::of(payload).0).finish().0
+    Hasher::new("entry")
+        .field(key.0)
+        .field(Digest::of(payload).0)
+        .finish()
+        .0
 }
 
 fn unseal(key: Digest, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
@@ -116,14 +120,23 @@ fn entry_path(root: &Path, key: Digest) -> PathBuf {
 fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase().replace(['_', ' '], "");
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let (prefix, rest) = unit.split_at_checked(1).filter(|(prefix, _)| *prefix != "b").unwrap_or(("", unit));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)?;
+    let (prefix, rest) = unit
+        .split_at_checked(1)
+        .filter(|(prefix, _)| *prefix != "b")
+        .unwrap_or(("", unit));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == prefix)?;
     let base: f64 = match rest {
         "b" => 1000.0,
         "" | "i" | "ib" => 1024.0,
         _ => return None,
     };
-    number.parse::<f64>().ok().filter(|number| *number >= 0.0).map(|number| (number * base.powi(power as i32)) as u64)
+    number
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0)
+        .map(|number| (number * base.powi(power as i32)) as u64)
 }
 
 impl<'a> Cache<'a> {
@@ -132,7 +145,11 @@ impl<'a> Cache<'a> {
         let chosen = env::setting("CUKILN_CACHE_DIR").and_then(|dir| std::path::absolute(dir).ok());
         let limit = env::setting("CUKILN_CACHE_SIZE").map_or(Ok(10 << 30), |text| {
             let wrong = || {
-                Error::config("CUKILN_CACHE_SIZE", format!("`{text}` is not a size"), "write one like 10GiB or 500MB")
+                Error::config(
+                    "CUKILN_CACHE_SIZE",
+                    format!("`{text}` is not a size"),
+                    "write one like 10GiB or 500MB",
+                )
             };
             parse_size(&text).ok_or_else(wrong)
         })?;
@@ -174,14 +191,20 @@ impl<'a> Cache<'a> {
     }
 
     fn roots(&self) -> impl Iterator<Item = &Path> {
-        self.root.iter().chain(self.fallback.get()).map(PathBuf::as_path)
+        self.root
+            .iter()
+            .chain(self.fallback.get())
+            .map(PathBuf::as_path)
     }
 
     /// An entry that is never shared.
     pub fn get_local(&self, key: Digest) -> Option<Vec<u8>> {
         self.roots().find_map(|root| {
             let path = entry_path(root, key);
-            let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?.len();
+            let size = fs::metadata(&path)
+                .ok()
+                .filter(fs::Metadata::is_file)?
+                .len();
             let (mut file, mut bytes) = (File::open(&path).ok()?, Vec::new());
             if size <= MAX_ARTIFACT_SIZE {
                 file.read_to_end(&mut bytes).ok()?;
@@ -209,7 +232,10 @@ impl<'a> Cache<'a> {
 
     fn write(&self, key: Digest, payload: &[u8]) -> io::Result<()> {
         let write = |root: &Path| publish(&entry_path(root, key), &[payload, &seal(key, payload)]);
-        let written = self.root.as_deref().map_or_else(|| Err(io::Error::other("there is no home folder")), write);
+        let written = self
+            .root
+            .as_deref()
+            .map_or_else(|| Err(io::Error::other("there is no home folder")), write);
         written.inspect_err(|_| drop(self.fallback.get().map(|dir| write(dir))))
     }
 
@@ -218,7 +244,11 @@ impl<'a> Cache<'a> {
         if let Err(error) = self.write(key, payload)
             && !self.said_unwritable.swap(true, Relaxed)
         {
-            let place = self.root.as_ref().map(|root| format!(" in `{}`", root.display())).unwrap_or_default();
+            let place = self
+                .root
+                .as_ref()
+                .map(|root| format!(" in `{}`", root.display()))
+                .unwrap_or_default();
             (self.notify)(&format!(
                 "cannot write to the cache{place} ({error}), so new results are not kept; set CUKILN_CACHE_DIR to a writable folder"
             ));
@@ -233,7 +263,9 @@ impl<'a> Cache<'a> {
 
     /// An entry from the user's cache, else from the team's.
     pub fn get(&self, key: Digest, kind: Kind) -> Option<Vec<u8>> {
-        self.get_local(key).inspect(|_| self.mark(key, kind, Source::Local)).or_else(|| self.fetch(key, kind))
+        self.get_local(key)
+            .inspect(|_| self.mark(key, kind, Source::Local))
+            .or_else(|| self.fetch(key, kind))
     }
 
     /// An entry from the team cache, which is also kept here. A list is merged with ours.
@@ -271,7 +303,10 @@ impl<'a> Cache<'a> {
 
     /// Counts an entry as used, without reading it.
     pub fn keep(&self, key: Digest, kind: Kind) {
-        if let Some(file) = self.roots().find_map(|root| File::open(entry_path(root, key)).ok()) {
+        if let Some(file) = self
+            .roots()
+            .find_map(|root| File::open(entry_path(root, key)).ok())
+        {
             let _ = file.set_modified(SystemTime::now());
             self.mark(key, kind, Source::Local);
         }
@@ -279,7 +314,10 @@ impl<'a> Cache<'a> {
 
     /// The shareable entries that this build has used.
     pub fn used(&self) -> Vec<(Kind, Digest)> {
-        let mut used: Vec<_> = lock(&self.used).iter().map(|(key, (kind, _))| (*kind, *key)).collect();
+        let mut used: Vec<_> = lock(&self.used)
+            .iter()
+            .map(|(key, (kind, _))| (*kind, *key))
+            .collect();
         used.sort();
         used
     }
@@ -287,7 +325,11 @@ impl<'a> Cache<'a> {
     /// Claims `key`, unless another thread or build has. The system ends a claim when its holder dies.
     pub fn try_claim(&self, key: Digest) -> Option<Claim> {
         for path in self.roots().map(|root| claim_path(root, key)) {
-            let Ok(file) = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path)) else {
+            let Ok(file) = path
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| File::create(&path))
+            else {
                 continue;
             };
             match file.try_lock() {
@@ -306,7 +348,8 @@ impl<'a> Cache<'a> {
 
     /// Whether the claim on `key` is this process's own.
     pub fn is_ours(&self, key: Digest) -> bool {
-        self.roots().any(|root| lock(&CLAIMED).contains(&claim_path(root, key)))
+        self.roots()
+            .any(|root| lock(&CLAIMED).contains(&claim_path(root, key)))
     }
 
     /// Shares what this build used, and brings the cache back under its limit.
@@ -317,11 +360,17 @@ impl<'a> Cache<'a> {
         }
         // Walking the cache is only worth it when it grew, or the limit is new.
         let key = crate::key::Fields::default().key("limit");
-        let new_limit = self.get_local(key).is_none_or(|known| known != self.limit.to_le_bytes());
+        let new_limit = self
+            .get_local(key)
+            .is_none_or(|known| known != self.limit.to_le_bytes());
         if new_limit {
             self.put_local(key, &self.limit.to_le_bytes());
         }
-        if let Some(root) = self.root.as_ref().filter(|_| new_limit || self.grew.load(Relaxed)) {
+        if let Some(root) = self
+            .root
+            .as_ref()
+            .filter(|_| new_limit || self.grew.load(Relaxed))
+        {
             admin::trim(root, self.limit);
         }
     }

@@ -19,7 +19,11 @@ const MAX_SIZE: usize = 1 << 30;
 const CREDIT: Duration = Duration::from_millis(50);
 
 enum Transport {
-    Http { agent: ureq::Agent, base: String, token: Option<String> },
+    Http {
+        agent: ureq::Agent,
+        base: String,
+        token: Option<String>,
+    },
     Folder(PathBuf),
 }
 
@@ -61,15 +65,28 @@ impl Transport {
     fn new(url: &str, patience: Duration) -> Result<Self, String> {
         let url = url.trim();
         if let Some(path) = url.strip_prefix("file://") {
-            let path = path.strip_prefix('/').filter(|_| cfg!(windows)).unwrap_or(path);
+            let path = path
+                .strip_prefix('/')
+                .filter(|_| cfg!(windows))
+                .unwrap_or(path);
             return Ok(Self::Folder(percent_decoded(path).into()));
         }
         let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
         let rest = rest.ok_or("CUKILN_REMOTE must start with https://, http:// or file://")?;
-        if rest.split('/').next().is_some_and(|authority| authority.contains('@')) || rest.contains(['?', '#']) {
-            return Err(format!("CUKILN_REMOTE can't hold credentials or a query; put a token in {}", env::TOKEN));
+        if rest
+            .split('/')
+            .next()
+            .is_some_and(|authority| authority.contains('@'))
+            || rest.contains(['?', '#'])
+        {
+            return Err(format!(
+                "CUKILN_REMOTE can't hold credentials or a query; put a token in {}",
+                env::TOKEN
+            ));
         }
-        let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier).build();
+        let tls = ureq::tls::TlsConfig::builder()
+            .root_certs(ureq::tls::RootCerts::PlatformVerifier)
+            .build();
         let config = ureq::Agent::config_builder()
             .tls_config(tls)
             .http_status_as_error(false)
@@ -78,14 +95,21 @@ impl Transport {
             .timeout_global(Some(patience))
             .build();
         let token = env::setting(env::TOKEN).map(|token| token.trim().into());
-        Ok(Self::Http { agent: config.into(), base: url.trim_end_matches('/').into(), token })
+        Ok(Self::Http {
+            agent: config.into(),
+            base: url.trim_end_matches('/').into(),
+            token,
+        })
     }
 
     /// Makes one request. `None` means that the key is not there.
     fn request(&self, method: &str, key: Digest, body: &[u8]) -> Result<Option<Vec<u8>>, String> {
         let read = |reader: &mut dyn Read| {
             let mut bytes = Vec::new();
-            reader.take(MAX_SIZE as u64).read_to_end(&mut bytes).map(|_| Some(bytes))
+            reader
+                .take(MAX_SIZE as u64)
+                .read_to_end(&mut bytes)
+                .map(|_| Some(bytes))
         };
         match self {
             Self::Folder(dir) => {
@@ -99,7 +123,9 @@ impl Transport {
                 result.map_err(|error| error.to_string())
             }
             Self::Http { agent, base, token } => {
-                let mut request = ureq::http::Request::builder().method(method).uri(format!("{base}/{key}"));
+                let mut request = ureq::http::Request::builder()
+                    .method(method)
+                    .uri(format!("{base}/{key}"));
                 if let Some(token) = token {
                     request = request.header("authorization", format!("Bearer {token}"));
                 }
@@ -113,9 +139,10 @@ impl Transport {
                 match (response.status().as_u16(), method) {
                     (200..300, _) => body.map_err(|error: io::Error| error.to_string()),
                     (404 | 410, "GET" | "HEAD") | (405 | 501, "HEAD") => Ok(None),
-                    (status @ (401 | 403), _) => {
-                        Err(format!("{method} was refused with status {status}; check {}", env::TOKEN))
-                    }
+                    (status @ (401 | 403), _) => Err(format!(
+                        "{method} was refused with status {status}; check {}",
+                        env::TOKEN
+                    )),
                     (status, _) => Err(format!("{method} was answered with status {status}")),
                 }
             }
@@ -126,12 +153,15 @@ impl Transport {
 impl<'a> Remote<'a> {
     pub fn new(url: &str, notify: Notify<'a>) -> Option<Self> {
         let open = || {
-            let seconds =
-                env::setting("CUKILN_REMOTE_TIMEOUT").map_or(Ok(5.0), |text| text.trim().trim_end_matches('s').parse());
-            let patience =
-                seconds.ok().filter(|seconds| *seconds < 1e6).and_then(|s| Duration::try_from_secs_f64(s).ok());
+            let seconds = env::setting("CUKILN_REMOTE_TIMEOUT")
+                .map_or(Ok(5.0), |text| text.trim().trim_end_matches('s').parse());
+            let patience = seconds
+                .ok()
+                .filter(|seconds| *seconds < 1e6)
+                .and_then(|s| Duration::try_from_secs_f64(s).ok());
             let patience = patience.ok_or("CUKILN_REMOTE_TIMEOUT must be a number of seconds")?;
-            let writable = env::parse_switch("CUKILN_REMOTE_WRITE", env::setting("CUKILN_REMOTE_WRITE"));
+            let writable =
+                env::parse_switch("CUKILN_REMOTE_WRITE", env::setting("CUKILN_REMOTE_WRITE"));
             let writable = writable.map_err(|_| "CUKILN_REMOTE_WRITE must be 1 or 0")?;
             let transport = Transport::new(url, patience)?;
             if let Transport::Folder(dir) = &transport
@@ -140,14 +170,28 @@ impl<'a> Remote<'a> {
                 return Err(format!("`{}` is not a folder", dir.display()));
             }
             let (waiting, missing, stopped, warned) = Default::default();
-            Ok(Self { transport, writable, patience, waiting, missing, stopped, warned, notify })
+            Ok(Self {
+                transport,
+                writable,
+                patience,
+                waiting,
+                missing,
+                stopped,
+                warned,
+                notify,
+            })
         };
-        open().inspect_err(|why: &String| notify(&format!("the team cache is not used: {why}"))).ok()
+        open()
+            .inspect_err(|why: &String| notify(&format!("the team cache is not used: {why}")))
+            .ok()
     }
 
     fn warn(&self, text: &str) {
         if !self.warned.swap(true, Relaxed) {
-            (self.notify)(&env::setting(env::TOKEN).map_or(text.into(), |token| text.replace(token.trim(), "***")));
+            (self.notify)(
+                &env::setting(env::TOKEN)
+                    .map_or(text.into(), |token| text.replace(token.trim(), "***")),
+            );
         }
     }
 
@@ -166,14 +210,19 @@ impl<'a> Remote<'a> {
         let bytes = body.len() + result.iter().flatten().map(Vec::len).sum::<usize>();
         waiting.earned += CREDIT + Duration::from_micros(bytes as u64);
         waiting.open -= 1;
-        let total = waiting.past + waiting.since.map_or(Duration::ZERO, |since| since.elapsed());
+        let total = waiting.past
+            + waiting
+                .since
+                .map_or(Duration::ZERO, |since| since.elapsed());
         if waiting.open == 0 {
             (waiting.past, waiting.since) = (total, None);
         }
         let slow = (total > self.patience + waiting.earned).then(|| "it is too slow".to_owned());
         if let Some(why) = result.as_ref().err().or(slow.as_ref()) {
             self.stopped.store(true, Relaxed);
-            self.warn(&format!("the team cache (CUKILN_REMOTE) is left out of the rest of this build: {why}"));
+            self.warn(&format!(
+                "the team cache (CUKILN_REMOTE) is left out of the rest of this build: {why}"
+            ));
         }
         result.ok().flatten()
     }
@@ -201,25 +250,38 @@ impl<'a> Remote<'a> {
     }
 
     /// Uploads those of the `used` entries that it lacks, one kind after another.
-    pub fn send(&self, used: &BTreeMap<Digest, (Kind, Source)>, read: &(dyn Fn(Digest) -> Option<Vec<u8>> + Sync)) {
+    pub fn send(
+        &self,
+        used: &BTreeMap<Digest, (Kind, Source)>,
+        read: &(dyn Fn(Digest) -> Option<Vec<u8>> + Sync),
+    ) {
         if !self.writable {
             return;
         }
         for kind in Kind::ALL {
-            let due = used.iter().filter(|(_, entry)| entry.0 == kind && entry.1 != Source::Remote);
-            parallel(due.map(|(key, entry)| (*key, entry.1)).collect(), 8, |(key, source)| {
-                let there = source == Source::Local && kind != Kind::List && self.request("HEAD", key, &[]).is_some();
-                let mut payload = read(key).filter(|payload| !there && payload.len() + 32 < MAX_SIZE)?;
-                if kind == Kind::List {
-                    let theirs = self.get(key).unwrap_or_default();
-                    if merge_lists(&theirs, &payload) == theirs && source == Source::Local {
-                        return None;
+            let due = used
+                .iter()
+                .filter(|(_, entry)| entry.0 == kind && entry.1 != Source::Remote);
+            parallel(
+                due.map(|(key, entry)| (*key, entry.1)).collect(),
+                8,
+                |(key, source)| {
+                    let there = source == Source::Local
+                        && kind != Kind::List
+                        && self.request("HEAD", key, &[]).is_some();
+                    let mut payload =
+                        read(key).filter(|payload| !there && payload.len() + 32 < MAX_SIZE)?;
+                    if kind == Kind::List {
+                        let theirs = self.get(key).unwrap_or_default();
+                        if merge_lists(&theirs, &payload) == theirs && source == Source::Local {
+                            return None;
+                        }
+                        payload = merge_lists(&payload, &theirs);
                     }
-                    payload = merge_lists(&payload, &theirs);
-                }
-                payload.extend(seal(key, &payload));
-                self.request("PUT", key, &lz4_flex::compress_prepend_size(&payload))
-            });
+                    payload.extend(seal(key, &payload));
+                    self.request("PUT", key, &lz4_flex::compress_prepend_size(&payload))
+                },
+            );
         }
     }
 }

@@ -12,7 +12,10 @@ fn groups(interface: &Interface) -> Vec<Vec<(&String, &Kernel)>> {
     for (symbol, kernel) in &interface.kernels {
         let key = stable(symbol);
         let signature = (key != *symbol).then(|| interface.signature(kernel));
-        groups.entry((key, signature)).or_default().push((symbol, kernel));
+        groups
+            .entry((key, signature))
+            .or_default()
+            .push((symbol, kernel));
     }
     groups.into_values().collect()
 }
@@ -20,29 +23,55 @@ fn groups(interface: &Interface) -> Vec<Vec<(&String, &Kernel)>> {
 /// Each kernel's method name. Overloads are told apart by their parameters' types.
 fn method_names(kernels: &[&Kernel]) -> Vec<String> {
     let mut uses = HashMap::<_, usize>::new();
-    kernels.iter().for_each(|kernel| *uses.entry(&kernel.name).or_default() += 1);
-    let mut taken: HashSet<_> = ["load", "load_variant", "kernel", "untyped", "clone"].map(String::from).into();
+    kernels
+        .iter()
+        .for_each(|kernel| *uses.entry(&kernel.name).or_default() += 1);
+    let mut taken: HashSet<_> = ["load", "load_variant", "kernel", "untyped", "clone"]
+        .map(String::from)
+        .into();
     let name = |kernel: &Kernel| match uses[&kernel.name] {
         1 => unique(&kernel.name, &mut taken),
         _ => {
-            let types = kernel
-                .params
-                .iter()
-                .map(|param| identifier(&param.ty.replace('*', "mut_ptr_").replace('&', "ptr_").replace('#', "")));
-            unique(&join([kernel.name.clone()].into_iter().chain(types), "_"), &mut taken)
+            let types = kernel.params.iter().map(|param| {
+                identifier(
+                    &param
+                        .ty
+                        .replace('*', "mut_ptr_")
+                        .replace('&', "ptr_")
+                        .replace('#', ""),
+                )
+            });
+            unique(
+                &join([kernel.name.clone()].into_iter().chain(types), "_"),
+                &mut taken,
+            )
         }
     };
     kernels.iter().copied().map(name).collect()
 }
 
-fn method(index: usize, name: &str, symbol: &str, kernel: &Kernel, interface: &Interface) -> String {
+fn method(
+    index: usize,
+    name: &str,
+    symbol: &str,
+    kernel: &Kernel,
+    interface: &Interface,
+) -> String {
     // A parameter can't have the name of a constant or a tuple struct that is in scope.
-    let in_scope = ["launch", "ARCHS", "KERNELS", "Module", "Some", "None", "Ok", "Err"];
-    let mut taken: HashSet<_> =
-        in_scope.into_iter().chain(interface.types.keys().map(String::as_str)).map(String::from).collect();
+    let in_scope = [
+        "launch", "ARCHS", "KERNELS", "Module", "Some", "None", "Ok", "Err",
+    ];
+    let mut taken: HashSet<_> = in_scope
+        .into_iter()
+        .chain(interface.types.keys().map(String::as_str))
+        .map(String::from)
+        .collect();
     let (mut params, mut args) = (String::new(), String::new());
     for param in &kernel.params {
-        let (name, ty) = (rust_identifier(&unique(&param.name, &mut taken)), rust_type(&param.ty));
+        let (name, ty) = (
+            rust_identifier(&unique(&param.name, &mut taken)),
+            rust_type(&param.ty),
+        );
         if param.ty.starts_with(['*', '&']) {
             params += &format!(", {name}: impl Into<{ty}>");
             args += &format!("__arg::<{ty}>(&{name}.into()), ");
@@ -65,15 +94,28 @@ fn typed_values(values: &[&str]) -> (&'static str, Vec<String>) {
         values: &[&str],
         ty: &'static str,
     ) -> Option<(&'static str, Vec<String>)> {
-        Some((ty, values.iter().map(|value| Some(format!("{:?}", value.parse::<T>().ok()?))).collect::<Option<_>>()?))
+        Some((
+            ty,
+            values
+                .iter()
+                .map(|value| Some(format!("{:?}", value.parse::<T>().ok()?)))
+                .collect::<Option<_>>()?,
+        ))
     }
-    let numeric = values.iter().all(|value| value.parse::<f64>().is_ok_and(f64::is_finite));
+    let numeric = values
+        .iter()
+        .all(|value| value.parse::<f64>().is_ok_and(f64::is_finite));
     let float = || all::<f64>(values, "f64").filter(|_| numeric);
     let typed = all::<u32>(values, "u32")
         .or_else(|| all::<i64>(values, "i64"))
         .or_else(float)
         .or_else(|| all::<bool>(values, "bool"));
-    typed.unwrap_or_else(|| ("&'static str", values.iter().map(|value| format!("{value:?}")).collect()))
+    typed.unwrap_or_else(|| {
+        (
+            "&'static str",
+            values.iter().map(|value| format!("{value:?}")).collect(),
+        )
+    })
 }
 
 fn variant_type(module: &Module) -> String {
@@ -81,12 +123,22 @@ fn variant_type(module: &Module) -> String {
     let mut taken = HashSet::from(["__name".to_owned()]);
     for (axis, (key, _)) in module.variants[0].0.iter().enumerate() {
         let field = rust_identifier(&unique(&key.to_lowercase(), &mut taken));
-        let (ty, literals) =
-            typed_values(&module.variants.iter().map(|variant| variant.0[axis].1.as_str()).collect::<Vec<_>>());
+        let (ty, literals) = typed_values(
+            &module
+                .variants
+                .iter()
+                .map(|variant| variant.0[axis].1.as_str())
+                .collect::<Vec<_>>(),
+        );
         fields += &format!("    /// The value of `{key}`.\n    pub {field}: {ty},\n");
-        values.iter_mut().zip(literals).for_each(|(values, literal)| *values += &format!("{field}: {literal}, "));
+        values
+            .iter_mut()
+            .zip(literals)
+            .for_each(|(values, literal)| *values += &format!("{field}: {literal}, "));
     }
-    let literal = |(values, variant): (&String, &Variant)| format!("Self {{ {values}__name: {:?} }}", variant.name());
+    let literal = |(values, variant): (&String, &Variant)| {
+        format!("Self {{ {values}__name: {:?} }}", variant.name())
+    };
     format!(
         r#"/// One combination of the module's variants.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,13 +181,23 @@ pub(super) fn bindings(module: &Module, interface: &Interface) -> String {
     let groups = groups(interface);
     let names = method_names(&groups.iter().map(|group| group[0].1).collect::<Vec<_>>());
     for (index, (group, name)) in groups.iter().zip(names).enumerate() {
-        let ((symbol, kernel), symbols) = (group[0], strings(group.iter().map(|(symbol, _)| symbol)));
+        let ((symbol, kernel), symbols) =
+            (group[0], strings(group.iter().map(|(symbol, _)| symbol)));
         let sizes = list(kernel.params.iter().map(|param| param.size));
-        let archs = list(group.iter().flat_map(|(_, kernel)| kernel.archs.split(',')).filter(|arch| *arch != "-"));
+        let archs = list(
+            group
+                .iter()
+                .flat_map(|(_, kernel)| kernel.archs.split(','))
+                .filter(|arch| *arch != "-"),
+        );
         declared += &format!("    __Declared({symbols}, &[{sizes}], {archs:?}),\n");
         methods += &method(index, &name, symbol, kernel, interface);
     }
-    let variants = if module.variants[0].0.is_empty() { String::new() } else { variant_type(module) };
+    let variants = if module.variants[0].0.is_empty() {
+        String::new()
+    } else {
+        variant_type(module)
+    };
     format!(
         r#"use ::cukiln::__private::{{Bindings as __Bindings, Declared as __Declared, arg as __arg}};
 /// The symbols of its kernels.

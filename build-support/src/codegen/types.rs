@@ -14,7 +14,9 @@ pub(super) fn rust_type(ty: &str) -> String {
         (("#", name), _) => rust_identifier(name),
         (("[", rest), _) => rest
             .split_once(']')
-            .map_or_else(String::new, |(count, element)| format!("[{}; {count}]", rust_type(element))),
+            .map_or_else(String::new, |(count, element)| {
+                format!("[{}; {count}]", rust_type(element))
+            }),
         (_, "void") => "::cukiln::Void".into(),
         (_, "Dim3") => "::cukiln::Dim3".into(),
         _ if ty.starts_with(char::is_uppercase) => format!("::cukiln::types::{ty}"),
@@ -25,7 +27,10 @@ pub(super) fn rust_type(ty: &str) -> String {
 pub(super) fn definitions(interface: &Interface, module: &str, owners: &mut Owners) -> String {
     let mut source = String::new();
     for (name, definition) in &interface.types {
-        let owner = owners.0.entry(interface.expansion([&*format!("#{name}")])).or_insert_with(|| module.into());
+        let owner = owners
+            .0
+            .entry(interface.expansion([&*format!("#{name}")]))
+            .or_insert_with(|| module.into());
         match rust_identifier(name) {
             name if owner != module => source += &format!("pub use super::{owner}::{name};\n"),
             name => source += &define(&name, definition),
@@ -35,8 +40,9 @@ pub(super) fn definitions(interface: &Interface, module: &str, owners: &mut Owne
 }
 
 fn define(name: &str, Definition { size, align, body }: &Definition) -> String {
-    let mut checks =
-        format!("assert!(::core::mem::size_of::<{name}>() == {size} && ::core::mem::align_of::<{name}>() == {align});");
+    let mut checks = format!(
+        "assert!(::core::mem::size_of::<{name}>() == {size} && ::core::mem::align_of::<{name}>() == {align});"
+    );
     let item = match body {
         Body::Opaque => format!(
             "/// Bytes of the size and alignment that the kernel expects. Their type has no exact Rust form.\n\
@@ -57,12 +63,26 @@ fn define(name: &str, Definition { size, align, body }: &Definition) -> String {
         }
         Body::Struct { pack, fields } => {
             let mut members = String::new();
-            for (Param { name: field, ty, .. }, offset) in fields {
+            for (
+                Param {
+                    name: field, ty, ..
+                },
+                offset,
+            ) in fields
+            {
                 let field = rust_identifier(field);
-                members += &format!("    /// The member at byte {offset}.\n    pub {field}: {},\n", rust_type(ty));
-                checks += &format!(" assert!(::core::mem::offset_of!({name}, {field}) == {offset});");
+                members += &format!(
+                    "    /// The member at byte {offset}.\n    pub {field}: {},\n",
+                    rust_type(ty)
+                );
+                checks +=
+                    &format!(" assert!(::core::mem::offset_of!({name}, {field}) == {offset});");
             }
-            let repr = if *pack > 0 { format!("packed({pack})") } else { format!("align({align})") };
+            let repr = if *pack > 0 {
+                format!("packed({pack})")
+            } else {
+                format!("align({align})")
+            };
             format!(
                 "/// A C++ struct, with its layout.\n#[derive(Clone, Copy, Debug)]\n#[repr(C, {repr})]\npub struct {name} {{\n{members}}}"
             )

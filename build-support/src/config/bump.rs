@@ -45,17 +45,26 @@ pub fn bump_version(path: &Path, part: Part) -> Result<(Version, Version)> {
     let mut text = read_text(path)?;
     let old = parse(&path.display().to_string(), &text)?.version()?;
     let new = part.bump(old);
-    match parse_toml(&text).ok().and_then(|table| Some(table.get("version")?.span())) {
+    match parse_toml(&text)
+        .ok()
+        .and_then(|table| Some(table.get("version")?.span()))
+    {
         Some(span) => text.replace_range(span, &format!("\"{new}\"")),
         None => {
             // Below the file's opening comment, and above any table.
             let start = if text.starts_with('\u{feff}') { 3 } else { 0 };
-            let comment: usize =
-                text[start..].split_inclusive('\n').take_while(|line| line.starts_with('#')).map(str::len).sum();
+            let comment: usize = text[start..]
+                .split_inclusive('\n')
+                .take_while(|line| line.starts_with('#'))
+                .map(str::len)
+                .sum();
             let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
             text.insert_str(start + comment, &format!("version = \"{new}\"{end}"));
         }
     }
-    scratch::update(&path.canonicalize().unwrap_or_else(|_| path.into()), text.as_bytes())?;
+    scratch::update(
+        &path.canonicalize().unwrap_or_else(|_| path.into()),
+        text.as_bytes(),
+    )?;
     Ok((old, new))
 }

@@ -22,12 +22,17 @@ pub(crate) struct Typed {
 
 impl Typed {
     pub fn new(text: impl Into<String>, place: &str) -> Self {
-        Self { text: text.into(), place: place.into() }
+        Self {
+            text: text.into(),
+            place: place.into(),
+        }
     }
 
     /// Parses the text, with an error that points at its place.
     pub fn parse<T: std::str::FromStr<Err = cukiln_stamp::ParseError>>(&self) -> crate::Result<T> {
-        self.text.parse().map_err(|why| crate::Error::config(&self.place, why, "correct the value"))
+        self.text
+            .parse()
+            .map_err(|why| crate::Error::config(&self.place, why, "correct the value"))
     }
 }
 
@@ -47,7 +52,15 @@ pub(crate) struct Settings {
 impl Settings {
     /// Adds what `over` says. Its archs and switches replace ours, and its lists follow ours.
     pub fn overlay(&mut self, over: &Self) {
-        let Self { include, defines, flags, archs, lineinfo, debug, share_front_end } = over;
+        let Self {
+            include,
+            defines,
+            flags,
+            archs,
+            lineinfo,
+            debug,
+            share_front_end,
+        } = over;
         self.include.extend_from_slice(include);
         self.defines.extend_from_slice(defines);
         self.flags.extend_from_slice(flags);
@@ -113,7 +126,9 @@ pub(crate) struct Clause {
 impl Clause {
     /// Whether all the Cargo features that it asks for are on.
     pub fn is_enabled(&self, features: &Features) -> bool {
-        self.features.iter().all(|feature| features.has(&feature.text))
+        self.features
+            .iter()
+            .all(|feature| features.has(&feature.text))
     }
 }
 
@@ -129,7 +144,13 @@ pub(crate) struct Config {
 impl Config {
     /// Adds what a build script said to what the file said.
     pub fn overlay(&mut self, over: &Self) {
-        let Self { name, version, prebuilt, settings, entries } = over;
+        let Self {
+            name,
+            version,
+            prebuilt,
+            settings,
+            entries,
+        } = over;
         self.name = name.clone().or(self.name.take());
         self.version = version.clone().or(self.version.take());
         self.prebuilt = prebuilt.clone().or(self.prebuilt.take());
@@ -139,12 +160,18 @@ impl Config {
 
     /// The set's version, or the default.
     pub fn version(&self) -> crate::Result<Version> {
-        self.version.as_ref().map_or(Ok(Version::new(1, 0, 0)), Typed::parse)
+        self.version
+            .as_ref()
+            .map_or(Ok(Version::new(1, 0, 0)), Typed::parse)
     }
 
     /// Whether it has entries, and each needs a Cargo feature that is off.
     pub fn is_switched_off(&self, features: &Features) -> bool {
-        !self.entries.is_empty() && !self.entries.iter().any(|entry| entry.own.is_enabled(features))
+        !self.entries.is_empty()
+            && !self
+                .entries
+                .iter()
+                .any(|entry| entry.own.is_enabled(features))
     }
 
     /// The clauses of every entry.

@@ -9,8 +9,24 @@ use toml::de::{DeTable, DeValue};
 
 const MAX_SIZE: u64 = 4 << 20;
 const SETTINGS: &[&str] = &["include", "defines", "flags", "archs", "lineinfo", "debug"];
-const SET: &[&str] = &["name", "version", "prebuilt", "share_front_end", "module", "library"];
-const ENTRY: &[&str] = &["name", "sources", "exclude", "min_arch", "min_toolkit", "feature", "cfg", "when"];
+const SET: &[&str] = &[
+    "name",
+    "version",
+    "prebuilt",
+    "share_front_end",
+    "module",
+    "library",
+];
+const ENTRY: &[&str] = &[
+    "name",
+    "sources",
+    "exclude",
+    "min_arch",
+    "min_toolkit",
+    "feature",
+    "cfg",
+    "when",
+];
 const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "share_front_end"];
 const LIBRARY: &[&str] = &["kind", "rdc", "pic", "cudart", "links", "link_search"];
 const CONDITIONS: &[&str] = &["feature", "min_arch", "below_arch", "min_toolkit", "target"];
@@ -22,8 +38,13 @@ type Value<'a> = Spanned<DeValue<'a>>;
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let place = path.display().to_string();
     let metadata = fs::metadata(path).map_err(|error| {
-        let help = "create it with `cargo cukiln init`, or name another with --config or `Build::config`";
-        Error::config(&place, format!("cannot read the configuration: {error}"), help)
+        let help =
+            "create it with `cargo cukiln init`, or name another with --config or `Build::config`";
+        Error::config(
+            &place,
+            format!("cannot read the configuration: {error}"),
+            help,
+        )
     })?;
     if !metadata.is_file() || metadata.len() > MAX_SIZE {
         return Err(Error::config(
@@ -34,24 +55,46 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     }
     let bytes = fs::read(path).map_err(Error::io("read", path))?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        String::from_utf16_lossy(
+            &rest
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
     };
     match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => Ok(utf16(rest, u16::from_le_bytes)),
         [0xfe, 0xff, rest @ ..] => Ok(utf16(rest, u16::from_be_bytes)),
         _ => String::from_utf8(bytes).map_err(|error| {
-            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|b| **b == b'\n').count();
-            Error::config(&format!("{place}:{line}"), "this line is not UTF-8", "save the file as UTF-8")
+            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+                .iter()
+                .filter(|b| **b == b'\n')
+                .count();
+            Error::config(
+                &format!("{place}:{line}"),
+                "this line is not UTF-8",
+                "save the file as UTF-8",
+            )
         }),
     }
 }
 
 pub(crate) fn read(path: &Path) -> Result<Config> {
-    parse(&path.file_name().unwrap_or_default().to_string_lossy(), &read_text(path)?)
+    parse(
+        &path.file_name().unwrap_or_default().to_string_lossy(),
+        &read_text(path)?,
+    )
 }
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Config> {
-    let reader = Reader { file, text, breaks: text.match_indices('\n').map(|(at, _)| at).collect() };
+    let reader = Reader {
+        file,
+        text,
+        breaks: text.match_indices('\n').map(|(at, _)| at).collect(),
+    };
     let table = DeTable::parse(text).map_err(|error| {
         let help = "this is TOML: put text in straight quotes, as in archs = [\"sm_80\"], write paths with `/`, \
                     and use plain spaces and line ends";
@@ -90,17 +133,28 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.file, 1 + self.breaks.partition_point(|&at| at < offset))
+        format!(
+            "{}:{}",
+            self.file,
+            1 + self.breaks.partition_point(|&at| at < offset)
+        )
     }
 
     fn wrong(&self, key: &str, value: &Value<'_>, wanted: &str) -> Error {
         let what = format!("`{key}` can't be this {}", value.get_ref().type_str());
-        Error::config(&self.place(value.span().start), what, format!("write {wanted}"))
+        Error::config(
+            &self.place(value.span().start),
+            what,
+            format!("write {wanted}"),
+        )
     }
 
     fn check_keys(&self, table: &DeTable<'_>, groups: &[&[&str]], location: &str) -> Result<()> {
         let known = groups.concat();
-        let Some((key, _)) = table.iter().find(|(key, _)| !known.contains(&key.get_ref().as_ref())) else {
+        let Some((key, _)) = table
+            .iter()
+            .find(|(key, _)| !known.contains(&key.get_ref().as_ref()))
+        else {
             return Ok(());
         };
         let name: &str = key.get_ref();
@@ -119,14 +173,20 @@ impl Reader<'_> {
                 known.join(", ")
             ),
         };
-        Err(Error::config(&self.place(key.span().start), format!("unknown key `{name}` {location}"), help))
+        Err(Error::config(
+            &self.place(key.span().start),
+            format!("unknown key `{name}` {location}"),
+            help,
+        ))
     }
 
     /// Text, a number or a boolean, as text. A float keeps its spelling, so that 12.10 is not 12.1.
     fn scalar(&self, key: &str, value: &Value<'_>) -> Result<Typed> {
         let text = match value.get_ref() {
             DeValue::String(text) => text.to_string(),
-            DeValue::Integer(n) => i128::from_str_radix(n.as_str(), n.radix()).map_or(n.to_string(), |n| n.to_string()),
+            DeValue::Integer(n) => {
+                i128::from_str_radix(n.as_str(), n.radix()).map_or(n.to_string(), |n| n.to_string())
+            }
             DeValue::Float(_) => self.text[value.span()].replace('_', ""),
             DeValue::Boolean(switch) => switch.to_string(),
             _ => return Err(self.wrong(key, value, "text in quotes")),
@@ -136,23 +196,40 @@ impl Reader<'_> {
 
     /// A list, or one value in place of a list.
     fn items<'v, 'i>(value: Option<&'v Value<'i>>) -> &'v [Value<'i>] {
-        value.map_or(&[], |value| value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items))
+        value.map_or(&[], |value| {
+            value
+                .get_ref()
+                .as_array()
+                .map_or(std::slice::from_ref(value), |items| items)
+        })
     }
 
     fn list(&self, table: &DeTable<'_>, key: &str) -> Result<Vec<Typed>> {
-        Self::items(table.get(key)).iter().map(|item| self.scalar(key, item)).collect()
+        Self::items(table.get(key))
+            .iter()
+            .map(|item| self.scalar(key, item))
+            .collect()
     }
 
     fn one(&self, table: &DeTable<'_>, key: &str) -> Result<Option<Typed>> {
         let trimmed = |typed: Typed| Typed::new(typed.text.trim(), &typed.place);
-        table.get(key).map(|value| self.scalar(key, value).map(trimmed)).transpose()
+        table
+            .get(key)
+            .map(|value| self.scalar(key, value).map(trimmed))
+            .transpose()
     }
 
     fn switch(&self, table: &DeTable<'_>, key: &str) -> Result<Option<bool>> {
-        self.one(table, key)?.map(|typed| crate::env::parse_switch(&typed.place, Some(typed.text))).transpose()
+        self.one(table, key)?
+            .map(|typed| crate::env::parse_switch(&typed.place, Some(typed.text)))
+            .transpose()
     }
 
-    fn tables<'v, 'i>(&self, table: &'v DeTable<'i>, key: &str) -> Result<Vec<(String, &'v DeTable<'i>)>> {
+    fn tables<'v, 'i>(
+        &self,
+        table: &'v DeTable<'i>,
+        key: &str,
+    ) -> Result<Vec<(String, &'v DeTable<'i>)>> {
         let table_of = |item: &'v Value<'i>| match item.get_ref().as_table() {
             Some(table) => Ok((self.place(item.span().start), table)),
             None => Err(self.wrong(key, item, "a table")),
@@ -161,13 +238,22 @@ impl Reader<'_> {
     }
 
     fn defines(&self, table: &DeTable<'_>) -> Result<Vec<Typed>> {
-        let Some(defines) = table.get("defines").and_then(|value| value.get_ref().as_table()) else {
+        let Some(defines) = table
+            .get("defines")
+            .and_then(|value| value.get_ref().as_table())
+        else {
             return self.list(table, "defines");
         };
         let define = |(name, value): (&Spanned<std::borrow::Cow<'_, str>>, &Value<'_>)| {
             let typed = self.scalar(name.get_ref(), value)?;
-            let text = value.get_ref().as_bool().map_or(typed.text, |on| u8::from(on).to_string());
-            Ok(Typed { text: format!("{}={text}", name.get_ref()), place: typed.place })
+            let text = value
+                .get_ref()
+                .as_bool()
+                .map_or(typed.text, |on| u8::from(on).to_string());
+            Ok(Typed {
+                text: format!("{}={text}", name.get_ref()),
+                place: typed.place,
+            })
         };
         defines.iter().map(define).collect()
     }
@@ -208,14 +294,25 @@ impl Reader<'_> {
 
     fn entry(&self, table: &DeTable<'_>, heading: &str, place: String) -> Result<Entry> {
         let own = if heading == "module" { MODULE } else { LIBRARY };
-        self.check_keys(table, &[ENTRY, SETTINGS, own], &format!("in a [[{heading}]]"))?;
-        let kind = match self.one(table, "kind")?.map(|kind| (kind.text.to_ascii_lowercase(), kind.place)) {
+        self.check_keys(
+            table,
+            &[ENTRY, SETTINGS, own],
+            &format!("in a [[{heading}]]"),
+        )?;
+        let kind = match self
+            .one(table, "kind")?
+            .map(|kind| (kind.text.to_ascii_lowercase(), kind.place))
+        {
             None if heading == "module" => Kind::Module,
             None => Kind::Shared,
             Some((kind, _)) if kind == "shared" => Kind::Shared,
             Some((kind, _)) if kind == "static" => Kind::Static,
             Some((kind, place)) => {
-                return Err(Error::config(&place, format!("unknown kind `{kind}`"), "write \"shared\" or \"static\""));
+                return Err(Error::config(
+                    &place,
+                    format!("unknown kind `{kind}`"),
+                    "write \"shared\" or \"static\"",
+                ));
             }
         };
         let (mut when, mut variants, mut exclude_variants) = (Vec::new(), Vec::new(), Vec::new());
@@ -225,15 +322,30 @@ impl Reader<'_> {
         }
         for (_, axes) in self.tables(table, "variants")? {
             for (key, _) in axes {
-                let values = self.list(axes, key.get_ref())?.into_iter().map(|value| value.text).collect();
-                variants.push((Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)), values));
+                let values = self
+                    .list(axes, key.get_ref())?
+                    .into_iter()
+                    .map(|value| value.text)
+                    .collect();
+                variants.push((
+                    Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)),
+                    values,
+                ));
             }
         }
         for (place, rule) in self.tables(table, "exclude_variants")? {
-            let pairs = rule
-                .iter()
-                .map(|(key, value)| Ok(format!("{}={}", key.get_ref(), self.scalar(key.get_ref(), value)?.text)));
-            exclude_variants.push(pairs.map(|pair| pair.map(|pair| Typed::new(pair, &place))).collect::<Result<_>>()?);
+            let pairs = rule.iter().map(|(key, value)| {
+                Ok(format!(
+                    "{}={}",
+                    key.get_ref(),
+                    self.scalar(key.get_ref(), value)?.text
+                ))
+            });
+            exclude_variants.push(
+                pairs
+                    .map(|pair| pair.map(|pair| Typed::new(pair, &place)))
+                    .collect::<Result<_>>()?,
+            );
         }
         Ok(Entry {
             kind,

@@ -31,7 +31,9 @@ pub(super) fn tokenize(mut text: &str) -> Tokens<'_> {
     let mut tokens = Vec::new();
     while let Some(first) = text.trim_start().chars().next() {
         text = text.trim_start();
-        let word = text.find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$')).unwrap_or(text.len());
+        let word = text
+            .find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$'))
+            .unwrap_or(text.len());
         let token;
         (token, text) = text.split_at(word.max(first.len_utf8()));
         tokens.push(token);
@@ -43,21 +45,29 @@ pub(super) fn tokenize(mut text: &str) -> Tokens<'_> {
 pub(super) fn closing(tokens: &[&str], open: usize) -> Option<usize> {
     let mut depth = 0;
     let closes = |token: &&str| {
-        depth += i32::from(matches!(*token, "(" | "{" | "[")) - i32::from(matches!(*token, ")" | "}" | "]"));
+        depth += i32::from(matches!(*token, "(" | "{" | "["))
+            - i32::from(matches!(*token, ")" | "}" | "]"));
         depth == 0
     };
-    tokens.get(open..)?.iter().position(closes).map(|length| open + length)
+    tokens
+        .get(open..)?
+        .iter()
+        .position(closes)
+        .map(|length| open + length)
 }
 
 /// The parts between the `separator`s that stand outside all brackets.
 pub(super) fn separated<'t, 'a>(tokens: &'t [&'a str], separator: &str) -> Vec<&'t [&'a str]> {
     let mut depth = 0;
     let splits = |token: &&str| {
-        depth +=
-            i32::from(matches!(*token, "(" | "{" | "[" | "<")) - i32::from(matches!(*token, ")" | "}" | "]" | ">"));
+        depth += i32::from(matches!(*token, "(" | "{" | "[" | "<"))
+            - i32::from(matches!(*token, ")" | "}" | "]" | ">"));
         depth == 0 && *token == separator
     };
-    tokens.split(splits).filter(|part| !part.is_empty()).collect()
+    tokens
+        .split(splits)
+        .filter(|part| !part.is_empty())
+        .collect()
 }
 
 /// The name that a declaration declares.
@@ -66,7 +76,11 @@ pub(super) fn declared_name<'a>(tokens: &[&'a str]) -> Option<&'a str> {
         .iter()
         .position(|token| matches!(*token, "[" | ")" | ":" | ";" | "__attribute__"))
         .unwrap_or(tokens.len());
-    tokens[..end].iter().rev().copied().find(|token| is_word(token))
+    tokens[..end]
+        .iter()
+        .rev()
+        .copied()
+        .find(|token| is_word(token))
 }
 
 impl<'a> Declarations<'a> {
@@ -74,21 +88,33 @@ impl<'a> Declarations<'a> {
         let (mut all, mut pack, mut lines) = (Self::default(), 0, text.lines());
         while let Some(line) = lines.next() {
             if let Some(argument) = line.strip_prefix("#pragma pack(") {
-                pack = argument.trim_end().trim_end_matches(')').parse().unwrap_or(0);
+                pack = argument
+                    .trim_end()
+                    .trim_end_matches(')')
+                    .parse()
+                    .unwrap_or(0);
             }
-            let starts_type =
-                ["typedef ", "struct ", "union ", "enum "].iter().any(|keyword| line.starts_with(keyword));
-            let is_type = starts_type && (line.starts_with('t') || tokenize(line).get(2) == Some(&"{"));
-            if !is_type && (line.ends_with(';') || line.starts_with('#') || !line.contains("__global__")) {
+            let starts_type = ["typedef ", "struct ", "union ", "enum "]
+                .iter()
+                .any(|keyword| line.starts_with(keyword));
+            let is_type =
+                starts_type && (line.starts_with('t') || tokenize(line).get(2) == Some(&"{"));
+            if !is_type
+                && (line.ends_with(';') || line.starts_with('#') || !line.contains("__global__"))
+            {
                 continue;
             }
             let mut tokens = tokenize(line);
             let whole = |tokens: &[&str]| match tokens.iter().position(|token| *token == "{") {
-                Some(open) => !is_type || tokens.last() == Some(&";") && closing(tokens, open).is_some(),
+                Some(open) => {
+                    !is_type || tokens.last() == Some(&";") && closing(tokens, open).is_some()
+                }
                 None => tokens.last() == Some(&";"),
             };
             while !whole(&tokens) {
-                let Some(line) = lines.find(|line| !line.starts_with('#')) else { return all };
+                let Some(line) = lines.find(|line| !line.starts_with('#')) else {
+                    return all;
+                };
                 tokens.extend(tokenize(line));
             }
             all.add(&tokens, is_type, pack);
@@ -98,17 +124,30 @@ impl<'a> Declarations<'a> {
 
     fn add(&mut self, tokens: &[&'a str], is_type: bool, pack: usize) -> Option<()> {
         match tokens {
-            ["typedef", rest @ .., ";"] => drop(self.typedefs.insert(declared_name(rest)?, rest.to_vec())),
+            ["typedef", rest @ .., ";"] => {
+                drop(self.typedefs.insert(declared_name(rest)?, rest.to_vec()))
+            }
             [keyword, name, "{", ..] if is_type => {
                 let end = closing(tokens, 2)?;
                 let (body, attributes) = (tokens[3..end].to_vec(), tokens[end + 1..].to_vec());
-                self.tagged.insert(name, Tagged { keyword, body, attributes, pack });
+                self.tagged.insert(
+                    name,
+                    Tagged {
+                        keyword,
+                        body,
+                        attributes,
+                        pack,
+                    },
+                );
             }
             _ => {
                 let open = 2 + tokens
                     .windows(3)
                     .position(|three| three[0] == "void" && is_word(three[1]) && three[2] == "(")?;
-                self.kernels.insert(tokens[open - 1], tokens[open + 1..closing(tokens, open)?].to_vec());
+                self.kernels.insert(
+                    tokens[open - 1],
+                    tokens[open + 1..closing(tokens, open)?].to_vec(),
+                );
             }
         }
         Some(())

@@ -11,8 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) const UPDATE_HELP: &str = "run `cargo cukiln interface --all-features` with this build's CUKILN_ARCHS, or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
 const WITHOUT: &str = " without ";
-const HEADER: &str =
-    "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 1\n";
+const HEADER: &str = "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 1\n";
 
 /// What each module was built for, and its interface.
 #[derive(Default)]
@@ -20,19 +19,33 @@ pub(crate) struct InterfaceFile(BTreeMap<String, (String, Interface)>);
 
 /// The file of the set that `config` describes, or of the set called `name` if there is no such file.
 pub(crate) fn path(project: &Path, config: Option<&Path>, name: &str) -> PathBuf {
-    config.map_or_else(|| project.join(format!("{name}.interface")), |config| config.with_extension("interface"))
+    config.map_or_else(
+        || project.join(format!("{name}.interface")),
+        |config| config.with_extension("interface"),
+    )
 }
 
 /// What a module is built for, as its line says it.
 fn circumstances(module: &Module) -> String {
     let archs = join(&module.archs, " ");
-    if module.unmet.is_empty() { archs } else { format!("{archs}{WITHOUT}{}", join(&module.unmet, " ")) }
+    if module.unmet.is_empty() {
+        archs
+    } else {
+        format!("{archs}{WITHOUT}{}", join(&module.unmet, " "))
+    }
 }
 
 /// What a caller sees of each kernel.
 fn api(interface: &Interface) -> BTreeMap<String, (&str, String)> {
     let kernels = interface.kernels.iter();
-    kernels.map(|(symbol, kernel)| (stable(symbol), (kernel.name.as_str(), interface.signature(kernel)))).collect()
+    kernels
+        .map(|(symbol, kernel)| {
+            (
+                stable(symbol),
+                (kernel.name.as_str(), interface.signature(kernel)),
+            )
+        })
+        .collect()
 }
 
 impl InterfaceFile {
@@ -48,14 +61,21 @@ impl InterfaceFile {
                 (None, _) | (Some("#"), _) | (Some("format"), Some("1")) => Some(()),
                 (Some("module"), Some(name)) => {
                     module = Some(name);
-                    file.0.insert(name.into(), (join(words, " "), Interface::default()));
+                    file.0
+                        .insert(name.into(), (join(words, " "), Interface::default()));
                     Some(())
                 }
-                _ => module.and_then(|name| file.0.get_mut(name)).and_then(|(_, interface)| interface.parse_line(line)),
+                _ => module
+                    .and_then(|name| file.0.get_mut(name))
+                    .and_then(|(_, interface)| interface.parse_line(line)),
             };
             let place = || format!("{}:{}", path.display(), index + 1);
             understood.ok_or_else(|| {
-                Error::new(ErrorKind::Interface, format!("{}: cannot read this line", place()), UPDATE_HELP)
+                Error::new(
+                    ErrorKind::Interface,
+                    format!("{}: cannot read this line", place()),
+                    UPDATE_HELP,
+                )
             })?;
         }
         Ok(Some(file))
@@ -69,10 +89,14 @@ impl InterfaceFile {
     pub fn updated(mut self, plan: &Plan, built: &[Interface]) -> String {
         self.0.retain(|_, _| plan.partial);
         for (module, interface) in plan.modules.iter().zip(built) {
-            self.0.insert(module.name.clone(), (circumstances(module), interface.clone().built_for("-")));
+            self.0.insert(
+                module.name.clone(),
+                (circumstances(module), interface.clone().built_for("-")),
+            );
         }
-        let parts =
-            self.0.iter().map(|(name, (built_for, interface))| format!("\nmodule {name} {built_for}\n{interface}"));
+        let parts = self.0.iter().map(|(name, (built_for, interface))| {
+            format!("\nmodule {name} {built_for}\n{interface}")
+        });
         [HEADER.to_owned()].into_iter().chain(parts).collect()
     }
 
@@ -81,9 +105,12 @@ impl InterfaceFile {
     /// A build for other archs than the file's may have more kernels or fewer, and one under other `when` tables may also
     /// have other signatures. The kernels that it lacks are added to `built`, so that the API doesn't depend on either.
     pub fn reconcile(&self, plan: &Plan, built: &mut [Interface]) -> Vec<String> {
-        let gone =
-            self.0.keys().filter(|name| !plan.partial && !plan.modules.iter().any(|module| module.name == **name));
-        let mut differences: Vec<_> = gone.map(|name| format!("module `{name}` no longer exists")).collect();
+        let gone = self.0.keys().filter(|name| {
+            !plan.partial && !plan.modules.iter().any(|module| module.name == **name)
+        });
+        let mut differences: Vec<_> = gone
+            .map(|name| format!("module `{name}` no longer exists"))
+            .collect();
         for (module, interface) in plan.modules.iter().zip(built) {
             let Some((built_for, committed)) = self.0.get(&module.name) else {
                 differences.push(format!("it lacks module `{}`", module.name));
@@ -95,17 +122,28 @@ impl InterfaceFile {
                 committed.learn_from(interface);
             }
             let (ours, theirs) = (api(interface), api(&committed));
-            let same_tables = built_for.split_once(WITHOUT).unwrap_or_default().1 == join(&module.unmet, " ");
+            let same_tables =
+                built_for.split_once(WITHOUT).unwrap_or_default().1 == join(&module.unmet, " ");
             let differs = |key: &str| {
                 ours.get(key) != theirs.get(key)
                     && (alike || same_tables && ours.contains_key(key) && theirs.contains_key(key))
             };
-            let kernels: std::collections::BTreeSet<_> =
-                ours.iter().chain(&theirs).filter(|(key, _)| differs(key)).map(|(_, (name, _))| *name).collect();
+            let kernels: std::collections::BTreeSet<_> = ours
+                .iter()
+                .chain(&theirs)
+                .filter(|(key, _)| differs(key))
+                .map(|(_, (name, _))| *name)
+                .collect();
             if !kernels.is_empty() {
-                differences.push(format!("in module `{}`, these kernels differ: {}", module.name, list(kernels)));
+                differences.push(format!(
+                    "in module `{}`, these kernels differ: {}",
+                    module.name,
+                    list(kernels)
+                ));
             } else if !alike {
-                committed.kernels.retain(|symbol, _| !ours.contains_key(&stable(symbol)));
+                committed
+                    .kernels
+                    .retain(|symbol, _| !ours.contains_key(&stable(symbol)));
                 *interface = Interface::merge(vec![interface.clone(), committed]).0;
             }
         }

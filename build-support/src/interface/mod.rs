@@ -76,7 +76,9 @@ impl Interface {
     pub fn parse<'a>(lines: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let mut interface = Self::default();
         for line in lines.into_iter().filter(|line| !line.trim().is_empty()) {
-            interface.parse_line(line).ok_or_else(|| format!("cannot read `{line}`"))?;
+            interface
+                .parse_line(line)
+                .ok_or_else(|| format!("cannot read `{line}`"))?;
         }
         Ok(interface)
     }
@@ -85,15 +87,28 @@ impl Interface {
         let mut words = line.split_ascii_whitespace();
         let (keyword, key) = (words.next()?, words.next()?.to_owned());
         let param = |name: &str, ty: &str, size: &str| {
-            Some(Param { name: name.into(), ty: ty.into(), size: size.parse().ok()? })
+            Some(Param {
+                name: name.into(),
+                ty: ty.into(),
+                size: size.parse().ok()?,
+            })
         };
         if keyword == "kernel" {
             let (name, archs) = (words.next()?.into(), words.next()?.into());
             let params = words.map(|word| {
-                word.split_once(':')
-                    .and_then(|(name, rest)| rest.split_once(':').and_then(|(ty, size)| param(name, ty, size)))
+                word.split_once(':').and_then(|(name, rest)| {
+                    rest.split_once(':')
+                        .and_then(|(ty, size)| param(name, ty, size))
+                })
             });
-            self.kernels.insert(key, Kernel { name, archs, params: params.collect::<Option<_>>()? });
+            self.kernels.insert(
+                key,
+                Kernel {
+                    name,
+                    archs,
+                    params: params.collect::<Option<_>>()?,
+                },
+            );
             return Some(());
         }
         let (size, align) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
@@ -101,16 +116,25 @@ impl Interface {
             "opaque" => Body::Opaque,
             "enum" => {
                 let value = |word: &str| {
-                    word.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
+                    word.split_once('=')
+                        .and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
                 };
-                Body::Enum { repr: words.next()?.into(), values: words.map(value).collect::<Option<_>>()? }
+                Body::Enum {
+                    repr: words.next()?.into(),
+                    values: words.map(value).collect::<Option<_>>()?,
+                }
             }
             "struct" => {
                 let field = |word: &str| match word.split(':').collect::<Vec<_>>()[..] {
-                    [name, ty, offset, size] => Some((param(name, ty, size)?, offset.parse().ok()?)),
+                    [name, ty, offset, size] => {
+                        Some((param(name, ty, size)?, offset.parse().ok()?))
+                    }
                     _ => None,
                 };
-                Body::Struct { pack: words.next()?.parse().ok()?, fields: words.map(field).collect::<Option<_>>()? }
+                Body::Struct {
+                    pack: words.next()?.parse().ok()?,
+                    fields: words.map(field).collect::<Option<_>>()?,
+                }
             }
             _ => return None,
         };
@@ -121,9 +145,14 @@ impl Interface {
     /// Adds the names of the definitions that `ty` needs to `found`.
     fn reach<'a>(&'a self, ty: &'a str, found: &mut BTreeSet<&'a str>) {
         if let Some(name) = defined(ty).filter(|name| found.insert(name))
-            && let Some(Definition { body: Body::Struct { fields, .. }, .. }) = self.types.get(name)
+            && let Some(Definition {
+                body: Body::Struct { fields, .. },
+                ..
+            }) = self.types.get(name)
         {
-            fields.iter().for_each(|(field, _)| self.reach(&field.ty, found));
+            fields
+                .iter()
+                .for_each(|(field, _)| self.reach(&field.ty, found));
         }
     }
 
@@ -134,7 +163,10 @@ impl Interface {
             text.extend([ty, " "]);
             self.reach(ty, &mut found);
         }
-        for (name, definition) in found.into_iter().filter_map(|name| self.types.get_key_value(name)) {
+        for (name, definition) in found
+            .into_iter()
+            .filter_map(|name| self.types.get_key_value(name))
+        {
             let _ = definition.write(name, &mut text);
         }
         text
@@ -146,14 +178,19 @@ impl Interface {
 
     /// The interface hash: symbols and types, but neither parameters' names nor archs.
     pub fn digest(&self) -> Digest {
-        let signatures: String =
-            self.kernels.iter().flat_map(|(symbol, kernel)| [format!("\n{symbol} "), self.signature(kernel)]).collect();
+        let signatures: String = self
+            .kernels
+            .iter()
+            .flat_map(|(symbol, kernel)| [format!("\n{symbol} "), self.signature(kernel)])
+            .collect();
         Hasher::new("interface").field(signatures).finish()
     }
 
     /// Marks every kernel as being in `arch`.
     pub fn built_for(mut self, arch: &str) -> Self {
-        self.kernels.values_mut().for_each(|kernel| kernel.archs = arch.into());
+        self.kernels
+            .values_mut()
+            .for_each(|kernel| kernel.archs = arch.into());
         self
     }
 
@@ -162,28 +199,52 @@ impl Interface {
     pub fn learn_from(&mut self, other: &Self) {
         let mut learnt = BTreeSet::new();
         let mut learn = |ours: &mut Param, theirs: &Param| {
-            let indirection = ours.ty.strip_suffix("void").filter(|start| start.ends_with(['&', '*']));
-            if indirection.and_then(|start| theirs.ty.strip_prefix(start)).is_some_and(|rest| rest.starts_with('#')) {
+            let indirection = ours
+                .ty
+                .strip_suffix("void")
+                .filter(|start| start.ends_with(['&', '*']));
+            if indirection
+                .and_then(|start| theirs.ty.strip_prefix(start))
+                .is_some_and(|rest| rest.starts_with('#'))
+            {
                 ours.ty.clone_from(&theirs.ty);
                 learnt.insert(theirs.ty.clone());
             }
         };
-        let kernels: BTreeMap<_, _> = other.kernels.iter().map(|(symbol, kernel)| (stable(symbol), kernel)).collect();
+        let kernels: BTreeMap<_, _> = other
+            .kernels
+            .iter()
+            .map(|(symbol, kernel)| (stable(symbol), kernel))
+            .collect();
         for (symbol, ours) in &mut self.kernels {
-            let theirs = kernels.get(&stable(symbol)).into_iter().flat_map(|kernel| &kernel.params);
-            ours.params.iter_mut().zip(theirs).for_each(|(ours, theirs)| learn(ours, theirs));
+            let theirs = kernels
+                .get(&stable(symbol))
+                .into_iter()
+                .flat_map(|kernel| &kernel.params);
+            ours.params
+                .iter_mut()
+                .zip(theirs)
+                .for_each(|(ours, theirs)| learn(ours, theirs));
         }
         for (name, ours) in &mut self.types {
-            if let (Body::Struct { fields: ours, .. }, Some(Body::Struct { fields: theirs, .. })) =
-                (&mut ours.body, other.types.get(name).map(|theirs| &theirs.body))
-            {
-                ours.iter_mut().zip(theirs).for_each(|((ours, _), (theirs, _))| learn(ours, theirs));
+            if let (Body::Struct { fields: ours, .. }, Some(Body::Struct { fields: theirs, .. })) = (
+                &mut ours.body,
+                other.types.get(name).map(|theirs| &theirs.body),
+            ) {
+                ours.iter_mut()
+                    .zip(theirs)
+                    .for_each(|((ours, _), (theirs, _))| learn(ours, theirs));
             }
         }
         let mut needed = BTreeSet::new();
         learnt.iter().for_each(|ty| other.reach(ty, &mut needed));
-        for (name, definition) in needed.into_iter().filter_map(|name| other.types.get_key_value(name)) {
-            self.types.entry(name.clone()).or_insert_with(|| definition.clone());
+        for (name, definition) in needed
+            .into_iter()
+            .filter_map(|name| other.types.get_key_value(name))
+        {
+            self.types
+                .entry(name.clone())
+                .or_insert_with(|| definition.clone());
         }
     }
 
@@ -195,20 +256,34 @@ impl Interface {
         let mut merged = Self::default();
         for part in &parts {
             for (name, definition) in &part.types {
-                merged.types.entry(name.clone()).or_insert_with(|| definition.clone());
+                merged
+                    .types
+                    .entry(name.clone())
+                    .or_insert_with(|| definition.clone());
             }
             for (symbol, kernel) in &part.kernels {
-                let more = |known: &mut Kernel| known.archs += &format!(",{}", kernel.archs).replace(",-", "");
-                merged.kernels.entry(symbol.clone()).and_modify(more).or_insert_with(|| kernel.clone());
+                let more = |known: &mut Kernel| {
+                    known.archs += &format!(",{}", kernel.archs).replace(",-", "")
+                };
+                merged
+                    .kernels
+                    .entry(symbol.clone())
+                    .and_modify(more)
+                    .or_insert_with(|| kernel.clone());
             }
         }
         parts.iter().for_each(|part| merged.learn_from(part));
         parts.iter_mut().for_each(|part| part.learn_from(&merged));
         let mut conflicts = Vec::new();
-        for (part, (symbol, kernel)) in
-            parts.iter().flat_map(|part| part.kernels.iter().map(move |kernel| (part, kernel)))
+        for (part, (symbol, kernel)) in parts
+            .iter()
+            .flat_map(|part| part.kernels.iter().map(move |kernel| (part, kernel)))
         {
-            if merged.kernels.get(symbol).is_some_and(|known| merged.signature(known) != part.signature(kernel)) {
+            if merged
+                .kernels
+                .get(symbol)
+                .is_some_and(|known| merged.signature(known) != part.signature(kernel))
+            {
                 conflicts.extend(merged.kernels.remove(symbol).map(|kernel| kernel.name));
             }
         }
@@ -219,7 +294,10 @@ impl Interface {
     /// Drops the definitions that no kernel needs.
     fn prune(&mut self) {
         let mut found = BTreeSet::new();
-        self.kernels.values().flat_map(|kernel| &kernel.params).for_each(|param| self.reach(&param.ty, &mut found));
+        self.kernels
+            .values()
+            .flat_map(|kernel| &kernel.params)
+            .for_each(|param| self.reach(&param.ty, &mut found));
         let found: BTreeSet<String> = found.into_iter().map(String::from).collect();
         self.types.retain(|name, _| found.contains(name));
     }
@@ -232,13 +310,17 @@ impl Definition {
             Body::Opaque => write!(out, "opaque {name} {size} {align}")?,
             Body::Enum { repr, values } => {
                 write!(out, "enum {name} {size} {align} {repr}")?;
-                values.iter().try_for_each(|(name, value)| write!(out, " {name}={value}"))?;
+                values
+                    .iter()
+                    .try_for_each(|(name, value)| write!(out, " {name}={value}"))?;
             }
             Body::Struct { pack, fields } => {
                 write!(out, "struct {name} {size} {align} {pack}")?;
                 fields
                     .iter()
-                    .try_for_each(|(Param { name, ty, size }, offset)| write!(out, " {name}:{ty}:{offset}:{size}"))?;
+                    .try_for_each(|(Param { name, ty, size }, offset)| {
+                        write!(out, " {name}:{ty}:{offset}:{size}")
+                    })?;
             }
         }
         writeln!(out)
@@ -247,10 +329,22 @@ impl Definition {
 
 impl fmt::Display for Interface {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.types.iter().try_for_each(|(name, definition)| definition.write(name, f))?;
-        for (symbol, Kernel { name, archs, params }) in &self.kernels {
+        self.types
+            .iter()
+            .try_for_each(|(name, definition)| definition.write(name, f))?;
+        for (
+            symbol,
+            Kernel {
+                name,
+                archs,
+                params,
+            },
+        ) in &self.kernels
+        {
             write!(f, "kernel {symbol} {name} {archs}")?;
-            params.iter().try_for_each(|Param { name, ty, size }| write!(f, " {name}:{ty}:{size}"))?;
+            params
+                .iter()
+                .try_for_each(|Param { name, ty, size }| write!(f, " {name}:{ty}:{size}"))?;
             writeln!(f)?;
         }
         Ok(())

@@ -12,10 +12,14 @@ const DEFAULT: &str = "sm_80 compute_80";
 pub(super) fn parse(typed: &[Typed]) -> Result<Vec<(Arch, &str)>> {
     let mut archs = Vec::new();
     for item in typed {
-        let parsed =
-            Arch::parse_list(&item.text).map_err(|why| Error::config(&item.place, why, "correct it, or remove it"))?;
+        let parsed = Arch::parse_list(&item.text)
+            .map_err(|why| Error::config(&item.place, why, "correct it, or remove it"))?;
         if parsed.is_empty() {
-            return Err(Error::config(&item.place, "no architecture is named", "write one like sm_80"));
+            return Err(Error::config(
+                &item.place,
+                "no architecture is named",
+                "write one like sm_80",
+            ));
         }
         archs.extend(parsed.into_iter().map(|arch| (arch, item.place.as_str())));
     }
@@ -26,7 +30,10 @@ pub(super) fn parse(typed: &[Typed]) -> Result<Vec<(Arch, &str)>> {
 
 pub(super) fn check_supported(archs: &[(Arch, &str)], toolchain: &Toolchain) -> Result<()> {
     let supported = toolchain.capabilities();
-    match archs.iter().find(|(arch, _)| !supported.is_empty() && !supported.contains(&arch.capability())) {
+    match archs
+        .iter()
+        .find(|(arch, _)| !supported.is_empty() && !supported.contains(&arch.capability()))
+    {
         None => Ok(()),
         Some((arch, place)) => Err(Error::config(
             place,
@@ -41,8 +48,13 @@ pub(super) fn check_supported(archs: &[(Arch, &str)], toolchain: &Toolchain) -> 
 
 /// The top-level archs that the user asked for, if any.
 pub(crate) fn requested(configured: &[Typed], env: &Env) -> Vec<Typed> {
-    let variables = ["CUKILN_ARCHS", "CUDA_COMPUTE_CAP"].map(|name| Some(vec![Typed::new(env.var(name)?, name)]));
-    let mut archs = variables.into_iter().flatten().next().unwrap_or_else(|| configured.into());
+    let variables = ["CUKILN_ARCHS", "CUDA_COMPUTE_CAP"]
+        .map(|name| Some(vec![Typed::new(env.var(name)?, name)]));
+    let mut archs = variables
+        .into_iter()
+        .flatten()
+        .next()
+        .unwrap_or_else(|| configured.into());
     if matches!(&archs[..], [only] if only.text.trim().eq_ignore_ascii_case("native")) {
         archs.clear();
     }
@@ -50,14 +62,22 @@ pub(crate) fn requested(configured: &[Typed], env: &Env) -> Vec<Typed> {
 }
 
 /// The archs for a set that names none: this machine's GPUs, else a default. A note says which.
-pub(crate) fn automatic(toolchain: Option<&Toolchain>, native: bool, env: &Env) -> (Vec<Typed>, Option<String>) {
+pub(crate) fn automatic(
+    toolchain: Option<&Toolchain>,
+    native: bool,
+    env: &Env,
+) -> (Vec<Typed>, Option<String>) {
     let supported = toolchain.map(Toolchain::capabilities).unwrap_or_default();
     // A GPU newer than the toolkit gets the newest PTX there is.
     let arch = |gpu: Capability| match supported.last() {
         Some(&newest) if newest < gpu => Arch::from(newest).to_ptx(),
         _ => Arch::from(gpu),
     };
-    let found: Vec<_> = if native { gpus::capabilities(env) } else { Vec::new() };
+    let found: Vec<_> = if native {
+        gpus::capabilities(env)
+    } else {
+        Vec::new()
+    };
     if found.is_empty() {
         let note = format!(
             "no archs are set and no GPU was found, so building for {}; set `archs` or CUKILN_ARCHS",
@@ -65,5 +85,11 @@ pub(crate) fn automatic(toolchain: Option<&Toolchain>, native: bool, env: &Env) 
         );
         return (vec![Typed::new(DEFAULT, "the default archs")], Some(note));
     }
-    (found.into_iter().map(|gpu| Typed::new(arch(gpu).to_string(), "this machine's GPUs")).collect(), None)
+    (
+        found
+            .into_iter()
+            .map(|gpu| Typed::new(arch(gpu).to_string(), "this machine's GPUs"))
+            .collect(),
+        None,
+    )
 }

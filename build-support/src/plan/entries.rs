@@ -1,8 +1,8 @@
 //! Settles each entry's conditions, and makes its modules or its library.
 
 use super::{
-    Cudart, Facts, Library, Module, Options, Plan, Platform, archs, check_path, extension, flags, names, sources,
-    variants,
+    Cudart, Facts, Library, Module, Options, Plan, Platform, archs, check_path, extension, flags,
+    names, sources, variants,
 };
 use crate::config::{Clause, Config, Entry, Kind, Typed};
 use crate::{Error, Result, roots::Roots, toolchain::Toolchain};
@@ -28,8 +28,13 @@ impl Plan {
                 "add a [[module]] or a [[library]] with `sources`",
             ));
         }
-        let mut plan =
-            Self { archs: archs::parse(&facts.archs)?.into_iter().map(|(arch, _)| arch).collect(), ..Self::default() };
+        let mut plan = Self {
+            archs: archs::parse(&facts.archs)?
+                .into_iter()
+                .map(|(arch, _)| arch)
+                .collect(),
+            ..Self::default()
+        };
         let mut modules = Vec::new();
         for entry in &config.entries {
             match plan.activate(entry, config, facts, roots)? {
@@ -59,28 +64,39 @@ impl Plan {
             }
             self.known_cfgs.insert(cfg.text.clone());
         }
-        let capability = |typed: &Option<Typed>| typed.as_ref().map(Typed::parse::<Capability>).transpose();
+        let capability =
+            |typed: &Option<Typed>| typed.as_ref().map(Typed::parse::<Capability>).transpose();
         let own_archs = &entry.own.settings.archs;
-        let mut archs = archs::parse(if own_archs.is_empty() { &facts.archs } else { own_archs })?;
+        let mut archs = archs::parse(if own_archs.is_empty() {
+            &facts.archs
+        } else {
+            own_archs
+        })?;
         let min_arch = capability(&entry.own.min_arch)?;
         if facts.toolkit.is_some() {
             archs.retain(|(arch, _)| Some(arch.capability()) >= min_arch);
         }
         if archs.is_empty() && facts.every_entry {
-            let supported = facts.toolchain.map(Toolchain::capabilities).unwrap_or_default();
+            let supported = facts
+                .toolchain
+                .map(Toolchain::capabilities)
+                .unwrap_or_default();
             archs = archs::parse(entry.own.min_arch.as_slice())?;
             archs.retain(|(arch, _)| supported.contains(&arch.capability()));
         }
         let enabled = |clause: &Clause| {
             let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
             Ok::<_, Error>(
-                clause.is_enabled(facts.features) && (facts.toolkit.is_none() || facts.toolkit >= min_toolkit),
+                clause.is_enabled(facts.features)
+                    && (facts.toolkit.is_none() || facts.toolkit >= min_toolkit),
             )
         };
         if !enabled(&entry.own)? || archs.is_empty() {
             return Ok(None);
         }
-        facts.toolchain.map_or(Ok(()), |toolchain| archs::check_supported(&archs, toolchain))?;
+        facts.toolchain.map_or(Ok(()), |toolchain| {
+            archs::check_supported(&archs, toolchain)
+        })?;
         let lowest = facts
             .toolkit
             .and(archs.iter().map(|(arch, _)| arch.capability()).min())
@@ -88,14 +104,25 @@ impl Plan {
         let (mut settings, mut globs, mut exclude, mut unmet) =
             (config.settings.clone(), Vec::new(), Vec::new(), Vec::new());
         for (number, clause) in entry.clauses().enumerate() {
-            let for_target = clause.target.as_ref().is_none_or(|part| facts.platform.target.contains(&part.text));
-            let (min, below) = (capability(&clause.min_arch)?, capability(&clause.below_arch)?);
-            if enabled(clause)? && for_target && Some(lowest) >= min && below.is_none_or(|below| lowest < below) {
+            let for_target = clause
+                .target
+                .as_ref()
+                .is_none_or(|part| facts.platform.target.contains(&part.text));
+            let (min, below) = (
+                capability(&clause.min_arch)?,
+                capability(&clause.below_arch)?,
+            );
+            if enabled(clause)?
+                && for_target
+                && Some(lowest) >= min
+                && below.is_none_or(|below| lowest < below)
+            {
                 settings.overlay(&clause.settings);
                 globs.extend_from_slice(&clause.sources);
                 exclude.extend_from_slice(&clause.exclude);
                 self.partial |= number > 0 && !clause.exclude.is_empty();
-                self.cfgs.extend(clause.cfgs.iter().map(|cfg| cfg.text.clone()));
+                self.cfgs
+                    .extend(clause.cfgs.iter().map(|cfg| cfg.text.clone()));
             } else {
                 unmet.push(number);
                 self.partial = true;
@@ -113,12 +140,26 @@ impl Plan {
         self.files.append(&mut options.options_files);
         let archs = archs.into_iter().map(|(arch, _)| arch).collect();
         let share_front_end = settings.share_front_end == Some(true);
-        Ok(Some(Active { entry, sources, archs, options, share_front_end, unmet }))
+        Ok(Some(Active {
+            entry,
+            sources,
+            archs,
+            options,
+            share_front_end,
+            unmet,
+        }))
     }
 
     fn add_modules(&mut self, entries: Vec<Active<'_>>) -> Result<()> {
         let mut candidates = Vec::new();
-        for Active { entry, sources, archs, options, .. } in &entries {
+        for Active {
+            entry,
+            sources,
+            archs,
+            options,
+            ..
+        } in &entries
+        {
             let wrong = |what: &str, help: &str| Err(Error::config(&entry.place, what, help));
             if entry.name.is_some() && sources.len() > 1 {
                 return wrong(
@@ -138,7 +179,10 @@ impl Plan {
                 );
             }
             if entry.fatbin && archs.iter().all(|arch| arch.is_ptx()) {
-                return wrong("a fatbin needs a cubin to carry its stamp", "add an sm_ arch");
+                return wrong(
+                    "a fatbin needs a cubin to carry its stamp",
+                    "add an sm_ arch",
+                );
             }
             candidates.extend(sources.iter().map(|source| names::Candidate {
                 source: &source.name,
@@ -148,32 +192,65 @@ impl Plan {
             }));
         }
         let mut names = names::modules(&candidates)?.into_iter();
-        for Active { entry, sources, archs, options, share_front_end, unmet } in entries {
-            let (options, variants) = (Arc::new(options), Arc::<[_]>::from(variants::expand(entry)?));
-            self.modules.extend(sources.into_iter().zip(&mut names).map(|(source, name)| Module {
-                name,
-                source: source.name,
-                archs: archs.clone(),
-                options: Arc::clone(&options),
-                variants: Arc::clone(&variants),
-                share_front_end,
-                fatbin: entry.fatbin,
-                unmet: unmet.clone(),
-            }));
+        for Active {
+            entry,
+            sources,
+            archs,
+            options,
+            share_front_end,
+            unmet,
+        } in entries
+        {
+            let (options, variants) = (
+                Arc::new(options),
+                Arc::<[_]>::from(variants::expand(entry)?),
+            );
+            self.modules.extend(
+                sources
+                    .into_iter()
+                    .zip(&mut names)
+                    .map(|(source, name)| Module {
+                        name,
+                        source: source.name,
+                        archs: archs.clone(),
+                        options: Arc::clone(&options),
+                        variants: Arc::clone(&variants),
+                        share_front_end,
+                        fatbin: entry.fatbin,
+                        unmet: unmet.clone(),
+                    }),
+            );
         }
         self.modules.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(())
     }
 
-    fn add_library(&mut self, active: Active<'_>, facts: &Facts<'_>, roots: &mut Roots) -> Result<()> {
-        let Active { entry, sources, archs, mut options, .. } = active;
+    fn add_library(
+        &mut self,
+        active: Active<'_>,
+        facts: &Facts<'_>,
+        roots: &mut Roots,
+    ) -> Result<()> {
+        let Active {
+            entry,
+            sources,
+            archs,
+            mut options,
+            ..
+        } = active;
         let wrong = |what: &str, help: &str| Error::config(&entry.place, what, help);
         let name = names::checked(
-            entry.name.as_ref().ok_or_else(|| wrong("this library has no `name`", "add name = \"launchers\""))?,
+            entry
+                .name
+                .as_ref()
+                .ok_or_else(|| wrong("this library has no `name`", "add name = \"launchers\""))?,
         )?;
         let shared = entry.kind == Kind::Shared;
         if self.libraries.iter().any(|other| other.name == name) {
-            return Err(wrong(&format!("there are two libraries named `{name}`"), "rename one"));
+            return Err(wrong(
+                &format!("there are two libraries named `{name}`"),
+                "rename one",
+            ));
         }
         if entry.fatbin || !entry.variants.is_empty() || shared && entry.no_pic {
             return Err(wrong(
@@ -183,11 +260,18 @@ impl Plan {
         }
         if facts.platform.is_msvc() && !cfg!(windows) && facts.toolchain.is_some() {
             return Err(wrong(
-                &format!("nvcc can build a library for {} only on Windows", facts.platform.target),
+                &format!(
+                    "nvcc can build a library for {} only on Windows",
+                    facts.platform.target
+                ),
                 "build it there, or use a prebuilt bundle",
             ));
         }
-        let cudart = match entry.cudart.as_ref().map(|typed| (typed.text.to_ascii_lowercase(), &typed.place)) {
+        let cudart = match entry
+            .cudart
+            .as_ref()
+            .map(|typed| (typed.text.to_ascii_lowercase(), &typed.place))
+        {
             None => Cudart::Static,
             Some((text, place)) => match text.as_str() {
                 "static" => Cudart::Static,
@@ -215,22 +299,40 @@ impl Plan {
         let for_language = |variable: &str| {
             let mut options = options.clone();
             let Platform { target, host } = facts.platform;
-            for (name, value) in facts.env.per_target(variable, target, host).into_iter().rev() {
+            for (name, value) in facts
+                .env
+                .per_target(variable, target, host)
+                .into_iter()
+                .rev()
+            {
                 options.add_host_flags(flags::split(&value, &name), roots)?;
             }
             Ok::<_, Error>(Arc::new(options))
         };
         let (c, cxx) = (for_language("CFLAGS")?, for_language("CXXFLAGS")?);
         let sources = sources.into_iter().map(|source| {
-            let options = Arc::clone(if extension(&source.name) == "c" { &c } else { &cxx });
+            let options = Arc::clone(if extension(&source.name) == "c" {
+                &c
+            } else {
+                &cxx
+            });
             (source.name, options)
         });
         let link = |link: &Typed| {
-            let text = link.text.trim().trim_start_matches("-l").trim_start_matches("dylib=");
+            let text = link
+                .text
+                .trim()
+                .trim_start_matches("-l")
+                .trim_start_matches("dylib=");
             let name = text.trim_start_matches("static=").replace('+', "_");
             names::checked(&Typed::new(name, &link.place)).map(|_| text.to_owned())
         };
-        let links = entry.links.iter().chain(&options.links).map(link).collect::<Result<_>>()?;
+        let links = entry
+            .links
+            .iter()
+            .chain(&options.links)
+            .map(link)
+            .collect::<Result<_>>()?;
         let link_search = entry
             .link_search
             .iter()
@@ -254,14 +356,25 @@ impl Plan {
 fn check_sources(entry: &Entry, sources: &[sources::Source], roots: &Roots) -> Result<()> {
     let (kinds, help): (&[_], _) = match entry.kind {
         Kind::Module => (&["cu", "ptx"], "a module's source is a .cu or a .ptx file"),
-        _ => (&["cu", "cpp", "cc", "cxx", "c"], "a library's sources are .cu, .cpp, .cc, .cxx and .c files"),
+        _ => (
+            &["cu", "cpp", "cc", "cxx", "c"],
+            "a library's sources are .cu, .cpp, .cc, .cxx and .c files",
+        ),
     };
     if sources.is_empty() {
-        return Err(Error::config(&entry.place, "this entry has no sources", "add `sources`, or `exclude` less"));
+        return Err(Error::config(
+            &entry.place,
+            "this entry has no sources",
+            "add `sources`, or `exclude` less",
+        ));
     }
     for source in sources {
         if !kinds.contains(&extension(&source.name)) {
-            return Err(Error::config(&entry.place, format!("cannot compile `{}`", source.name), help));
+            return Err(Error::config(
+                &entry.place,
+                format!("cannot compile `{}`", source.name),
+                help,
+            ));
         }
         // For a module nvcc only sees the argument. For a library it also puts the absolute path in a command.
         let seen = match entry.kind {

@@ -99,13 +99,18 @@ pub(crate) struct Library {
 }
 
 pub(crate) fn extension(source: &str) -> &str {
-    source.rsplit_once('.').map_or("", |(_, extension)| extension)
+    source
+        .rsplit_once('.')
+        .map_or("", |(_, extension)| extension)
 }
 
 impl Identity {
     pub fn new(config: &Config, default_name: &str) -> Result<Self> {
         Ok(Self {
-            name: config.name.as_ref().map_or_else(|| Ok(names::default_set_name(default_name)), names::checked)?,
+            name: config
+                .name
+                .as_ref()
+                .map_or_else(|| Ok(names::default_set_name(default_name)), names::checked)?,
             version: config.version()?,
         })
     }
@@ -114,20 +119,43 @@ impl Identity {
 impl Module {
     /// Everything that the configuration says about it.
     pub fn settings(&self) -> Fields {
-        let mut fields = self.options.preprocessor_fields().and(&self.options.compiler_fields());
-        fields.add("source", &self.source).add("archs", join(&self.archs, " "));
-        fields.add_all("variant", self.variants.iter().map(Variant::name).filter(|name| !name.is_empty()));
-        fields.with("share_front_end", self.share_front_end).with("fatbin", self.fatbin)
+        let mut fields = self
+            .options
+            .preprocessor_fields()
+            .and(&self.options.compiler_fields());
+        fields
+            .add("source", &self.source)
+            .add("archs", join(&self.archs, " "));
+        fields.add_all(
+            "variant",
+            self.variants
+                .iter()
+                .map(Variant::name)
+                .filter(|name| !name.is_empty()),
+        );
+        fields
+            .with("share_front_end", self.share_front_end)
+            .with("fatbin", self.fatbin)
     }
 }
 
 impl Library {
     /// Everything that the configuration says about it.
     pub fn settings(&self, platform: &Platform) -> Fields {
-        let mut fields = self.options.preprocessor_fields().and(&self.options.compiler_fields());
-        fields.add_all("source", self.sources.iter().map(|(source, _)| source)).add("archs", join(&self.archs, " "));
-        fields.add_all("link", &self.links).add_all("link_search", &self.link_search).add("target", &platform.target);
-        fields.with("shared", self.shared).with("cudart", format!("{:?}", self.cudart))
+        let mut fields = self
+            .options
+            .preprocessor_fields()
+            .and(&self.options.compiler_fields());
+        fields
+            .add_all("source", self.sources.iter().map(|(source, _)| source))
+            .add("archs", join(&self.archs, " "));
+        fields
+            .add_all("link", &self.links)
+            .add_all("link_search", &self.link_search)
+            .add("target", &platform.target);
+        fields
+            .with("shared", self.shared)
+            .with("cudart", format!("{:?}", self.cudart))
     }
 
     pub fn file(&self, platform: &Platform) -> String {
@@ -145,7 +173,10 @@ pub(crate) fn check_path(path: &str, place: &str) -> Result<()> {
     if survives_shell(path) {
         return Ok(());
     }
-    let help =
-        "nvcc runs its steps through a shell: move or rename it so that it has no `$`, backtick, `\"` or backslash";
-    Err(Error::config(place, format!("nvcc can't take the path `{path}`"), help))
+    let help = "nvcc runs its steps through a shell: move or rename it so that it has no `$`, backtick, `\"` or backslash";
+    Err(Error::config(
+        place,
+        format!("nvcc can't take the path `{path}`"),
+        help,
+    ))
 }

@@ -7,8 +7,11 @@ use glob::{MatchOptions, Pattern};
 use std::collections::BTreeMap;
 
 const MAX_DEPTH: usize = 64;
-const MATCHING: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+const MATCHING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
 
 pub(crate) struct Source {
     pub name: String,
@@ -22,7 +25,11 @@ fn is_glob(text: &str) -> bool {
 
 fn pattern(text: &str, place: &str) -> Result<Pattern> {
     Pattern::new(text).map_err(|error| {
-        Error::config(place, format!("`{text}` is not a glob: {}", error.msg), "write one like cuda/**/*.cu")
+        Error::config(
+            place,
+            format!("`{text}` is not a glob: {}", error.msg),
+            "write one like cuda/**/*.cu",
+        )
     })
 }
 
@@ -34,7 +41,9 @@ fn walk(
     above: &mut Vec<std::path::PathBuf>,
     found: &mut Vec<String>,
 ) -> Result<()> {
-    let Some((part, rest)) = parts.split_first() else { return Ok(()) };
+    let Some((part, rest)) = parts.split_first() else {
+        return Ok(());
+    };
     let (path, any_depth) = (roots.path(dir), part.as_str() == "**");
     if any_depth {
         walk(roots, dir, rest, above, found)?;
@@ -58,7 +67,13 @@ fn walk(
             && !child.join("CACHEDIR.TAG").exists()
             && !above.contains(&child.canonicalize().unwrap_or_default())
         {
-            walk(roots, &name, if any_depth { parts } else { rest }, above, found)?;
+            walk(
+                roots,
+                &name,
+                if any_depth { parts } else { rest },
+                above,
+                found,
+            )?;
         }
     }
     above.pop();
@@ -85,8 +100,10 @@ pub(crate) fn expand(
             while is_glob(base) && !roots.path(base).is_dir() {
                 base = roots::parent(base);
             }
-            let parts =
-                name[base.len()..].split('/').filter(|part| !part.is_empty()).map(|part| pattern(part, &glob.place));
+            let parts = name[base.len()..]
+                .split('/')
+                .filter(|part| !part.is_empty())
+                .map(|part| pattern(part, &glob.place));
             let parts = parts.collect::<Result<Vec<_>>>()?;
             walk(roots, base, &parts, &mut Vec::new(), &mut found)?;
             folders.push(base.into());
@@ -103,9 +120,17 @@ pub(crate) fn expand(
                     roots.project.display()
                 ),
             };
-            return Err(Error::config(&glob.place, format!("`{}` matches no file", glob.text), help));
+            return Err(Error::config(
+                &glob.place,
+                format!("`{}` matches no file", glob.text),
+                help,
+            ));
         }
-        let stem_at = if base.is_empty() { 0 } else { base.trim_end_matches('/').len() + 1 };
+        let stem_at = if base.is_empty() {
+            0
+        } else {
+            base.trim_end_matches('/').len() + 1
+        };
         for file in found {
             sources.entry(file).or_insert(stem_at);
         }
@@ -114,11 +139,22 @@ pub(crate) fn expand(
         let name = roots.typed(&rule.text, &rule.place, env)?;
         let pattern = pattern(&name, &rule.place)?;
         // A rule without a folder applies to file names anywhere, and a folder's name to all that is in it.
-        let subject = |file: &str| if name.contains('/') { 0 } else { file.rfind('/').map_or(0, |at| at + 1) };
+        let subject = |file: &str| {
+            if name.contains('/') {
+                0
+            } else {
+                file.rfind('/').map_or(0, |at| at + 1)
+            }
+        };
         let inside = format!("{name}/");
         sources.retain(|file, _| {
-            !(*file == name || file.starts_with(&inside) || pattern.matches_with(&file[subject(file)..], MATCHING))
+            !(*file == name
+                || file.starts_with(&inside)
+                || pattern.matches_with(&file[subject(file)..], MATCHING))
         });
     }
-    Ok(sources.into_iter().map(|(name, stem_at)| Source { name, stem_at }).collect())
+    Ok(sources
+        .into_iter()
+        .map(|(name, stem_at)| Source { name, stem_at })
+        .collect())
 }

@@ -26,7 +26,11 @@ impl Variant {
 
     /// `matmul-TILE=8-UNROLL=1`.
     pub fn of(&self, module: &str) -> String {
-        if self.0.is_empty() { module.into() } else { format!("{module}-{}", self.name()) }
+        if self.0.is_empty() {
+            module.into()
+        } else {
+            format!("{module}-{}", self.name())
+        }
     }
 }
 
@@ -36,11 +40,18 @@ pub(super) fn expand(entry: &Entry) -> Result<Vec<Variant>> {
     let mut variants = vec![Variant::default()];
     let too_many = |count: usize, limit: usize| {
         let what = format!("`variants` makes {count} combinations, and the limit is {limit}");
-        Error::config(&entry.variants[0].0.place, what, "list fewer values, or leave some out with `exclude_variants`")
+        Error::config(
+            &entry.variants[0].0.place,
+            what,
+            "list fewer values, or leave some out with `exclude_variants`",
+        )
     };
     for (index, (key, values)) in axes.iter().enumerate() {
         let wrong = |what: String, help| Err(Error::config(&key.place, what, help));
-        if !is_identifier(&key.text) || index > 0 && axes[index - 1].0.text == key.text || values.is_empty() {
+        if !is_identifier(&key.text)
+            || index > 0 && axes[index - 1].0.text == key.text
+            || values.is_empty()
+        {
             return wrong(
                 format!("`{}` can't be a variant's key", key.text),
                 "give each macro once, with at least one value",
@@ -50,20 +61,37 @@ pub(super) fn expand(entry: &Entry) -> Result<Vec<Variant>> {
             return Err(too_many(variants.len() * values.len(), MAX_VARIANTS));
         }
         let mut seen = std::collections::HashSet::new();
-        let plain =
-            |value: &str| !value.is_empty() && value.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.+-".contains(&b));
-        if let Some(value) = values.iter().find(|value| !plain(value) || !seen.insert(value.to_ascii_lowercase())) {
+        let plain = |value: &str| {
+            !value.is_empty()
+                && value
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b"_.+-".contains(&b))
+        };
+        if let Some(value) = values
+            .iter()
+            .find(|value| !plain(value) || !seen.insert(value.to_ascii_lowercase()))
+        {
             let help = "values become file names: give each once, in letters, digits, `_`, `.`, `+` and `-`";
-            return wrong(format!("`{value}` can't be a value of `{}`", key.text), help);
+            return wrong(
+                format!("`{value}` can't be a value of `{}`", key.text),
+                help,
+            );
         }
         let extend = |variant: &Variant, value: &String| {
             Variant([&variant.0[..], &[(key.text.clone(), value.clone())]].concat())
         };
-        variants = variants.iter().flat_map(|variant| values.iter().map(|value| extend(variant, value))).collect();
+        variants = variants
+            .iter()
+            .flat_map(|variant| values.iter().map(|value| extend(variant, value)))
+            .collect();
     }
     for rule in &entry.exclude_variants {
         let listed = |pair: &str| {
-            axes.iter().any(|(key, values)| values.iter().any(|value| pair == format!("{}={value}", key.text)))
+            axes.iter().any(|(key, values)| {
+                values
+                    .iter()
+                    .any(|value| pair == format!("{}={value}", key.text))
+            })
         };
         if let Some(pair) = rule.iter().find(|pair| !listed(&pair.text)) {
             return Err(Error::config(
@@ -72,16 +100,29 @@ pub(super) fn expand(entry: &Entry) -> Result<Vec<Variant>> {
                 "use the keys and values of `variants`",
             ));
         }
-        variants.retain(|variant| !rule.iter().all(|pair| variant.defines().any(|define| define == pair.text)));
+        variants.retain(|variant| {
+            !rule
+                .iter()
+                .all(|pair| variant.defines().any(|define| define == pair.text))
+        });
     }
     match variants.len() {
-        0 => Err(Error::config(&entry.place, "`exclude_variants` leaves no variant", "exclude fewer")),
-        count if count > MAX_VARIANTS => Err(too_many(count, MAX_VARIANTS)),
-        _ if variants.iter().any(|variant| variant.name().len() > MAX_NAME_LENGTH) => Err(Error::config(
+        0 => Err(Error::config(
             &entry.place,
-            format!("a variant's name is over {MAX_NAME_LENGTH} characters"),
-            "shorten the macros' names",
+            "`exclude_variants` leaves no variant",
+            "exclude fewer",
         )),
+        count if count > MAX_VARIANTS => Err(too_many(count, MAX_VARIANTS)),
+        _ if variants
+            .iter()
+            .any(|variant| variant.name().len() > MAX_NAME_LENGTH) =>
+        {
+            Err(Error::config(
+                &entry.place,
+                format!("a variant's name is over {MAX_NAME_LENGTH} characters"),
+                "shorten the macros' names",
+            ))
+        }
         _ => Ok(variants),
     }
 }

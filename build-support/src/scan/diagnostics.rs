@@ -37,10 +37,16 @@ impl Lines {
     pub fn anchor(&self, messages: &str) -> String {
         let anchor = |text: &str| {
             let (file, line, rest) = location(text)?;
-            let (offset, ..) = self.starts.iter().find(|start| start.2 == line && self.files[start.1] == file)?;
+            let (offset, ..) = self
+                .starts
+                .iter()
+                .find(|start| start.2 == line && self.files[start.1] == file)?;
             Some(format!("{ANCHOR}{offset}{ANCHOR}{rest}"))
         };
-        messages.lines().map(|text| anchor(text).unwrap_or_else(|| text.into()) + "\n").collect()
+        messages
+            .lines()
+            .map(|text| anchor(text).unwrap_or_else(|| text.into()) + "\n")
+            .collect()
     }
 
     /// The reverse of `anchor`, for any layout of the same tokens.
@@ -48,10 +54,20 @@ impl Lines {
         let locate = |text: &str| {
             let (offset, rest) = text.strip_prefix(ANCHOR)?.split_once(ANCHOR)?;
             let offset: usize = offset.parse().ok()?;
-            let (_, file, line) = self.starts[self.starts.partition_point(|start| start.0 <= offset).checked_sub(1)?];
-            Some(format!("{}{}{line}{rest}", self.files[file], if rest.starts_with(')') { '(' } else { ':' }))
+            let (_, file, line) = self.starts[self
+                .starts
+                .partition_point(|start| start.0 <= offset)
+                .checked_sub(1)?];
+            Some(format!(
+                "{}{}{line}{rest}",
+                self.files[file],
+                if rest.starts_with(')') { '(' } else { ':' }
+            ))
         };
-        messages.lines().map(|text| locate(text).unwrap_or_else(|| text.into()) + "\n").collect()
+        messages
+            .lines()
+            .map(|text| locate(text).unwrap_or_else(|| text.into()) + "\n")
+            .collect()
     }
 }
 
@@ -63,7 +79,8 @@ pub(crate) fn split(output: &str) -> Vec<String> {
             Some(last) if leading || line.starts_with(' ') => last.extend(["\n", line]),
             _ => messages.push(line.into()),
         }
-        leading = line.starts_with("In file included from") || line.trim_start().starts_with("from ") && leading;
+        leading = line.starts_with("In file included from")
+            || line.trim_start().starts_with("from ") && leading;
     }
     messages
 }
@@ -72,9 +89,15 @@ pub(crate) fn split(output: &str) -> Vec<String> {
 pub(crate) fn distinct<'a>(outputs: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     // A header's message is the same whichever file included it.
     let core = |message: &str| {
-        let chain = |line: &&str| line.starts_with("In file included from") || line.trim_start().starts_with("from ");
+        let chain = |line: &&str| {
+            line.starts_with("In file included from") || line.trim_start().starts_with("from ")
+        };
         message.lines().skip_while(chain).collect::<String>()
     };
     let mut seen = HashSet::new();
-    outputs.into_iter().flat_map(split).filter(|message| seen.insert(core(message))).collect()
+    outputs
+        .into_iter()
+        .flat_map(split)
+        .filter(|message| seen.insert(core(message)))
+        .collect()
 }

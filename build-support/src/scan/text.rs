@@ -52,7 +52,9 @@ fn is_word(byte: u8) -> bool {
 }
 
 fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    haystack.windows(needle.len()).position(|window| window == needle)
+    haystack
+        .windows(needle.len())
+        .position(|window| window == needle)
 }
 
 /// Reads `# 12 "path" 1 3`, or MSVC's `#line 12 "path"`.
@@ -66,11 +68,19 @@ fn marker(line: &[u8]) -> Option<Marker> {
         (byte, rest) = match rest {
             [b'"', flags @ ..] => {
                 let flags = flags.iter().copied().filter(u8::is_ascii_digit).collect();
-                return Some(Marker { line: number, path: String::from_utf8_lossy(&path).into_owned(), flags });
+                return Some(Marker {
+                    line: number,
+                    path: String::from_utf8_lossy(&path).into_owned(),
+                    flags,
+                });
             }
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
-            }
+            [
+                b'\\',
+                a @ b'0'..=b'3',
+                b @ b'0'..=b'7',
+                c @ b'0'..=b'7',
+                rest @ ..,
+            ] => ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest),
             [b'\\', b'n', rest @ ..] => (b'\n', rest),
             [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
             [] => return None,
@@ -82,8 +92,9 @@ fn marker(line: &[u8]) -> Option<Marker> {
 /// Reads `#include <name>` and its kin, as the name, whether it is quoted, and whether it is `#include_next`.
 fn directive(line: &[u8]) -> Option<(String, bool, bool)> {
     let line = String::from_utf8_lossy(line);
-    let (keyword, rest) =
-        line.split_once(' ').filter(|(keyword, _)| matches!(*keyword, "#include" | "#include_next" | "#import"))?;
+    let (keyword, rest) = line
+        .split_once(' ')
+        .filter(|(keyword, _)| matches!(*keyword, "#include" | "#include_next" | "#import"))?;
     let quoted = rest.starts_with('"');
     let (name, _) = rest.get(1..)?.split_once(if quoted { '"' } else { '>' })?;
     Some((name.into(), quoted, keyword == "#include_next"))
@@ -100,7 +111,11 @@ fn shows_time(string: &[u8]) -> bool {
             _ => byte == wanted,
         })
     };
-    [&b"99:99:99"[..], b"Aaa _9 9999"].iter().any(|shape| string.windows(shape.len()).any(|window| fits(window, shape)))
+    [&b"99:99:99"[..], b"Aaa _9 9999"].iter().any(|shape| {
+        string
+            .windows(shape.len())
+            .any(|window| fits(window, shape))
+    })
 }
 
 /// Whether two tokens that end and start with these bytes could read differently without a space between them.
@@ -128,7 +143,10 @@ fn needs_space(left: u8, right: u8) -> bool {
         )
     };
     let exponent = matches!(left, b'e' | b'E' | b'p' | b'P') && matches!(right, b'+' | b'-');
-    !(alone(left) || alone(right) || operator(left) && is_word(right) || is_word(left) && operator(right) && !exponent)
+    !(alone(left)
+        || alone(right)
+        || operator(left) && is_word(right)
+        || is_word(left) && operator(right) && !exponent)
 }
 
 /// Where the scan of one output is.
@@ -144,15 +162,23 @@ struct Cursor {
 impl Scanned {
     /// Adds the output of one preprocessing pass. With `keep_paths`, line markers keep the paths that they have.
     pub fn add(&mut self, output: &[u8], roots: &Roots, keep_paths: bool) {
-        let mut cursor = Cursor { stack: Vec::new(), shown: String::new(), line: 1, system: false, pending: None };
+        let mut cursor = Cursor {
+            stack: Vec::new(),
+            shown: String::new(),
+            line: 1,
+            system: false,
+            pending: None,
+        };
         let mut at = 0;
         self.text.reserve(output.len());
         while at < output.len() {
             let end = match output[at] {
                 b'\n' => at,
                 b'#' => {
-                    let end =
-                        output[at..].iter().position(|byte| *byte == b'\n').map_or(output.len(), |length| at + length);
+                    let end = output[at..]
+                        .iter()
+                        .position(|byte| *byte == b'\n')
+                        .map_or(output.len(), |length| at + length);
                     self.hash_line(&output[at..end], &mut cursor, roots, keep_paths);
                     end
                 }
@@ -176,26 +202,33 @@ impl Scanned {
             if keep_paths || name == marker.path {
                 self.text.extend_from_slice(line);
             } else {
-                let escaped = name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-                self.text.extend_from_slice(format!("# {} \"{escaped}\"", marker.line).as_bytes());
-                self.text.extend(marker.flags.iter().flat_map(|flag| [b' ', *flag]));
+                let escaped = name
+                    .replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n");
+                self.text
+                    .extend_from_slice(format!("# {} \"{escaped}\"", marker.line).as_bytes());
+                self.text
+                    .extend(marker.flags.iter().flat_map(|flag| [b' ', *flag]));
             }
             self.follow(&marker, cursor);
             cursor.system = marker.flags.contains(&b'3') || name.starts_with(TOOLKIT);
             (cursor.shown, cursor.line) = (name, marker.line.wrapping_sub(1));
         } else if let Some((name, quoted, next)) = directive(line) {
             let from = cursor.stack.last().cloned().unwrap_or_default();
-            self.includes.extend(cursor.pending.replace(Include::Directive {
-                from,
-                name,
-                quoted,
-                next,
-                entered: None,
-            }));
+            self.includes
+                .extend(cursor.pending.replace(Include::Directive {
+                    from,
+                    name,
+                    quoted,
+                    next,
+                    entered: None,
+                }));
         } else {
             // A pragma, whose line is part of its meaning.
             self.embeds |= line.starts_with(b"#embed") || find(line, b"pch_preprocess").is_some();
-            self.lines.start(self.tokens.len(), &cursor.shown, cursor.line);
+            self.lines
+                .start(self.tokens.len(), &cursor.shown, cursor.line);
             self.tokens.extend([b"\n", line, b"\n"].concat());
             self.text.extend_from_slice(line);
         }
@@ -204,7 +237,12 @@ impl Scanned {
     /// Keeps the stack of open files.
     fn follow(&mut self, marker: &Marker, cursor: &mut Cursor) {
         let virtual_file = |path: &str| path.starts_with('<') && path.ends_with('>');
-        let forged = || Some(format!("a line marker for `{}` is part of the source", marker.path));
+        let forged = || {
+            Some(format!(
+                "a line marker for `{}` is part of the source",
+                marker.path
+            ))
+        };
         match marker.flags.first() {
             Some(b'1') => {
                 match cursor.pending.take() {
@@ -212,7 +250,13 @@ impl Scanned {
                     _ if virtual_file(&cursor.shown) => {
                         self.includes.insert(Include::Forced(marker.path.clone()));
                     }
-                    Some(Include::Directive { from, name, quoted, next, .. }) => {
+                    Some(Include::Directive {
+                        from,
+                        name,
+                        quoted,
+                        next,
+                        ..
+                    }) => {
                         self.includes.insert(Include::Directive {
                             from,
                             name,
@@ -247,35 +291,52 @@ impl Scanned {
             }
             if is_word(byte) {
                 // A quote inside a number separates digits.
-                while at < output.len() && (is_word(output[at]) || byte.is_ascii_digit() && output[at] == b'\'') {
+                while at < output.len()
+                    && (is_word(output[at]) || byte.is_ascii_digit() && output[at] == b'\'')
+                {
                     at += 1;
                 }
                 if byte == b'_' {
                     let word = &output[from..at];
                     self.positional |= matches!(
                         word,
-                        b"__builtin_LINE" | b"__builtin_COLUMN" | b"__builtin_FILE" | b"__builtin_source_location"
+                        b"__builtin_LINE"
+                            | b"__builtin_COLUMN"
+                            | b"__builtin_FILE"
+                            | b"__builtin_source_location"
                     );
-                    self.wide |= !cursor.system && matches!(word, b"__int128" | b"__int128_t" | b"__uint128_t");
+                    self.wide |= !cursor.system
+                        && matches!(word, b"__int128" | b"__int128_t" | b"__uint128_t");
                 }
             } else if byte == b'"' || byte == b'\'' {
                 at = literal_end(output, from);
                 let literal = &output[from..at];
-                self.embeds |= find(literal, b".incbin").is_some() || find(literal, b".include ").is_some();
+                self.embeds |=
+                    find(literal, b".incbin").is_some() || find(literal, b".include ").is_some();
                 if shows_time(literal) {
                     self.doubt = Some("it may use the date or the time".into());
                 }
             }
-            if gap && self.tokens.last().is_some_and(|last| needs_space(*last, byte)) {
+            if gap
+                && self
+                    .tokens
+                    .last()
+                    .is_some_and(|last| needs_space(*last, byte))
+            {
                 self.tokens.push(b' ');
             }
             if first {
                 self.includes.extend(cursor.pending.take());
-                self.lines.start(self.tokens.len(), &cursor.shown, cursor.line);
+                self.lines
+                    .start(self.tokens.len(), &cursor.shown, cursor.line);
             }
             if byte == b'"' {
-                cursor.line =
-                    cursor.line.wrapping_add(output[from..at].iter().filter(|byte| **byte == b'\n').count() as u32);
+                cursor.line = cursor.line.wrapping_add(
+                    output[from..at]
+                        .iter()
+                        .filter(|byte| **byte == b'\n')
+                        .count() as u32,
+                );
             }
             self.tokens.extend_from_slice(&output[from..at]);
             self.own_size += if cursor.system { 0 } else { (at - from) as u64 };
@@ -287,10 +348,19 @@ impl Scanned {
 
 /// The end of the string or character literal whose opening quote is at `start`.
 pub(super) fn literal_end(text: &[u8], start: usize) -> usize {
-    let prefix = &text[start - text[..start].iter().rev().take(4).take_while(|byte| is_word(**byte)).count()..start];
+    let prefix = &text[start
+        - text[..start]
+            .iter()
+            .rev()
+            .take(4)
+            .take_while(|byte| is_word(**byte))
+            .count()..start];
     if text[start] == b'"'
         && matches!(prefix, b"R" | b"LR" | b"uR" | b"UR" | b"u8R")
-        && let Some(length) = text[start + 1..].iter().take(17).position(|byte| *byte == b'(')
+        && let Some(length) = text[start + 1..]
+            .iter()
+            .take(17)
+            .position(|byte| *byte == b'(')
     {
         let closer = [b")", &text[start + 1..][..length], b"\""].concat();
         return find(&text[start..], &closer).map_or(text.len(), |at| start + at + closer.len());
@@ -306,7 +376,13 @@ pub(super) fn literal_end(text: &[u8], start: usize) -> usize {
 }
 
 fn is_escaped(text: &[u8], start: usize, at: usize) -> bool {
-    text[start..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+    text[start..at]
+        .iter()
+        .rev()
+        .take_while(|byte| **byte == b'\\')
+        .count()
+        % 2
+        == 1
 }
 
 #[cfg(test)]
@@ -322,7 +398,10 @@ mod tests {
     #[test]
     fn layout_is_dropped_and_meaning_is_kept() {
         let same = |a: &str, b: &str| scan(a).tokens == scan(b).tokens;
-        assert!(same("# 1 \"a\"\nint f(int a){return a*2;}", "# 9 \"b\"\n\nint  f( int a )\n{\n  return a * 2 ;\n}\n"));
+        assert!(same(
+            "# 1 \"a\"\nint f(int a){return a*2;}",
+            "# 9 \"b\"\n\nint  f( int a )\n{\n  return a * 2 ;\n}\n"
+        ));
         let different = [
             ("a+ +b", "a++b"),
             ("\"a b\"", "\"a  b\""),
@@ -350,8 +429,15 @@ mod tests {
             next: false,
             entered: Some("dé/h".into()),
         };
-        assert_eq!((Vec::from_iter(scanned.includes), scanned.doubt), (vec![real], None));
-        assert!(scan("# 1 \"a.cu\"\nint a;\n# 1 \"forged.h\" 1\n").doubt.is_some());
+        assert_eq!(
+            (Vec::from_iter(scanned.includes), scanned.doubt),
+            (vec![real], None)
+        );
+        assert!(
+            scan("# 1 \"a.cu\"\nint a;\n# 1 \"forged.h\" 1\n")
+                .doubt
+                .is_some()
+        );
     }
 
     #[test]
@@ -362,7 +448,11 @@ mod tests {
             let mut bytes = sample.to_vec();
             for _ in 0..rng.usize(1..6) {
                 let at = rng.usize(..bytes.len());
-                bytes[at] = if rng.bool() { rng.u8(..) } else { sample[rng.usize(..sample.len())] };
+                bytes[at] = if rng.bool() {
+                    rng.u8(..)
+                } else {
+                    sample[rng.usize(..sample.len())]
+                };
             }
             bytes.truncate(rng.usize(..=bytes.len()));
             assert!(scan(&bytes).tokens.len() <= 2 * bytes.len() + 8);

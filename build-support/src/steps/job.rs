@@ -7,7 +7,9 @@ use crate::process::{self, Finished};
 use crate::schedule::{Demand, Gate, Slot};
 use crate::scratch::{Scratch, TempDir};
 use crate::toolchain::{Role, Toolchain};
-use crate::{Error, ErrorKind, Result, key::Fields, lock, roots::Roots, run::Event, scan::diagnostics};
+use crate::{
+    Error, ErrorKind, Result, key::Fields, lock, roots::Roots, run::Event, scan::diagnostics,
+};
 use cukiln_stamp::Digest;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -62,11 +64,19 @@ impl Timings {
             let timing = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
             Some((parts.next()?.to_owned(), timing))
         };
-        Self(Mutex::new(String::from_utf8_lossy(bytes).lines().filter_map(timing).collect()))
+        Self(Mutex::new(
+            String::from_utf8_lossy(bytes)
+                .lines()
+                .filter_map(timing)
+                .collect(),
+        ))
     }
 
     pub fn encode(&self) -> String {
-        lock(&self.0).iter().map(|(step, (time, memory))| format!("{time} {memory} {step}\n")).collect()
+        lock(&self.0)
+            .iter()
+            .map(|(step, (time, memory))| format!("{time} {memory} {step}\n"))
+            .collect()
     }
 }
 
@@ -148,10 +158,28 @@ pub(super) type Made = (Vec<u8>, Option<Digest>);
 
 impl<'a> Job<'a> {
     /// A job on `subject`, a source or a library, that may go through `stages`.
-    pub fn new(context: &'a Context<'a>, unit: String, subject: &'a str, stages: &'static [Step], fresh: bool) -> Self {
+    pub fn new(
+        context: &'a Context<'a>,
+        unit: String,
+        subject: &'a str,
+        stages: &'static [Step],
+        fresh: bool,
+    ) -> Self {
         let size = fs::metadata(context.roots.path(subject)).map_or(0, |metadata| metadata.len());
-        let log = Log { unit, ..Log::default() };
-        Self { context, log, reads: !fresh, writes: true, subject, size, stages, slot: context.gate.slot() }
+        let log = Log {
+            unit,
+            ..Log::default()
+        };
+        Self {
+            context,
+            log,
+            reads: !fresh,
+            writes: true,
+            subject,
+            size,
+            stages,
+            slot: context.gate.slot(),
+        }
     }
 
     /// Takes the unit out of the cache's hands.
@@ -165,10 +193,19 @@ impl<'a> Job<'a> {
 
     pub fn demand(&self, step: Step) -> Demand {
         let timings = lock(&self.context.timings.0);
-        let timing = |step: &Step| timings.get(&format!("{} {}", step.name(), self.log.unit)).copied();
+        let timing = |step: &Step| {
+            timings
+                .get(&format!("{} {}", step.name(), self.log.unit))
+                .copied()
+        };
         let remaining = self.stages.iter().skip_while(|stage| **stage != step);
-        let remaining = remaining.map(|stage| timing(stage).map_or(stage.guess(self.size), |(time, _)| time)).sum();
-        Demand { remaining, memory: timing(&step).map_or(0, |(_, memory)| memory) }
+        let remaining = remaining
+            .map(|stage| timing(stage).map_or(stage.guess(self.size), |(time, _)| time))
+            .sum();
+        Demand {
+            remaining,
+            memory: timing(&step).map_or(0, |(_, memory)| memory),
+        }
     }
 
     /// Waits until `step` may start a process.
@@ -177,7 +214,9 @@ impl<'a> Job<'a> {
     }
 
     pub fn get(&self, key: Digest, kind: Kind) -> Option<Vec<u8>> {
-        self.reads.then(|| self.context.cache.get(key, kind)).flatten()
+        self.reads
+            .then(|| self.context.cache.get(key, kind))
+            .flatten()
     }
 
     /// Takes a slot and the claim on `key`, unless `ready` gives the result first. No slot is held while another unit
@@ -200,8 +239,15 @@ impl<'a> Job<'a> {
             if self.context.gate.is_cancelled() {
                 return Err(Error::cancelled());
             }
-            if start.elapsed() > LONG_WAIT && !std::mem::replace(&mut said, true) && !cache.is_ours(key) {
-                let note = format!("waiting for another build that is working on `{}` ({})", self.subject, step.name());
+            if start.elapsed() > LONG_WAIT
+                && !std::mem::replace(&mut said, true)
+                && !cache.is_ours(key)
+            {
+                let note = format!(
+                    "waiting for another build that is working on `{}` ({})",
+                    self.subject,
+                    step.name()
+                );
                 (self.context.on_event)(Event::Note(&note));
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -224,19 +270,24 @@ impl<'a> Job<'a> {
         step: Step,
         make: impl FnOnce(&mut Self) -> Result<Made>,
     ) -> Result<Vec<u8>> {
-        self.claim(key, step, |job| job.get(key, kind))?.or_else(|_claim| {
-            let (payload, key) = make(self)?;
-            if let Some(key) = key.filter(|_| self.writes) {
-                self.context.cache.put(key, kind, &payload);
-            }
-            Ok(payload)
-        })
+        self.claim(key, step, |job| job.get(key, kind))?
+            .or_else(|_claim| {
+                let (payload, key) = make(self)?;
+                if let Some(key) = key.filter(|_| self.writes) {
+                    self.context.cache.put(key, kind, &payload);
+                }
+                Ok(payload)
+            })
     }
 
     /// A folder for a step whose key is `key`, with a copy of each project file that a flag names.
     pub fn work_dir(&self, key: Digest, options: &Options) -> Result<TempDir> {
         let dir = self.context.scratch.dir(&key.short())?;
-        for name in options.named_files.iter().filter(|name| !name.starts_with(['$', '/']) && !name.contains("..")) {
+        for name in options
+            .named_files
+            .iter()
+            .filter(|name| !name.starts_with(['$', '/']) && !name.contains(".."))
+        {
             let copy = dir.join(name);
             let copied = copy
                 .parent()
@@ -252,29 +303,52 @@ impl<'a> Job<'a> {
         let start = Instant::now();
         let finished = process::run(command, dir).map_err(|error| {
             let what = format!("cannot run `{}`: {error}", command.get_program().display());
-            Error::new(ErrorKind::Toolchain, what, "check that it is installed, and CUKILN_LAUNCHER if that is set")
+            Error::new(
+                ErrorKind::Toolchain,
+                what,
+                "check that it is installed, and CUKILN_LAUNCHER if that is set",
+            )
         })?;
         let timing = (start.elapsed().as_millis() as u64, finished.peak);
         if finished.status.success() || finished.was_killed() {
-            lock(&self.context.timings.0).insert(format!("{} {}", step.name(), self.log.unit), timing);
+            lock(&self.context.timings.0)
+                .insert(format!("{} {}", step.name(), self.log.unit), timing);
         }
         if !self.log.steps.contains(&step) {
             self.log.steps.push(step);
         }
-        if finished.status.success() { Ok(finished) } else { Err(self.failure(step, &finished)) }
+        if finished.status.success() {
+            Ok(finished)
+        } else {
+            Err(self.failure(step, &finished))
+        }
     }
 
     fn failure(&self, step: Step, finished: &Finished) -> Error {
         let (_, stderr) = crate::scan::SearchPath::extract(&finished.stderr);
         // The linker's standard output is its list of files, and the front end's a version banner.
-        let stdout = if matches!(step, Step::Link | Step::FrontEnd) && !self.context.platform.is_msvc() {
-            ""
-        } else {
-            &finished.stdout
-        };
-        let output = self.context.roots.expand(&diagnostics::distinct([stdout, &stderr]).join("\n"));
-        let ptx = format!("{}{}", self.subject, if self.subject.ends_with(".ptx") { "" } else { " (as PTX)" });
-        let output = output.replace(super::preprocess::TEXT, self.subject).replace("unit.ptx", &ptx);
+        let stdout =
+            if matches!(step, Step::Link | Step::FrontEnd) && !self.context.platform.is_msvc() {
+                ""
+            } else {
+                &finished.stdout
+            };
+        let output = self
+            .context
+            .roots
+            .expand(&diagnostics::distinct([stdout, &stderr]).join("\n"));
+        let ptx = format!(
+            "{}{}",
+            self.subject,
+            if self.subject.ends_with(".ptx") {
+                ""
+            } else {
+                " (as PTX)"
+            }
+        );
+        let output = output
+            .replace(super::preprocess::TEXT, self.subject)
+            .replace("unit.ptx", &ptx);
         let what = format!(
             "cannot build `{}` (step `{}` of {}, {}):\n{output}",
             self.subject,
@@ -297,10 +371,20 @@ impl<'a> Job<'a> {
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
     let limit = cukiln_stamp::manifest::MAX_ARTIFACT_SIZE;
-    match fs::metadata(path).map_err(Error::io("read the compiler's output", path))?.len() {
+    match fs::metadata(path)
+        .map_err(Error::io("read the compiler's output", path))?
+        .len()
+    {
         size if size > limit => {
-            let what = format!("`{}` has {size} bytes, and the limit is {limit}", path.display());
-            Err(Error::new(ErrorKind::Compile, what, "split the source, or build fewer archs"))
+            let what = format!(
+                "`{}` has {size} bytes, and the limit is {limit}",
+                path.display()
+            );
+            Err(Error::new(
+                ErrorKind::Compile,
+                what,
+                "split the source, or build fewer archs",
+            ))
         }
         _ => fs::read(path).map_err(Error::io("read", path)),
     }

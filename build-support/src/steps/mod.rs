@@ -33,7 +33,11 @@ pub(crate) struct Outputs {
 
 /// The file of one image.
 pub(crate) fn image_file(module: &str, variant: &Variant, arch: Arch) -> String {
-    format!("{}.{arch}.{}", variant.of(module), if arch.is_ptx() { "ptx" } else { "cubin" })
+    format!(
+        "{}.{arch}.{}",
+        variant.of(module),
+        if arch.is_ptx() { "ptx" } else { "cubin" }
+    )
 }
 
 pub(crate) fn fatbin_file(module: &str, variant: &Variant) -> String {
@@ -56,13 +60,18 @@ enum Product {
 impl Work<'_> {
     fn run(self, job: &mut Job<'_>) -> Result<Product> {
         let product = match self {
-            Self::Image(module, arch, passes) => Product::Image(module::build(job, module, arch, &passes)?),
-            Self::Object(library, source, options) => Product::Bytes(library::object(job, library, source, options)?),
+            Self::Image(module, arch, passes) => {
+                Product::Image(module::build(job, module, arch, &passes)?)
+            }
+            Self::Object(library, source, options) => {
+                Product::Bytes(library::object(job, library, source, options)?)
+            }
             Self::Fatbin(images) => Product::Bytes(module::fatbin(job, images)?),
             Self::Link(library, objects) => Product::Linked(library::link(job, library, objects)?),
         };
-        let (Product::Image(Image { bytes, .. }) | Product::Bytes(bytes) | Product::Linked(Linked { bytes, .. })) =
-            &product;
+        let (Product::Image(Image { bytes, .. })
+        | Product::Bytes(bytes)
+        | Product::Linked(Linked { bytes, .. })) = &product;
         job.log.result = job.context.verify.then(|| Digest::of(bytes));
         Ok(product)
     }
@@ -84,16 +93,27 @@ fn round(
     logs: &mut Vec<Log>,
 ) -> Result<Products> {
     let mut units: Vec<_> = units.into_iter().enumerate().collect();
-    units.sort_by_cached_key(|(_, (job, _))| std::cmp::Reverse(job.demand(Step::Preprocess).remaining));
+    units.sort_by_cached_key(|(_, (job, _))| {
+        std::cmp::Reverse(job.demand(Step::Preprocess).remaining)
+    });
     let mut results = parallel(units, threads, |(index, (mut job, work))| {
-        let product = if context.gate.is_cancelled() { Err(Error::cancelled()) } else { work.run(&mut job) };
+        let product = if context.gate.is_cancelled() {
+            Err(Error::cancelled())
+        } else {
+            work.run(&mut job)
+        };
         match &product {
             Ok(_) => (context.on_event)(Event::Finished(&job.log.unit)),
             Err(_) => context.gate.cancel(),
         }
         (index, product, job.finish())
     });
-    results.sort_by_key(|(index, product, _)| (!product.as_ref().is_err_and(|error| !error.is_cancelled()), *index));
+    results.sort_by_key(|(index, product, _)| {
+        (
+            !product.as_ref().is_err_and(|error| !error.is_cancelled()),
+            *index,
+        )
+    });
     let mut products = Products::default();
     for (_, product, log) in results {
         match product? {
@@ -123,22 +143,44 @@ fn image_work<'a>(module: &'a Module, variant: &Variant) -> Vec<(Arch, Work<'a>)
     };
     let shares = |arch: &Arch| module.share_front_end && arch.is_plain() && !arch.is_ptx();
     let work = |&arch: &Arch| {
-        let lower = module.archs.iter().copied().filter(|other| shares(&arch) && shares(other) && *other < arch);
-        let passes = lower.chain([arch]).filter(|_| !module::is_ptx(&module.source)).map(&mut pass).collect();
+        let lower = module
+            .archs
+            .iter()
+            .copied()
+            .filter(|other| shares(&arch) && shares(other) && *other < arch);
+        let passes = lower
+            .chain([arch])
+            .filter(|_| !module::is_ptx(&module.source))
+            .map(&mut pass)
+            .collect();
         (arch, Work::Image(module, arch, passes))
     };
     module.archs.iter().map(work).collect()
 }
 
 /// Builds everything. With `fresh`, nothing is taken from the cache.
-pub(crate) fn run<'a>(context: &'a Context<'a>, plan: &'a Plan, threads: usize, fresh: bool) -> Result<Outputs> {
-    let variants =
-        || plan.modules.iter().flat_map(|module| module.variants.iter().map(move |variant| (module, variant)));
+pub(crate) fn run<'a>(
+    context: &'a Context<'a>,
+    plan: &'a Plan,
+    threads: usize,
+    fresh: bool,
+) -> Result<Outputs> {
+    let variants = || {
+        plan.modules
+            .iter()
+            .flat_map(|module| module.variants.iter().map(move |variant| (module, variant)))
+    };
     let (mut units, mut logs) = (Vec::new(), Vec::new());
     for (module, variant) in variants() {
         for (arch, work) in image_work(module, variant) {
             units.push((
-                Job::new(context, image_file(&module.name, variant, arch), &module.source, module::STAGES, fresh),
+                Job::new(
+                    context,
+                    image_file(&module.name, variant, arch),
+                    &module.source,
+                    module::STAGES,
+                    fresh,
+                ),
                 work,
             ));
         }
@@ -158,16 +200,38 @@ pub(crate) fn run<'a>(context: &'a Context<'a>, plan: &'a Plan, threads: usize, 
     let compiled = round(context, threads, units, &mut logs)?;
 
     let (mut images, mut objects) = (compiled.images.into_iter(), compiled.bytes.into_iter());
-    let images: Vec<Vec<_>> =
-        variants().map(|(module, _)| images.by_ref().take(module.archs.len()).collect()).collect();
+    let images: Vec<Vec<_>> = variants()
+        .map(|(module, _)| images.by_ref().take(module.archs.len()).collect())
+        .collect();
     let mut units = Vec::new();
-    for ((module, variant), images) in variants().zip(&images).filter(|((module, _), _)| module.fatbin) {
-        let job = Job::new(context, fatbin_file(&module.name, variant), &module.source, library::LINK_STAGES, fresh);
+    for ((module, variant), images) in variants()
+        .zip(&images)
+        .filter(|((module, _), _)| module.fatbin)
+    {
+        let job = Job::new(
+            context,
+            fatbin_file(&module.name, variant),
+            &module.source,
+            library::LINK_STAGES,
+            fresh,
+        );
         units.push((job, Work::Fatbin(images)));
     }
     for library in &plan.libraries {
-        let job = Job::new(context, library.file(context.platform), &library.name, library::LINK_STAGES, fresh);
-        units.push((job, Work::Link(library, objects.by_ref().take(library.sources.len()).collect())));
+        let job = Job::new(
+            context,
+            library.file(context.platform),
+            &library.name,
+            library::LINK_STAGES,
+            fresh,
+        );
+        units.push((
+            job,
+            Work::Link(
+                library,
+                objects.by_ref().take(library.sources.len()).collect(),
+            ),
+        ));
     }
     let packed = round(context, threads, units, &mut logs)?;
 
@@ -176,6 +240,14 @@ pub(crate) fn run<'a>(context: &'a Context<'a>, plan: &'a Plan, threads: usize, 
         images: images.next().unwrap_or_default(),
         fatbin: module.fatbin.then(|| fatbins.next()).flatten(),
     };
-    let modules = plan.modules.iter().map(|module| module.variants.iter().map(|_| next(module)).collect()).collect();
-    Ok(Outputs { modules, libraries: packed.linked, logs })
+    let modules = plan
+        .modules
+        .iter()
+        .map(|module| module.variants.iter().map(|_| next(module)).collect())
+        .collect();
+    Ok(Outputs {
+        modules,
+        libraries: packed.linked,
+        logs,
+    })
 }

@@ -37,7 +37,12 @@ fn ptx_key(digest: Digest) -> Digest {
 
 /// Builds `module` for `arch`. The last of `passes` is the arch's own, and any before it are lower archs whose front
 /// end it may share.
-pub(super) fn build(job: &mut Job<'_>, module: &Module, arch: Arch, passes: &[Arc<Pass<'_>>]) -> Result<Image> {
+pub(super) fn build(
+    job: &mut Job<'_>,
+    module: &Module,
+    arch: Arch,
+    passes: &[Arc<Pass<'_>>],
+) -> Result<Image> {
     let mut pass = None;
     if let [lower @ .., own] = passes {
         let (digest, mut lowest) = (own.identify(job)?.digest, own);
@@ -49,7 +54,9 @@ pub(super) fn build(job: &mut Job<'_>, module: &Module, arch: Arch, passes: &[Ar
         }
         pass = Some(&**lowest);
     }
-    job.log.fields.add("share_front_end", module.share_front_end);
+    job.log
+        .fields
+        .add("share_front_end", module.share_front_end);
     let mut front = match pass {
         Some(pass) => front_end(job, pass)?,
         None => given_ptx(job, module, arch)?,
@@ -71,23 +78,42 @@ pub(super) fn is_ptx(source: &str) -> bool {
 fn given_ptx(job: &mut Job<'_>, module: &Module, arch: Arch) -> Result<Front> {
     let (context, source) = (job.context, module.source.as_str());
     let mut ptx = read(&context.roots.path(source))?;
-    ptx.truncate(ptx.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
-    let wrong = |what: String, help| Error::new(ErrorKind::Compile, format!("`{source}` {what}"), help);
-    let target =
-        image::ptx_target(&ptx).ok_or_else(|| wrong("has no `.target` line".into(), "check that it is PTX"))?;
+    ptx.truncate(
+        ptx.iter()
+            .rposition(|byte| *byte != 0)
+            .map_or(0, |last| last + 1),
+    );
+    let wrong =
+        |what: String, help| Error::new(ErrorKind::Compile, format!("`{source}` {what}"), help);
+    let target = image::ptx_target(&ptx)
+        .ok_or_else(|| wrong("has no `.target` line".into(), "check that it is PTX"))?;
     if !target.runs_on(arch.capability()) || !target.is_plain() && arch.is_plain() {
         return Err(wrong(
             format!("is PTX for {target}, and can't be built for {arch}"),
             "give its entry `archs` or `min_arch`",
         ));
     }
-    let kernels = image::kernels(&ptx).map_err(|why| wrong(format!("can't be read: {why}"), "check that it is PTX"))?;
+    let kernels = image::kernels(&ptx)
+        .map_err(|why| wrong(format!("can't be read: {why}"), "check that it is PTX"))?;
     let (digest, interface) = (Digest::of(&ptx), interface::from_ptx(&kernels).to_string());
-    job.log.fields = context.compiler_fields(&module.options).with(format!("`{source}`"), digest);
-    job.log
-        .inputs
-        .push(module.options.named_files.iter().chain([&module.source]).map(|name| context.files.get(name)).collect());
-    Ok(Front { arch: arch.to_ptx(), digest, interface, ptx: Some(ptx) })
+    job.log.fields = context
+        .compiler_fields(&module.options)
+        .with(format!("`{source}`"), digest);
+    job.log.inputs.push(
+        module
+            .options
+            .named_files
+            .iter()
+            .chain([&module.source])
+            .map(|name| context.files.get(name))
+            .collect(),
+    );
+    Ok(Front {
+        arch: arch.to_ptx(),
+        digest,
+        interface,
+        ptx: Some(ptx),
+    })
 }
 
 fn front_end(job: &mut Job<'_>, pass: &Pass<'_>) -> Result<Front> {
@@ -114,14 +140,25 @@ fn front_end(job: &mut Job<'_>, pass: &Pass<'_>) -> Result<Front> {
             "-Xcicc",
             "--orig_src_path_name,unit.cu,--stub_file_name,stub.c,--gen_device_file_name,device.c",
         ]);
-        command.args(arguments).args(&pass.options.flags).args(gencode(&[arch])).args([input, "-o", "unit.ptx"]);
+        command
+            .args(arguments)
+            .args(&pass.options.flags)
+            .args(gencode(&[arch]))
+            .args([input, "-o", "unit.ptx"]);
         let finished = job.run(Step::FrontEnd, command.current_dir(&*dir), &dir)?;
         let ptx = read(&dir.join("unit.ptx"))?;
-        let kernels =
-            image::kernels(&ptx).map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
-        let [stub, device] = ["stub.c", "device.c"]
-            .map(|name| String::from_utf8_lossy(&read(&dir.join(name)).unwrap_or_default()).into_owned());
-        let interface = interface::recover(&kernels, &stub, &device, text.wide, context.platform.is_msvc());
+        let kernels = image::kernels(&ptx)
+            .map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
+        let [stub, device] = ["stub.c", "device.c"].map(|name| {
+            String::from_utf8_lossy(&read(&dir.join(name)).unwrap_or_default()).into_owned()
+        });
+        let interface = interface::recover(
+            &kernels,
+            &stub,
+            &device,
+            text.wide,
+            context.platform.is_msvc(),
+        );
         let digest = Digest::of(&ptx);
         if job.writes {
             context.cache.put(ptx_key(digest), Kind::Blob, &ptx);
@@ -132,32 +169,56 @@ fn front_end(job: &mut Job<'_>, pass: &Pass<'_>) -> Result<Front> {
             text.lines.anchor(&context.roots.contract(&finished.stderr)),
         ]);
         made = Some(ptx);
-        Ok((payload, Pass::flags_are_current(job, pass.options, &text.dir).then_some(step)))
+        Ok((
+            payload,
+            Pass::flags_are_current(job, pass.options, &text.dir).then_some(step),
+        ))
     })?;
-    let [digest, interface, warnings] =
-        frames::texts(&payload).and_then(|parts| parts.try_into().ok()).ok_or_else(malformed)?;
+    let [digest, interface, warnings] = frames::texts(&payload)
+        .and_then(|parts| parts.try_into().ok())
+        .ok_or_else(malformed)?;
     pass.log_warnings(job, step, warnings.as_bytes())?;
-    Ok(Front { arch, digest: digest.parse().map_err(|_| malformed())?, interface: interface.into(), ptx: made })
+    Ok(Front {
+        arch,
+        digest: digest.parse().map_err(|_| malformed())?,
+        interface: interface.into(),
+        ptx: made,
+    })
 }
 
 /// The image for `arch`. `None` if that needs the PTX and the cache has lost it.
-fn assemble(job: &mut Job<'_>, options: &Options, front: &mut Front, arch: Arch) -> Result<Option<Image>> {
+fn assemble(
+    job: &mut Job<'_>,
+    options: &Options,
+    front: &mut Front,
+    arch: Arch,
+) -> Result<Option<Image>> {
     let context = job.context;
-    let own = Fields::default().with("ptx", front.digest).with("from", front.arch).with("arch", arch);
+    let own = Fields::default()
+        .with("ptx", front.digest)
+        .with("from", front.arch)
+        .with("arch", arch);
     let key = context.compiler_fields(options).and(&own).key("ptxas");
     let hit = job.get(key, Kind::Blob);
     if front.ptx.is_none() && (hit.is_none() || arch.is_ptx()) {
-        let Some(ptx) = job.get(ptx_key(front.digest), Kind::Blob) else { return Ok(None) };
+        let Some(ptx) = job.get(ptx_key(front.digest), Kind::Blob) else {
+            return Ok(None);
+        };
         front.ptx = Some(ptx);
     }
     context.cache.keep(ptx_key(front.digest), Kind::Blob);
-    let (ptx, toolkit) = (front.ptx.take().unwrap_or_default(), context.toolchain.version());
+    let (ptx, toolkit) = (
+        front.ptx.take().unwrap_or_default(),
+        context.toolchain.version(),
+    );
     job.size = ptx.len() as u64;
     let payload = match hit {
         Some(payload) => payload,
         // As with plain nvcc, PTX for an older arch goes unchecked.
         None if arch.is_ptx() && arch.capability().major < 9 => frames::encode(["", ""]),
-        None => job.cached(key, Kind::Blob, Step::Ptxas, |job| ptxas(job, options, front, &ptx, arch, key))?,
+        None => job.cached(key, Kind::Blob, Step::Ptxas, |job| {
+            ptxas(job, options, front, &ptx, arch, key)
+        })?,
     };
     let (cubin, warnings) = frames::into_pair(payload).ok_or_else(malformed)?;
     job.log.warnings += &String::from_utf8_lossy(&warnings);
@@ -166,11 +227,24 @@ fn assemble(job: &mut Job<'_>, options: &Options, front: &mut Front, arch: Arch)
         false => (CudaVersion::new(toolkit.major, 0), cubin),
     };
     let inputs = context.flag_fields(options).and(&own).digest();
-    Ok(Some(Image { bytes, arch, inputs, driver, interface: std::mem::take(&mut front.interface) }))
+    Ok(Some(Image {
+        bytes,
+        arch,
+        inputs,
+        driver,
+        interface: std::mem::take(&mut front.interface),
+    }))
 }
 
 /// Makes the cubin or, for a virtual arch, only checks the PTX.
-fn ptxas(job: &mut Job<'_>, options: &Options, front: &Front, ptx: &[u8], arch: Arch, key: Digest) -> Result<Made> {
+fn ptxas(
+    job: &mut Job<'_>,
+    options: &Options,
+    front: &Front,
+    ptx: &[u8],
+    arch: Arch,
+    key: Digest,
+) -> Result<Made> {
     let (context, dir) = (job.context, job.work_dir(key, options)?);
     let placeholder = format!(
         "\n.visible .global .align 8 .b8 {}[{}] = {{{}}};\n",
@@ -179,7 +253,10 @@ fn ptxas(job: &mut Job<'_>, options: &Options, front: &Front, ptx: &[u8], arch: 
         join(stamp::placeholder(), ",")
     );
     let began = context.scratch.dir("moment")?;
-    write(&dir.join("unit.ptx"), [ptx, placeholder.as_bytes()].concat())?;
+    write(
+        &dir.join("unit.ptx"),
+        [ptx, placeholder.as_bytes()].concat(),
+    )?;
     let mut command = context.toolchain.nvcc(&[]);
     command.arg("-cubin").args(&options.flags).args([
         "-gencode",
@@ -189,13 +266,21 @@ fn ptxas(job: &mut Job<'_>, options: &Options, front: &Front, ptx: &[u8], arch: 
         "unit.cubin",
     ]);
     if arch.is_ptx() {
-        command = context.toolchain.command(context.toolchain.program("ptxas")?, &[]);
+        command = context
+            .toolchain
+            .command(context.toolchain.program("ptxas")?, &[]);
         command.args([&format!("-arch={arch}"), "unit.ptx"]);
     } else if !context.launcher.is_empty() {
         command = through_launcher(job, command.current_dir(&*dir), &dir)?;
     }
-    let warnings = job.run(Step::Ptxas, command.current_dir(&*dir), &dir)?.output();
-    let cubin = if arch.is_ptx() { Vec::new() } else { read(&dir.join("unit.cubin"))? };
+    let warnings = job
+        .run(Step::Ptxas, command.current_dir(&*dir), &dir)?
+        .output();
+    let cubin = if arch.is_ptx() {
+        Vec::new()
+    } else {
+        read(&dir.join("unit.cubin"))?
+    };
     if !arch.is_ptx() {
         check_cubin(&cubin, &front.interface).map_err(|why| {
             Error::new(
@@ -212,11 +297,29 @@ fn ptxas(job: &mut Job<'_>, options: &Options, front: &Front, ptx: &[u8], arch: 
 }
 
 /// sccache won't take nvcc with PTX as its input, but does take ptxas. nvcc says which arguments it would give it.
-fn through_launcher(job: &mut Job<'_>, nvcc: &mut Command, dir: &std::path::Path) -> Result<Command> {
-    let (context, plan) = (job.context, job.run(Step::Ptxas, nvcc.arg("--dryrun"), dir)?.stderr);
-    let unknown = || Error::new(ErrorKind::Toolchain, "nvcc did not say how it runs ptxas", "unset CUKILN_LAUNCHER");
-    let arguments = plan.lines().find_map(|line| line.strip_prefix("#$ ptxas ")).ok_or_else(unknown)?;
-    let mut command = context.toolchain.command(context.toolchain.program("ptxas")?, &context.launcher);
+fn through_launcher(
+    job: &mut Job<'_>,
+    nvcc: &mut Command,
+    dir: &std::path::Path,
+) -> Result<Command> {
+    let (context, plan) = (
+        job.context,
+        job.run(Step::Ptxas, nvcc.arg("--dryrun"), dir)?.stderr,
+    );
+    let unknown = || {
+        Error::new(
+            ErrorKind::Toolchain,
+            "nvcc did not say how it runs ptxas",
+            "unset CUKILN_LAUNCHER",
+        )
+    };
+    let arguments = plan
+        .lines()
+        .find_map(|line| line.strip_prefix("#$ ptxas "))
+        .ok_or_else(unknown)?;
+    let mut command = context
+        .toolchain
+        .command(context.toolchain.program("ptxas")?, &context.launcher);
     command.args(split(arguments, "").into_iter().map(|word| word.text));
     Ok(command)
 }
@@ -228,10 +331,15 @@ fn check_cubin(cubin: &[u8], interface: &str) -> Result<(), String> {
     }
     let interface = Interface::parse(interface.lines())?;
     for kernel in image::kernels(cubin).map_err(|why| why.to_string())? {
-        let declared =
-            interface.kernels.get(kernel.name).map(|declared| declared.params.iter().map(|param| param.size));
+        let declared = interface
+            .kernels
+            .get(kernel.name)
+            .map(|declared| declared.params.iter().map(|param| param.size));
         if declared.is_some_and(|sizes| !sizes.eq(kernel.params.iter().map(|param| param.size))) {
-            return Err(format!("the cubin and the PTX disagree about the parameters of `{}`", kernel.name));
+            return Err(format!(
+                "the cubin and the PTX disagree about the parameters of `{}`",
+                kernel.name
+            ));
         }
     }
     Ok(())
@@ -239,20 +347,36 @@ fn check_cubin(cubin: &[u8], interface: &str) -> Result<(), String> {
 
 /// Packs one variant's images into a fatbin. It is not compressed, so the first cubin's placeholder can be its own.
 pub(super) fn fatbin(job: &mut Job<'_>, images: &[Image]) -> Result<Vec<u8>> {
-    let (context, mut fields) = (job.context, job.context.toolchain.fields(crate::toolchain::Role::Fingerprint));
+    let (context, mut fields) = (
+        job.context,
+        job.context
+            .toolchain
+            .fields(crate::toolchain::Role::Fingerprint),
+    );
     for image in images {
-        fields.add(format!("the {} image", image.arch), Digest::of(&image.bytes));
+        fields.add(
+            format!("the {} image", image.arch),
+            Digest::of(&image.bytes),
+        );
     }
     let key = fields.key("fatbin");
     job.log.fields = fields;
     job.cached(key, Kind::Blob, Step::Link, |job| {
         let dir = context.scratch.dir(&key.short())?;
-        let mut command = context.toolchain.command(context.toolchain.program("fatbinary")?, &[]);
+        let mut command = context
+            .toolchain
+            .command(context.toolchain.program("fatbinary")?, &[]);
         command.args(["--create=unit.fatbin", "-64", "--compress=false"]);
         for image in images {
-            let (name, kind) = (image.arch.to_string(), if image.arch.is_ptx() { "ptx" } else { "elf" });
+            let (name, kind) = (
+                image.arch.to_string(),
+                if image.arch.is_ptx() { "ptx" } else { "elf" },
+            );
             write(&dir.join(&name), &image.bytes)?;
-            command.arg(format!("--image3=kind={kind},sm={},file={name}", name.rsplit('_').next().unwrap_or_default()));
+            command.arg(format!(
+                "--image3=kind={kind},sm={},file={name}",
+                name.rsplit('_').next().unwrap_or_default()
+            ));
         }
         job.run(Step::Link, command.current_dir(&*dir), &dir)?;
         Ok((read(&dir.join("unit.fatbin"))?, Some(key)))

@@ -55,12 +55,31 @@ pub(super) struct Text {
 pub(super) const TEXT: &str = "unit.cup";
 
 pub(super) fn gencode(archs: &[Arch]) -> impl Iterator<Item = String> {
-    archs.iter().flat_map(|arch| ["-gencode".into(), format!("arch={},code={arch}", arch.to_ptx())])
+    archs.iter().flat_map(|arch| {
+        [
+            "-gencode".into(),
+            format!("arch={},code={arch}", arch.to_ptx()),
+        ]
+    })
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(source: &'a str, options: &'a Options, defines: Vec<String>, archs: Vec<Arch>, host: bool) -> Self {
-        Self { source, options, archs, host, defines, known: Mutex::default(), text: Mutex::default() }
+    pub fn new(
+        source: &'a str,
+        options: &'a Options,
+        defines: Vec<String>,
+        archs: Vec<Arch>,
+        host: bool,
+    ) -> Self {
+        Self {
+            source,
+            options,
+            archs,
+            host,
+            defines,
+            known: Mutex::default(),
+            text: Mutex::default(),
+        }
     }
 
     /// The key of step 0.
@@ -70,11 +89,18 @@ impl<'a> Pass<'a> {
             .compiler_fields(self.options)
             .and(&self.options.preprocessor_fields())
             .and(&self.options.preprocessor_env);
+        fields.add_all("variant", &self.defines).add_all(
+            "the host compiler's include folder",
+            context.toolchain.system_includes(),
+        );
         fields
-            .add_all("variant", &self.defines)
-            .add_all("the host compiler's include folder", context.toolchain.system_includes());
-        fields.add("arch", join(&self.archs, " ")).add("host pass", self.host).add("source", self.source);
-        fields.with(format!("`{}`", self.source), context.files.get(self.source).state)
+            .add("arch", join(&self.archs, " "))
+            .add("host pass", self.host)
+            .add("source", self.source);
+        fields.with(
+            format!("`{}`", self.source),
+            context.files.get(self.source).state,
+        )
     }
 
     /// Adds the arguments that decide the text to an nvcc command that runs in the project's folder.
@@ -83,34 +109,65 @@ impl<'a> Pass<'a> {
     pub fn arguments(&self, job: &Job<'_>, command: &mut Command, dir: &Path) -> Result<()> {
         let (roots, options) = (job.context.roots, self.options);
         // Debug information needs paths that mean the same from any folder.
-        let arg = |name: &str| if options.positional { roots::text(&roots.path(name)) } else { Ok(roots.arg(name)) };
-        let paths = |flag: &'static str, names: &[String]| {
-            names.iter().map(|name| Ok((flag, arg(name)?))).collect::<Result<Vec<_>>>()
+        let arg = |name: &str| {
+            if options.positional {
+                roots::text(&roots.path(name))
+            } else {
+                Ok(roots.arg(name))
+            }
         };
-        let overridden =
-            |define: &&String| self.defines.iter().any(|own| own.split('=').next() == define.split('=').next());
+        let paths = |flag: &'static str, names: &[String]| {
+            names
+                .iter()
+                .map(|name| Ok((flag, arg(name)?)))
+                .collect::<Result<Vec<_>>>()
+        };
+        let overridden = |define: &&String| {
+            self.defines
+                .iter()
+                .any(|own| own.split('=').next() == define.split('=').next())
+        };
         let defines = options
             .define
             .iter()
             .filter(|define| !overridden(define))
             .chain(&self.defines)
             .map(|define| ("-D", define.clone()));
-        let macros = options.undefine.iter().map(|name| ("-U", name.clone())).chain(defines).collect();
+        let macros = options
+            .undefine
+            .iter()
+            .map(|name| ("-U", name.clone()))
+            .chain(defines)
+            .collect();
         // `__FILE__` must not depend on where the toolkit or OUT_DIR is. The last map that matches wins.
-        let mapped = roots.named().filter(|_| !options.positional && job.context.toolchain.maps_prefixes());
+        let mapped = roots
+            .named()
+            .filter(|_| !options.positional && job.context.toolchain.maps_prefixes());
         let mapped = mapped.filter(|(name, _)| *name == TOOLKIT || self.uses_root(name));
-        let mut maps: Vec<_> =
-            mapped.map(|(name, path)| ("", format!("-fmacro-prefix-map={path}/={}/", &name[1..]))).collect();
+        let mut maps: Vec<_> = mapped
+            .map(|(name, path)| ("", format!("-fmacro-prefix-map={path}/={}/", &name[1..])))
+            .collect();
         maps.reverse();
         let mut response = String::new();
-        for group in [maps, paths("-I", &options.include)?, paths("-isystem", &options.system_include)?, macros] {
-            let plain =
-                |(_, value): &(_, String)| value.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=./:".contains(c));
+        for group in [
+            maps,
+            paths("-I", &options.include)?,
+            paths("-isystem", &options.system_include)?,
+            macros,
+        ] {
+            let plain = |(_, value): &(_, String)| {
+                value
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-+=./:".contains(c))
+            };
             let all_plain = group.iter().all(plain);
             for (flag, value) in group {
                 match flag {
                     _ if !all_plain => {
-                        response += &format!("{flag} \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""))
+                        response += &format!(
+                            "{flag} \"{}\"\n",
+                            value.replace('\\', "\\\\").replace('"', "\\\"")
+                        )
                     }
                     "" => drop(command.args(["-Xcompiler", &value])),
                     "-isystem" => drop(command.args([flag, &value])),
@@ -121,7 +178,9 @@ impl<'a> Pass<'a> {
         if !response.is_empty() {
             let file = dir.join("arguments");
             write(&file, response)?;
-            command.arg("-Xcompiler").arg(format!("\"@{}\"", roots::text(&file)?));
+            command
+                .arg("-Xcompiler")
+                .arg(format!("\"@{}\"", roots::text(&file)?));
         }
         for (flag, file) in paths("-include", &options.forced)? {
             command.args([flag, &file]);
@@ -131,12 +190,21 @@ impl<'a> Pass<'a> {
             crate::plan::check_path(&source, self.source)?;
         }
         command.args(["-x", "cu"].iter().filter(|_| options.all_cuda));
-        command.args(&options.flags).args(gencode(&self.archs)).arg(source).current_dir(&roots.project);
+        command
+            .args(&options.flags)
+            .args(gencode(&self.archs))
+            .arg(source)
+            .current_dir(&roots.project);
         Ok(())
     }
 
     fn uses_root(&self, root: &str) -> bool {
-        let Options { include, system_include, forced, .. } = self.options;
+        let Options {
+            include,
+            system_include,
+            forced,
+            ..
+        } = self.options;
         include
             .iter()
             .chain(system_include)
@@ -158,7 +226,8 @@ impl<'a> Pass<'a> {
             remembered.or_else(|| {
                 let found = job.reads.then(|| job.context.lookup.find(key)).flatten()?;
                 let [digest, warnings] = frames::texts(&found.payload)?.try_into().ok()?;
-                let (digest, record, warnings) = (digest.parse().ok()?, Some(found.key), warnings.into());
+                let (digest, record, warnings) =
+                    (digest.parse().ok()?, Some(found.key), warnings.into());
                 let known = Known {
                     digest,
                     record,
@@ -194,7 +263,9 @@ impl<'a> Pass<'a> {
     }
 
     fn log(&self, job: &mut Job<'_>, known: &Known) {
-        job.log.inputs.extend([self.given(job), Arc::clone(&known.inputs)]);
+        job.log
+            .inputs
+            .extend([self.given(job), Arc::clone(&known.inputs)]);
         job.log.folders.extend_from_slice(&known.folders);
         job.log.doubt = job.log.doubt.take().or(known.doubt.clone());
         if known.embeds && self.host {
@@ -217,12 +288,18 @@ impl<'a> Pass<'a> {
 
     /// Whether every file is still as it was when `text` was made.
     pub fn is_current(&self, job: &Job<'_>, text: &Text) -> bool {
-        [&self.given(job), &text.known.inputs].iter().all(|inputs| job.context.files.unchanged(inputs, text.started))
+        [&self.given(job), &text.known.inputs]
+            .iter()
+            .all(|inputs| job.context.files.unchanged(inputs, text.started))
     }
 
     /// Whether the files that flags name are as the keys have them.
     pub fn flags_are_current(job: &Job<'_>, options: &Options, dir: &Path) -> bool {
-        let named: Vec<_> = options.named_files.iter().map(|name| job.context.files.get(name)).collect();
+        let named: Vec<_> = options
+            .named_files
+            .iter()
+            .map(|name| job.context.files.get(name))
+            .collect();
         job.context.files.unchanged(&named, Moment::of(dir))
     }
 
@@ -235,7 +312,11 @@ impl<'a> Pass<'a> {
         let mut command = context.toolchain.nvcc(&[]);
         // `-E` shows one device pass. `-M` runs the host pass and every device pass, and `--keep` keeps their text.
         if self.host && self.options.is_cuda(self.source) {
-            command.args(["-M", "--keep", "--keep-dir"]).arg(&*dir).arg("-o").arg(dir.join("unused.d"));
+            command
+                .args(["-M", "--keep", "--keep-dir"])
+                .arg(&*dir)
+                .arg("-o")
+                .arg(dir.join("unused.d"));
         } else {
             command.args(["-E", "-o"]).arg(dir.join("pass.ii"));
         }
@@ -243,10 +324,13 @@ impl<'a> Pass<'a> {
             command.args(["-Xcompiler", "-dI,-Xpreprocessor,-v"]);
         }
         self.arguments(job, &mut command, &dir)?;
-        let (search, warnings) = SearchPath::extract(&job.run(Step::Preprocess, &mut command, &dir)?.stderr);
+        let (search, warnings) =
+            SearchPath::extract(&job.run(Step::Preprocess, &mut command, &dir)?.stderr);
 
         let mut scanned = Scanned::default();
-        for output in children(&dir).filter(|path| path.extension().is_some_and(|extension| extension == "ii")) {
+        for output in children(&dir)
+            .filter(|path| path.extension().is_some_and(|extension| extension == "ii"))
+        {
             scanned.add(&read(&output)?, context.roots, self.options.positional);
             let _ = std::fs::remove_file(output);
         }
@@ -262,13 +346,31 @@ impl<'a> Pass<'a> {
         if !self.host {
             write(&dir.join(TEXT), &scanned.text)?;
         }
-        let digest =
-            Digest::of(if scanned.positional || self.options.positional { &scanned.text } else { &scanned.tokens });
-        if self.options.define.iter().chain(&self.options.flags).any(|text| text.contains("__has_")) {
+        let digest = Digest::of(if scanned.positional || self.options.positional {
+            &scanned.text
+        } else {
+            &scanned.tokens
+        });
+        if self
+            .options
+            .define
+            .iter()
+            .chain(&self.options.flags)
+            .any(|text| text.contains("__has_"))
+        {
             scanned.doubt = Some("a macro on the command line tests for a file".into());
         }
-        let scan::Resolved { inputs, missed, doubt, folders } =
-            scan::resolve(&context.files.get(self.source), &scanned, search.as_ref(), context.files);
+        let scan::Resolved {
+            inputs,
+            missed,
+            doubt,
+            folders,
+        } = scan::resolve(
+            &context.files.get(self.source),
+            &scanned,
+            search.as_ref(),
+            context.files,
+        );
 
         let known = Known {
             digest,
@@ -279,9 +381,17 @@ impl<'a> Pass<'a> {
             folders,
             embeds: scanned.embeds,
         };
-        let mut text = Text { known, dir, lines: scanned.lines, wide: scanned.wide, started };
+        let mut text = Text {
+            known,
+            dir,
+            lines: scanned.lines,
+            wide: scanned.wide,
+            started,
+        };
         // A file that `__has_include` saw, and that has gone again, shows only in its folder's time.
-        let quiet = missed.iter().all(|name| started.is_after_change_of(&context.roots.path(roots::parent(name))));
+        let quiet = missed
+            .iter()
+            .all(|name| started.is_after_change_of(&context.roots.path(roots::parent(name))));
         if job.writes
             && text.known.doubt.is_none()
             && !(scanned.embeds && self.host)
@@ -299,7 +409,14 @@ impl<'a> Pass<'a> {
         if anchored.is_empty() {
             return Ok(());
         }
-        let key = || Some(Hasher::new("warnings").field(lock(&self.known).as_ref()?.record?.0).field(step.0).finish());
+        let key = || {
+            Some(
+                Hasher::new("warnings")
+                    .field(lock(&self.known).as_ref()?.record?.0)
+                    .field(step.0)
+                    .finish(),
+            )
+        };
         let located = match key().and_then(|key| job.get(key, Kind::Step)) {
             Some(located) => String::from_utf8_lossy(&located).into_owned(),
             None => {
@@ -307,8 +424,13 @@ impl<'a> Pass<'a> {
                 if !at_hand {
                     job.take_slot(Step::Preprocess)?;
                 }
-                let located = self.text(job)?.lines.locate(&String::from_utf8_lossy(anchored));
-                key().into_iter().for_each(|key| job.context.cache.put(key, Kind::Step, located.as_bytes()));
+                let located = self
+                    .text(job)?
+                    .lines
+                    .locate(&String::from_utf8_lossy(anchored));
+                key()
+                    .into_iter()
+                    .for_each(|key| job.context.cache.put(key, Kind::Step, located.as_bytes()));
                 located
             }
         };

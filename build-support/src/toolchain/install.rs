@@ -9,8 +9,7 @@ use std::{path::PathBuf, process::Command};
 /// The version of nvcc that [`install`] gets.
 pub const PINNED: &str = "13.0.88";
 /// What to tell the user first.
-pub const LICENCE: &str =
-    "The CUDA toolkit is NVIDIA's, and using it means accepting their licence: https://docs.nvidia.com/cuda/eula/";
+pub const LICENCE: &str = "The CUDA toolkit is NVIDIA's, and using it means accepting their licence: https://docs.nvidia.com/cuda/eula/";
 const WHEELS: [&str; 5] = [
     "nvidia-cuda-nvcc==13.0.88",
     "nvidia-cuda-crt==13.0.88",
@@ -21,7 +20,13 @@ const WHEELS: [&str; 5] = [
 
 /// cukiln's folder among the user's data.
 pub fn data_dir() -> Result<PathBuf> {
-    let homeless = || Error::new(ErrorKind::Io, "there is no home folder to install into", "set HOME or XDG_DATA_HOME");
+    let homeless = || {
+        Error::new(
+            ErrorKind::Io,
+            "there is no home folder to install into",
+            "set HOME or XDG_DATA_HOME",
+        )
+    };
     env::user_dir("XDG_DATA_HOME", ".local/share").ok_or_else(homeless)
 }
 
@@ -48,7 +53,11 @@ pub fn install() -> Result<PathBuf> {
         return Ok(nvcc);
     }
     let failed = |what: String| {
-        Error::new(ErrorKind::Toolchain, what, "it needs Python 3 with pip, and access to a package index")
+        Error::new(
+            ErrorKind::Toolchain,
+            what,
+            "it needs Python 3 with pip, and access to a package index",
+        )
     };
     let path = Env::default().path();
     let python = ["python3", "python"]
@@ -58,21 +67,34 @@ pub fn install() -> Result<PathBuf> {
     // The pip of a killed install may still be writing, so each attempt has a folder of its own.
     let attempt = staging.join(std::process::id().to_string());
     let mut pip = Command::new(python);
-    pip.args(["-m", "pip", "install", "--no-deps", "--no-compile", "--only-binary=:all:", "--target"])
-        .arg(&attempt)
-        .args(WHEELS);
+    pip.args([
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--only-binary=:all:",
+        "--target",
+    ])
+    .arg(&attempt)
+    .args(WHEELS);
     let status = process::run_visibly(
-        pip.env("PIP_ROOT_USER_ACTION", "ignore").env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0"),
+        pip.env("PIP_ROOT_USER_ACTION", "ignore")
+            .env("PIP_USER", "0")
+            .env("PIP_REQUIRE_VIRTUALENV", "0"),
     );
     let result = match status {
         Ok(status) if status.success() && in_toolkit(&attempt).is_some() => {
             let _ = fs::remove_dir_all(&destination);
             fs::rename(&attempt, &destination).map_err(Error::io("create", &destination))
         }
-        Ok(status) => Err(failed(format!("pip did not install nvcc {PINNED} ({status})"))),
+        Ok(status) => Err(failed(format!(
+            "pip did not install nvcc {PINNED} ({status})"
+        ))),
         Err(error) => Err(failed(format!("cannot run pip: {error}"))),
     };
     let _ = fs::remove_dir_all(&staging);
     result?;
-    in_toolkit(&destination).ok_or_else(|| failed(format!("no nvcc in `{}`", destination.display())))
+    in_toolkit(&destination)
+        .ok_or_else(|| failed(format!("no nvcc in `{}`", destination.display())))
 }

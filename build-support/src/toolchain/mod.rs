@@ -51,7 +51,8 @@ enum Choice {
 
 impl Choice {
     fn new(config: &Config, project: &Path, platform: &Platform, env: &Env) -> Result<Self> {
-        let from = |name| flags::host_compiler(&flags::split(&env.var(name).unwrap_or_default(), name));
+        let from =
+            |name| flags::host_compiler(&flags::split(&env.var(name).unwrap_or_default(), name));
         let mut named: Option<Typed> = None;
         for flags in config.flag_lists() {
             match (flags::host_compiler(flags)?, &named) {
@@ -65,26 +66,40 @@ impl Choice {
                 (new, _) => named = new.or(named),
             }
         }
-        let variable = env.var("NVCC_CCBIN").map(|path| Typed::new(path, "NVCC_CCBIN"));
-        if let Some(mut typed) = from("NVCC_APPEND_FLAGS")?.or(named).or(from("NVCC_PREPEND_FLAGS")?).or(variable) {
+        let variable = env
+            .var("NVCC_CCBIN")
+            .map(|path| Typed::new(path, "NVCC_CCBIN"));
+        if let Some(mut typed) = from("NVCC_APPEND_FLAGS")?
+            .or(named)
+            .or(from("NVCC_PREPEND_FLAGS")?)
+            .or(variable)
+        {
             if typed.text.contains(['/', '\\']) {
                 typed.text = roots::text(&project.join(&typed.text))?;
             }
             return Ok(Self::Named(typed));
         }
-        Ok(match env.per_target("CXX", &platform.target, &platform.host).into_iter().next() {
-            Some((name, _)) => Self::Cc(name),
-            None if platform.target != platform.host || platform.is_msvc() => {
-                Self::Cc(format!("the target {}", platform.target))
-            }
-            None => Self::Default,
-        })
+        Ok(
+            match env
+                .per_target("CXX", &platform.target, &platform.host)
+                .into_iter()
+                .next()
+            {
+                Some((name, _)) => Self::Cc(name),
+                None if platform.target != platform.host || platform.is_msvc() => {
+                    Self::Cc(format!("the target {}", platform.target))
+                }
+                None => Self::Default,
+            },
+        )
     }
 
     fn origin(&self) -> String {
         match self {
             Self::Default => "nvcc's default, from PATH".into(),
-            Self::Named(Typed { place: origin, .. }) | Self::Cc(origin) => format!("chosen by {origin}"),
+            Self::Named(Typed { place: origin, .. }) | Self::Cc(origin) => {
+                format!("chosen by {origin}")
+            }
         }
     }
 }
@@ -99,8 +114,14 @@ pub(crate) struct Toolchain {
 /// Whether a program only passes its work on, to one that `PATH` may decide.
 fn is_wrapper(path: &Path) -> bool {
     let mut start = [0; 2];
-    let script = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!";
-    script || path.file_stem().is_some_and(|name| name == "ccache" || name == "sccache" || name == "distcc")
+    let script = std::fs::File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
+        && start == *b"#!";
+    script
+        || path
+            .file_stem()
+            .is_some_and(|name| name == "ccache" || name == "sccache" || name == "distcc")
 }
 
 impl Toolchain {
@@ -115,20 +136,35 @@ impl Toolchain {
     ) -> Result<Self> {
         check_path(&roots::text(&nvcc.path)?, &nvcc.via)?;
         let (choice, path) = (Choice::new(config, project, platform, env)?, env.path());
-        let mut question = Fields::default().with("nvcc", nvcc.path.display()).with("target", &platform.target);
+        let mut question = Fields::default()
+            .with("nvcc", nvcc.path.display())
+            .with("target", &platform.target);
         let name = match &choice {
             Choice::Named(typed) => typed.text.as_str(),
             _ => "gcc",
         };
-        let compiler = which(name, &path).and_then(|path| path.canonicalize().ok()).unwrap_or_default();
-        question.add("named", matches!(choice, Choice::Named(_))).add("name", name).add("compiler", compiler.display());
+        let compiler = which(name, &path)
+            .and_then(|path| path.canonicalize().ok())
+            .unwrap_or_default();
+        question
+            .add("named", matches!(choice, Choice::Named(_)))
+            .add("name", name)
+            .add("compiler", compiler.display());
         for base in ["CXX", "CXXFLAGS", "AR", "CROSS_COMPILE"] {
             question.add_all(
                 base,
-                env.per_target(base, &platform.target, &platform.host).into_iter().map(|(_, value)| value),
+                env.per_target(base, &platform.target, &platform.host)
+                    .into_iter()
+                    .map(|(_, value)| value),
             );
         }
-        for name in ["GCC_EXEC_PREFIX", "COMPILER_PATH", "CICC_PATH", "NVVMIR_LIBRARY_DIR", "compiler-bindir"] {
+        for name in [
+            "GCC_EXEC_PREFIX",
+            "COMPILER_PATH",
+            "CICC_PATH",
+            "NVVMIR_LIBRARY_DIR",
+            "compiler-bindir",
+        ] {
             question.add_all(name, env.var(name));
         }
         if is_wrapper(&nvcc.path) || is_wrapper(&compiler) || matches!(choice, Choice::Cc(_)) {
@@ -159,7 +195,12 @@ impl Toolchain {
                 (probe.facts, probe.parts)
             }
         };
-        Ok(Self { nvcc, choice, facts, parts })
+        Ok(Self {
+            nvcc,
+            choice,
+            facts,
+            parts,
+        })
     }
 
     /// nvcc's version, such as `13.0.88`.
@@ -181,8 +222,11 @@ impl Toolchain {
 
     /// What nvcc compiles for, ascending. Empty if it can't say.
     pub fn capabilities(&self) -> Vec<Capability> {
-        let capabilities: std::collections::BTreeSet<_> =
-            self.facts.all("arch").filter_map(|arch| arch.parse().ok()).collect();
+        let capabilities: std::collections::BTreeSet<_> = self
+            .facts
+            .all("arch")
+            .filter_map(|arch| arch.parse().ok())
+            .collect();
         capabilities.into_iter().collect()
     }
 
@@ -194,13 +238,20 @@ impl Toolchain {
     pub fn maps_prefixes(&self) -> bool {
         let (family, version) = self.facts.get("host").split_once(' ').unwrap_or_default();
         matches!(
-            (family, version.split('.').next().unwrap_or_default().parse()),
+            (
+                family,
+                version.split('.').next().unwrap_or_default().parse()
+            ),
             ("gcc", Ok(8u32..)) | ("clang", Ok(10..))
         )
     }
 
     pub fn library_dirs(&self) -> Vec<PathBuf> {
-        self.facts.all("lib").map(PathBuf::from).filter(|dir| dir.is_dir()).collect()
+        self.facts
+            .all("lib")
+            .map(PathBuf::from)
+            .filter(|dir| dir.is_dir())
+            .collect()
     }
 
     /// The contents, and never the paths, of the files with this role.
@@ -230,8 +281,14 @@ impl Toolchain {
 
     /// Its files, and the places on `path` where another nvcc or host compiler could appear.
     pub fn watch(&self, path: &[PathBuf], watch: &mut Watch) {
-        let files = self.parts.iter().map(|part| &part.path).chain([&self.nvcc.unresolved]);
-        watch.files.extend(files.filter(|file| file.is_file()).cloned());
+        let files = self
+            .parts
+            .iter()
+            .map(|part| &part.path)
+            .chain([&self.nvcc.unresolved]);
+        watch
+            .files
+            .extend(files.filter(|file| file.is_file()).cloned());
         let rivals = path
             .iter()
             .filter(|dir| dir.is_absolute() && cfg!(unix))
@@ -241,8 +298,12 @@ impl Toolchain {
 
     /// The path of the program with this label.
     pub fn program(&self, label: &str) -> Result<&Path> {
-        let part = self.parts.iter().find(|part| part.label == label && part.path.is_file());
-        let help = "install the toolkit's other programs, g++ and binutils; CXX and AR choose others";
+        let part = self
+            .parts
+            .iter()
+            .find(|part| part.label == label && part.path.is_file());
+        let help =
+            "install the toolkit's other programs, g++ and binutils; CXX and AR choose others";
         part.map(|part| part.path.as_path())
             .ok_or_else(|| Error::new(ErrorKind::Toolchain, format!("{label} was not found"), help))
     }
@@ -253,7 +314,11 @@ impl Toolchain {
         if let [_, arguments @ ..] = launcher {
             command.args(arguments).arg(program);
         }
-        command.envs(self.facts.all("env").filter_map(|pair| pair.split_once('=')));
+        command.envs(
+            self.facts
+                .all("env")
+                .filter_map(|pair| pair.split_once('=')),
+        );
         command
     }
 
@@ -274,15 +339,21 @@ impl Toolchain {
         if let Ok(inside) = self.nvcc.path.strip_prefix(self.root())
             && std::os::unix::fs::symlink(self.root(), dir.join("toolkit")).is_ok()
         {
-            std::os::unix::process::CommandExt::arg0(&mut command, Path::new("toolkit").join(inside));
+            std::os::unix::process::CommandExt::arg0(
+                &mut command,
+                Path::new("toolkit").join(inside),
+            );
         }
         command
     }
 
     /// The remedy, if nvcc's `output` says that it rejects the host compiler.
     pub fn host_compiler_help(&self, output: &str) -> Option<String> {
-        let signs =
-            ["unsupported GNU version", "unsupported clang version", "unsupported Microsoft Visual Studio version"];
+        let signs = [
+            "unsupported GNU version",
+            "unsupported clang version",
+            "unsupported Microsoft Visual Studio version",
+        ];
         signs.iter().any(|sign| output.contains(sign)).then(|| {
             let (release, host, path) = (self.release(), self.facts.get("host"), self.facts.get("compiler"));
             format!(
@@ -294,8 +365,20 @@ impl Toolchain {
 }
 
 fn encode(facts: &Fields, parts: &[Part]) -> Vec<u8> {
-    let part = |Part { role, label, searched, path, state }: &Part| {
-        frames::encode([&(*role as u8).to_string(), label, searched, &path.display().to_string(), state])
+    let part = |Part {
+                    role,
+                    label,
+                    searched,
+                    path,
+                    state,
+                }: &Part| {
+        frames::encode([
+            &(*role as u8).to_string(),
+            label,
+            searched,
+            &path.display().to_string(),
+            state,
+        ])
     };
     frames::encode([facts.encode()].into_iter().chain(parts.iter().map(part)))
 }
@@ -303,21 +386,41 @@ fn encode(facts: &Fields, parts: &[Part]) -> Vec<u8> {
 fn decode(bytes: &[u8]) -> Option<(Fields, Vec<Part>)> {
     let part = |bytes: &&[u8]| {
         let [role, label, searched, path, state] = frames::texts(bytes)?.try_into().ok()?;
-        let role = *[Role::Fingerprint, Role::Object, Role::Link].get(role.parse::<usize>().ok()?)?;
-        Some(Part { role, label: label.into(), searched: searched.into(), path: path.into(), state: state.into() })
+        let role =
+            *[Role::Fingerprint, Role::Object, Role::Link].get(role.parse::<usize>().ok()?)?;
+        Some(Part {
+            role,
+            label: label.into(),
+            searched: searched.into(),
+            path: path.into(),
+            state: state.into(),
+        })
     };
     let frames = frames::decode(bytes)?;
     let (facts, parts) = frames.split_first()?;
-    Some((Fields::decode(facts)?, parts.iter().map(part).collect::<Option<_>>()?))
+    Some((
+        Fields::decode(facts)?,
+        parts.iter().map(part).collect::<Option<_>>()?,
+    ))
 }
 
 /// Whether each search would find the same program, and each program is as it was.
 fn still_holds(facts: &Fields, parts: &[Part], path: &[PathBuf], cache: &Cache<'_>) -> bool {
-    let dirs: Vec<_> = facts.all("bin").map(PathBuf::from).chain(path.iter().cloned()).collect();
+    let dirs: Vec<_> = facts
+        .all("bin")
+        .map(PathBuf::from)
+        .chain(path.iter().cloned())
+        .collect();
     parts.iter().all(|part| {
         let real = |path: &Path| path.canonicalize().ok();
-        let found = || which(&part.searched, if part.role == Role::Link { path } else { &dirs });
-        let same_program = part.searched.is_empty() || found().and_then(|found| real(&found)) == real(&part.path);
+        let found = || {
+            which(
+                &part.searched,
+                if part.role == Role::Link { path } else { &dirs },
+            )
+        };
+        let same_program =
+            part.searched.is_empty() || found().and_then(|found| real(&found)) == real(&part.path);
         same_program && files::state(&part.path, cache).to_string() == part.state
     })
 }
@@ -344,22 +447,52 @@ pub struct Description {
 }
 
 fn describe_one(nvcc: Found, env: &Env) -> Result<Description> {
-    let (cache, scratch) = (Cache::local(&|_| ())?, Scratch::new([std::env::temp_dir()])?);
-    let platform = Platform { target: env::host_triple(), host: env::host_triple() };
-    let toolchain = Toolchain::new(nvcc.clone(), &Config::default(), Path::new("."), &platform, env, &cache, &scratch)?;
+    let (cache, scratch) = (
+        Cache::local(&|_| ())?,
+        Scratch::new([std::env::temp_dir()])?,
+    );
+    let platform = Platform {
+        target: env::host_triple(),
+        host: env::host_triple(),
+    };
+    let toolchain = Toolchain::new(
+        nvcc.clone(),
+        &Config::default(),
+        Path::new("."),
+        &platform,
+        env,
+        &cache,
+        &scratch,
+    )?;
     let dir = scratch.dir("trial")?;
     let trial = std::fs::write(dir.join("empty.cu"), "")
-        .and_then(|()| process::run(toolchain.nvcc(&[]).args(["-ptx", "empty.cu"]).current_dir(&*dir), &dir))
+        .and_then(|()| {
+            process::run(
+                toolchain
+                    .nvcc(&[])
+                    .args(["-ptx", "empty.cu"])
+                    .current_dir(&*dir),
+                &dir,
+            )
+        })
         .map_err(Error::io("run", &nvcc.path))?;
     Ok(Description {
         nvcc: nvcc.path,
         via: nvcc.via,
         release: toolchain.release().into(),
         host: toolchain.facts.get("host").into(),
-        host_origin: format!("{}, {}", toolchain.facts.get("compiler"), toolchain.choice.origin()),
+        host_origin: format!(
+            "{}, {}",
+            toolchain.facts.get("compiler"),
+            toolchain.choice.origin()
+        ),
         fingerprint: toolchain.fingerprint().to_string(),
         capabilities: toolchain.capabilities(),
-        problem: (!trial.status.success()).then(|| toolchain.host_compiler_help(&trial.stderr).unwrap_or(trial.stderr)),
+        problem: (!trial.status.success()).then(|| {
+            toolchain
+                .host_compiler_help(&trial.stderr)
+                .unwrap_or(trial.stderr)
+        }),
     })
 }
 
@@ -372,6 +505,10 @@ pub fn describe() -> Result<Description> {
 /// Every toolkit that can be found, in order of precedence.
 pub fn toolkits() -> Vec<Result<Description>> {
     let (env, mut seen) = (Env::default(), std::collections::HashSet::new());
-    let distinct = find::all(&env).filter(|found| found.as_ref().map_or(true, |found| seen.insert(found.path.clone())));
+    let distinct = find::all(&env).filter(|found| {
+        found
+            .as_ref()
+            .map_or(true, |found| seen.insert(found.path.clone()))
+    });
     distinct.map(|found| describe_one(found?, &env)).collect()
 }

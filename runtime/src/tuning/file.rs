@@ -16,12 +16,20 @@ fn sibling(path: &Path, suffix: &str) -> PathBuf {
 fn read(path: &Path) -> Result<Result<Record, String>> {
     match fs::read(path).map(|bytes| Record::parse(&bytes)) {
         Ok(Ok(record)) => Ok(Ok(record)),
-        Ok(Err(Unreadable::Damaged(why))) => {
-            Ok(Err(format!("the tuning record `{}` is unreadable: {why}", path.display())))
-        }
+        Ok(Err(Unreadable::Damaged(why))) => Ok(Err(format!(
+            "the tuning record `{}` is unreadable: {why}",
+            path.display()
+        ))),
         Ok(Err(Unreadable::Newer(format))) => {
-            let what = format!("the tuning record `{}` has format {format}, which this release lacks", path.display());
-            Err(Error::new(ErrorKind::Unsupported, what, "update cukiln, or tune into another file"))
+            let what = format!(
+                "the tuning record `{}` has format {format}, which this release lacks",
+                path.display()
+            );
+            Err(Error::new(
+                ErrorKind::Unsupported,
+                what,
+                "update cukiln, or tune into another file",
+            ))
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Ok(Record::default())),
         Err(error) => Err(Error::io("read", path, &error)),
@@ -30,7 +38,13 @@ fn read(path: &Path) -> Result<Result<Record, String>> {
 
 /// Reads a record that may not be changed.
 pub(super) fn load_read_only(path: &Path) -> Result<Record> {
-    read(path)?.map_err(|why| Error::new(ErrorKind::Io, why, "restore it, or delete it and tune again"))
+    read(path)?.map_err(|why| {
+        Error::new(
+            ErrorKind::Io,
+            why,
+            "restore it, or delete it and tune again",
+        )
+    })
 }
 
 /// Reads the record, setting a damaged one aside.
@@ -43,13 +57,18 @@ pub(super) fn load(path: &Path, warnings: &mut Vec<String>) -> Result<Record> {
 
 fn load_locked(path: &Path, warnings: &mut Vec<String>) -> Result<(Record, File)> {
     let lock_path = sibling(path, ".lock");
-    let lock = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&lock_path));
-    let lock =
-        lock.and_then(|file| file.lock().map(|()| file)).map_err(|error| Error::io("lock", &lock_path, &error))?;
+    let lock = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| File::create(&lock_path));
+    let lock = lock
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(|error| Error::io("lock", &lock_path, &error))?;
     let record = read(path)?.or_else(|why| {
         let mut names = (1..).map(|number| sibling(path, &format!(".unreadable-{number}")));
         let aside = names.find(|name| !name.exists()).unwrap_or_default();
-        fs::rename(path, &aside).map_err(|error| Error::io("set aside the unreadable record", path, &error))?;
+        fs::rename(path, &aside)
+            .map_err(|error| Error::io("set aside the unreadable record", path, &error))?;
         let warning = format!("{why}; it was moved to `{}`", aside.display());
         eprintln!("cukiln: {warning}");
         warnings.push(warning);

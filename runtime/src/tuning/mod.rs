@@ -38,7 +38,11 @@ impl<V: Variant> Tuner<V> {
     }
 
     /// Opens a shipped record, and never writes to it or beside it. What it lacks is tuned in memory.
-    pub fn open_read_only(path: impl AsRef<Path>, bundle: &Bundle, device: &Device) -> Result<Self> {
+    pub fn open_read_only(
+        path: impl AsRef<Path>,
+        bundle: &Bundle,
+        device: &Device,
+    ) -> Result<Self> {
         Self::new(path.as_ref(), bundle, device, false)
     }
 
@@ -47,7 +51,13 @@ impl<V: Variant> Tuner<V> {
         variants.sort_by_key(|variant| variant.name());
         let (mut distinct, mut seen, mut code) = (Vec::new(), Vec::new(), Hasher::new("tuning"));
         for variant in variants {
-            let digest = bundle.image(&format!("{}-{}", V::MODULE, variant.name()), device.machine())?.stamp.code;
+            let digest = bundle
+                .image(
+                    &format!("{}-{}", V::MODULE, variant.name()),
+                    device.machine(),
+                )?
+                .stamp
+                .code;
             code.field(variant.name()).field(digest.0);
             if !seen.contains(&digest) {
                 seen.push(digest);
@@ -55,12 +65,34 @@ impl<V: Variant> Tuner<V> {
             }
         }
         // Renaming over a symbolic link would replace the link and not the record.
-        let path =
-            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(|e| Error::io("open", path, &e))?;
+        let path = path
+            .canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .map_err(|e| Error::io("open", path, &e))?;
         let mut warnings = Vec::new();
-        let record = if writable { file::load(&path, &mut warnings)? } else { file::load_read_only(&path)? };
-        let (bundle, device, code, best) = (bundle.clone(), device.clone(), code.finish(), HashMap::new());
-        let mut tuner = Self { bundle, device, path, writable, distinct, code, runs: (2, 9), record, best, warnings };
+        let record = if writable {
+            file::load(&path, &mut warnings)?
+        } else {
+            file::load_read_only(&path)?
+        };
+        let (bundle, device, code, best) = (
+            bundle.clone(),
+            device.clone(),
+            code.finish(),
+            HashMap::new(),
+        );
+        let mut tuner = Self {
+            bundle,
+            device,
+            path,
+            writable,
+            distinct,
+            code,
+            runs: (2, 9),
+            record,
+            best,
+            warnings,
+        };
         tuner.index();
         Ok(tuner)
     }
@@ -68,7 +100,10 @@ impl<V: Variant> Tuner<V> {
     /// Sets how often each variant runs unmeasured, and then measured. The defaults are 2 and 9.
     #[must_use]
     pub fn runs(self, warm_up: u32, measured: u32) -> Self {
-        Self { runs: (warm_up, measured.max(1)), ..self }
+        Self {
+            runs: (warm_up, measured.max(1)),
+            ..self
+        }
     }
 
     /// The fastest recorded variant for `problem`. It is one map look-up.
@@ -78,19 +113,25 @@ impl<V: Variant> Tuner<V> {
 
     /// The `count` fastest recorded variants for `problem`, with their median times.
     pub fn top(&self, problem: &str, count: usize) -> Vec<(V, Duration)> {
-        let timed = self.results(problem).filter_map(|(variant, outcome)| match outcome {
-            Outcome::Median(nanoseconds) => Some((variant, Duration::from_nanos(nanoseconds.unsigned_abs()))),
-            Outcome::Failed(_) => None,
-        });
+        let timed = self
+            .results(problem)
+            .filter_map(|(variant, outcome)| match outcome {
+                Outcome::Median(nanoseconds) => {
+                    Some((variant, Duration::from_nanos(nanoseconds.unsigned_abs())))
+                }
+                Outcome::Failed(_) => None,
+            });
         timed.take(count).collect()
     }
 
     /// The variants that failed on `problem`, with their errors.
     pub fn failures(&self, problem: &str) -> Vec<(V, &str)> {
-        let failed = self.results(problem).filter_map(|(variant, outcome)| match outcome {
-            Outcome::Failed(why) => Some((variant, why.as_str())),
-            Outcome::Median(_) => None,
-        });
+        let failed = self
+            .results(problem)
+            .filter_map(|(variant, outcome)| match outcome {
+                Outcome::Failed(why) => Some((variant, why.as_str())),
+                Outcome::Median(_) => None,
+            });
         failed.collect()
     }
 
@@ -101,7 +142,11 @@ impl<V: Variant> Tuner<V> {
 
     /// Measures the variants that the record lacks for `problem`, and returns the best. `run` launches one variant on
     /// the stream that it is given, where device events time it.
-    pub fn tune(&mut self, problem: &str, mut run: impl FnMut(&V::Module, V, &Stream) -> Result<()>) -> Result<V> {
+    pub fn tune(
+        &mut self,
+        problem: &str,
+        mut run: impl FnMut(&V::Module, V, &Stream) -> Result<()>,
+    ) -> Result<V> {
         let stream = Stream::new(&self.device)?;
         self.tune_with(problem, |module, variant| {
             let start = stream.record()?;
@@ -123,7 +168,9 @@ impl<V: Variant> Tuner<V> {
             }
             // A fault poisons the context. The variants after it must not be blamed, so that is an error for the caller.
             self.device.synchronize()?;
-            let outcome = self.median(variant, &mut measure).map_or_else(Outcome::Failed, Outcome::Median);
+            let outcome = self
+                .median(variant, &mut measure)
+                .map_or_else(Outcome::Failed, Outcome::Median);
             let mut new = Record::default();
             new.insert(key.clone(), variant.name().into(), outcome);
             if self.writable {
@@ -133,13 +180,22 @@ impl<V: Variant> Tuner<V> {
             self.index();
         }
         self.best(problem).ok_or_else(|| {
-            let failures =
-                self.failures(problem).into_iter().map(|(variant, why)| format!("{}: {why}", variant.name()));
-            let what = format!("every variant of `{}` failed on `{problem}`:\n  {}", V::MODULE, join(failures, "\n  "));
+            let failures = self
+                .failures(problem)
+                .into_iter()
+                .map(|(variant, why)| format!("{}: {why}", variant.name()));
+            let what = format!(
+                "every variant of `{}` failed on `{problem}`:\n  {}",
+                V::MODULE,
+                join(failures, "\n  ")
+            );
             Error::new(
                 ErrorKind::NoVariant,
                 what,
-                format!("fix the cause, and delete them from `{}`", self.path.display()),
+                format!(
+                    "fix the cause, and delete them from `{}`",
+                    self.path.display()
+                ),
             )
         })
     }
@@ -149,24 +205,41 @@ impl<V: Variant> Tuner<V> {
         variant: V,
         measure: &mut impl FnMut(&V::Module, V) -> Result<Duration, E>,
     ) -> Result<i64, String> {
-        let module = variant.load(&self.bundle, &self.device).map_err(|error| error.to_string())?;
+        let module = variant
+            .load(&self.bundle, &self.device)
+            .map_err(|error| error.to_string())?;
         let mut times = Vec::new();
         for _ in 0..self.runs.0.saturating_add(self.runs.1) {
             times.push(measure(&module, variant).map_err(|error| error.to_string())?);
         }
-        self.device.synchronize().map_err(|error| error.to_string())?;
+        self.device
+            .synchronize()
+            .map_err(|error| error.to_string())?;
         let measured = &mut times[self.runs.0 as usize..];
         measured.sort();
-        Ok(measured[measured.len() / 2].as_nanos().try_into().unwrap_or(i64::MAX))
+        Ok(measured[measured.len() / 2]
+            .as_nanos()
+            .try_into()
+            .unwrap_or(i64::MAX))
     }
 
     fn key(&self, problem: &str) -> Key {
-        Key { module: V::MODULE.into(), code: self.code, gpu: self.device.name().into(), problem: problem.into() }
+        Key {
+            module: V::MODULE.into(),
+            code: self.code,
+            gpu: self.device.name().into(),
+            problem: problem.into(),
+        }
     }
 
     fn results(&self, problem: &str) -> impl Iterator<Item = (V, &Outcome)> {
         let ranked = self.record.ranked(&self.key(problem)).into_iter();
-        ranked.filter_map(|(outcome, name)| Some((*V::ALL.iter().find(|variant| variant.name() == name)?, outcome)))
+        ranked.filter_map(|(outcome, name)| {
+            Some((
+                *V::ALL.iter().find(|variant| variant.name() == name)?,
+                outcome,
+            ))
+        })
     }
 
     fn index(&mut self) {

@@ -48,13 +48,20 @@ pub(super) enum Unreadable {
 impl Record {
     /// Adds a result. Of two for one variant the better stays, so merging gives the same record in any order.
     pub fn insert(&mut self, key: Key, variant: String, outcome: Outcome) {
-        let kept = self.0.entry(key).or_default().entry(variant).or_insert_with(|| outcome.clone());
+        let kept = self
+            .0
+            .entry(key)
+            .or_default()
+            .entry(variant)
+            .or_insert_with(|| outcome.clone());
         *kept = outcome.min(kept.clone());
     }
 
     pub fn merge(&mut self, other: Self) {
         for (key, results) in other.0 {
-            results.into_iter().for_each(|(variant, outcome)| self.insert(key.clone(), variant, outcome));
+            results
+                .into_iter()
+                .for_each(|(variant, outcome)| self.insert(key.clone(), variant, outcome));
         }
     }
 
@@ -64,7 +71,13 @@ impl Record {
 
     /// The results for `key` in the one total order: by outcome, then by variant name.
     pub fn ranked(&self, key: &Key) -> Vec<(&Outcome, &str)> {
-        let mut ranked: Vec<_> = self.0.get(key).into_iter().flatten().map(|(name, o)| (o, name.as_str())).collect();
+        let mut ranked: Vec<_> = self
+            .0
+            .get(key)
+            .into_iter()
+            .flatten()
+            .map(|(name, o)| (o, name.as_str()))
+            .collect();
         ranked.sort();
         ranked
     }
@@ -74,7 +87,8 @@ impl Record {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let text = str::from_utf8(bytes).map_err(|_| Unreadable::Damaged(ParseError::new("it is not UTF-8 text")))?;
+        let text = str::from_utf8(bytes)
+            .map_err(|_| Unreadable::Damaged(ParseError::new("it is not UTF-8 text")))?;
         let table = parse_toml(text).map_err(Unreadable::Damaged)?;
         match string(&table, "format").map_err(Unreadable::Damaged)? {
             FORMAT => Self::from_table(&table).map_err(Unreadable::Damaged),
@@ -86,13 +100,23 @@ impl Record {
         let mut record = Self::default();
         for result in array(table, "result", DeValue::as_table)? {
             let get = |key| string(result, key).map(String::from);
-            let median = result.get("median_ns").and_then(|value| value.get_ref().as_integer());
-            let outcome = match median.and_then(|n| i64::from_str_radix(n.as_str(), n.radix()).ok()) {
+            let median = result
+                .get("median_ns")
+                .and_then(|value| value.get_ref().as_integer());
+            let outcome = match median.and_then(|n| i64::from_str_radix(n.as_str(), n.radix()).ok())
+            {
                 Some(nanoseconds @ 0..) => Outcome::Median(nanoseconds),
-                _ => Outcome::Failed(get("failed").map_err(|_| ParseError::new("a result has no valid `median_ns`"))?),
+                _ => Outcome::Failed(
+                    get("failed")
+                        .map_err(|_| ParseError::new("a result has no valid `median_ns`"))?,
+                ),
             };
-            let key =
-                Key { module: get("module")?, code: get("code")?.parse()?, gpu: get("gpu")?, problem: get("problem")? };
+            let key = Key {
+                module: get("module")?,
+                code: get("code")?.parse()?,
+                gpu: get("gpu")?,
+                problem: get("problem")?,
+            };
             record.insert(key, get("variant")?, outcome);
         }
         Ok(record)
@@ -101,12 +125,24 @@ impl Record {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "# Kernel timings, written by cukiln. Delete a result to have it measured again.")?;
+        writeln!(
+            f,
+            "# Kernel timings, written by cukiln. Delete a result to have it measured again."
+        )?;
         writeln!(f, "format = \"{FORMAT}\"")?;
-        for key @ Key { module, code, gpu, problem } in self.keys() {
+        for key @ Key {
+            module,
+            code,
+            gpu,
+            problem,
+        } in self.keys()
+        {
             let (module, gpu, problem) = (quote(module), quote(gpu), quote(problem));
             for (outcome, variant) in self.ranked(key) {
-                writeln!(f, "\n[[result]]\nmodule = {module}\ncode = \"{code}\"\ngpu = {gpu}\nproblem = {problem}")?;
+                writeln!(
+                    f,
+                    "\n[[result]]\nmodule = {module}\ncode = \"{code}\"\ngpu = {gpu}\nproblem = {problem}"
+                )?;
                 writeln!(f, "variant = {}", quote(variant))?;
                 match outcome {
                     Outcome::Median(nanoseconds) => writeln!(f, "median_ns = {nanoseconds}")?,
@@ -123,7 +159,12 @@ mod tests {
     use super::*;
 
     fn key(problem: &str) -> Key {
-        Key { module: "m".into(), code: Digest::of("code"), gpu: "A \"GPU\"".into(), problem: problem.into() }
+        Key {
+            module: "m".into(),
+            code: Digest::of("code"),
+            gpu: "A \"GPU\"".into(),
+            problem: problem.into(),
+        }
     }
 
     /// Few distinct times, so most results tie.
@@ -134,7 +175,11 @@ mod tests {
                 0 => Outcome::Failed(format!("why\n\\{}", rng.u8(..2))),
                 time => Outcome::Median(time),
             };
-            record.insert(key(["1x1", "é\t"][rng.usize(..2)]), format!("T={}", rng.u8(..12)), outcome);
+            record.insert(
+                key(["1x1", "é\t"][rng.usize(..2)]),
+                format!("T={}", rng.u8(..12)),
+                outcome,
+            );
         }
         record
     }
@@ -147,7 +192,9 @@ mod tests {
             assert_eq!(reloaded, record, "seed {seed}");
             for pair in reloaded.ranked(&key("1x1")).windows(2) {
                 match (pair[0], pair[1]) {
-                    ((Outcome::Median(a), x), (Outcome::Median(b), y)) => assert!(a < b || a == b && x < y),
+                    ((Outcome::Median(a), x), (Outcome::Median(b), y)) => {
+                        assert!(a < b || a == b && x < y)
+                    }
                     (_, (later, _)) => assert!(matches!(later, Outcome::Failed(_)), "seed {seed}"),
                 }
             }
@@ -167,7 +214,10 @@ mod tests {
             let all = merged(&[&a, &b, &c]);
             assert_eq!(all, merged(&[&merged(&[&c, &b]), &a, &a]), "seed {seed}");
             for (outcome, variant) in b.ranked(&key("1x1")) {
-                assert!(all.get(&key("1x1"), variant).unwrap() <= outcome, "seed {seed}");
+                assert!(
+                    all.get(&key("1x1"), variant).unwrap() <= outcome,
+                    "seed {seed}"
+                );
             }
         }
     }

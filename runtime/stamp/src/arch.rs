@@ -21,12 +21,19 @@ impl Capability {
 
     /// Tegra parts stand outside binary compatibility, in both directions.
     fn is_tegra(self) -> bool {
-        matches!((self.major, self.minor), (3, 2) | (5, 3) | (6, 2) | (7, 2) | (8, 7) | (10, 1) | (11, 0))
+        matches!(
+            (self.major, self.minor),
+            (3, 2) | (5, 3) | (6, 2) | (7, 2) | (8, 7) | (10, 1) | (11, 0)
+        )
     }
 
     /// CUDA 13.0 renamed 10.1 to 11.0.
     fn renamed(self) -> Self {
-        if self == Self::new(10, 1) { Self::new(11, 0) } else { self }
+        if self == Self::new(10, 1) {
+            Self::new(11, 0)
+        } else {
+            self
+        }
     }
 }
 
@@ -70,7 +77,9 @@ impl FromStr for CudaVersion {
         match parts.as_deref() {
             Ok(&[major]) if major < 100 => Ok(Self::new(major, 0)),
             Ok(&[major, minor] | &[major, minor, _]) if major < 100 => Ok(Self::new(major, minor)),
-            _ => Err(ParseError::new(format!("`{text}` is not a CUDA version: write one like 12.4"))),
+            _ => Err(ParseError::new(format!(
+                "`{text}` is not a CUDA version: write one like 12.4"
+            ))),
         }
     }
 }
@@ -118,7 +127,10 @@ impl Arch {
             Suffix::Exact => false,
             Suffix::None if self.ptx => self.capability <= reported,
             Suffix::None | Suffix::Family => {
-                built.major == device.major && built < device && !built.is_tegra() && !device.is_tegra()
+                built.major == device.major
+                    && built < device
+                    && !built.is_tegra()
+                    && !device.is_tegra()
             }
         }
     }
@@ -143,7 +155,10 @@ impl Arch {
     pub fn parse_list(text: &str) -> Result<Vec<Self>, ParseError> {
         let mut archs = Vec::new();
         let text = text.to_ascii_lowercase().replace(" +ptx", "+ptx");
-        for word in text.split([',', ';', ' ', '\t', '\r', '\n', '"', '\'']).filter(|word| !word.is_empty()) {
+        for word in text
+            .split([',', ';', ' ', '\t', '\r', '\n', '"', '\''])
+            .filter(|word| !word.is_empty())
+        {
             if let Some(both) = word.strip_suffix("+ptx") {
                 let arch: Self = both.parse()?;
                 archs.extend([arch, arch.to_ptx()]);
@@ -160,7 +175,11 @@ impl Arch {
 impl From<Capability> for Arch {
     /// The plain cubin architecture of a device.
     fn from(capability: Capability) -> Self {
-        Self { ptx: false, capability, suffix: Suffix::None }
+        Self {
+            ptx: false,
+            capability,
+            suffix: Suffix::None,
+        }
     }
 }
 
@@ -168,7 +187,8 @@ impl FromStr for Arch {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let wrong = |why: &str| ParseError::new(format!("`{text}` is not a GPU architecture: {why}"));
+        let wrong =
+            |why: &str| ParseError::new(format!("`{text}` is not a GPU architecture: {why}"));
         let lower = text.trim().to_ascii_lowercase();
         let (ptx, rest) = match lower.strip_prefix("compute") {
             Some(rest) => (true, rest),
@@ -184,12 +204,24 @@ impl FromStr for Arch {
             Some((major, minor)) if minor.len() == 1 => format!("{major}{minor}"),
             _ => digits.to_owned(),
         };
-        let number = digits.parse::<u32>().ok().filter(|n| (20..10_000).contains(n) && !digits.starts_with('+'));
-        let number = number.ok_or_else(|| wrong("write one like sm_80, sm_90a, 8.6 or compute_80"))?;
+        let number = digits
+            .parse::<u32>()
+            .ok()
+            .filter(|n| (20..10_000).contains(n) && !digits.starts_with('+'));
+        let number =
+            number.ok_or_else(|| wrong("write one like sm_80, sm_90a, 8.6 or compute_80"))?;
         match suffix {
-            Suffix::Exact if number < 90 => Err(wrong(&format!("`a` starts at sm_90a; use sm_{number}"))),
-            Suffix::Family if number < 100 => Err(wrong(&format!("`f` starts at sm_100f; use sm_{number}"))),
-            _ => Ok(Self { ptx, capability: Capability::new(number / 10, number % 10), suffix }),
+            Suffix::Exact if number < 90 => {
+                Err(wrong(&format!("`a` starts at sm_90a; use sm_{number}")))
+            }
+            Suffix::Family if number < 100 => {
+                Err(wrong(&format!("`f` starts at sm_100f; use sm_{number}")))
+            }
+            _ => Ok(Self {
+                ptx,
+                capability: Capability::new(number / 10, number % 10),
+                suffix,
+            }),
         }
     }
 }
@@ -202,6 +234,10 @@ impl fmt::Display for Arch {
             Suffix::Exact => "a",
         };
         let kind = if self.ptx { "compute" } else { "sm" };
-        write!(f, "{kind}_{}{}{suffix}", self.capability.major, self.capability.minor)
+        write!(
+            f,
+            "{kind}_{}{}{suffix}",
+            self.capability.major, self.capability.minor
+        )
     }
 }

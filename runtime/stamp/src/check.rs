@@ -19,10 +19,17 @@ pub enum Policy {
 pub fn check(file: &str, bytes: &[u8], expected: &Stamp, policy: Policy) -> Result<Stamp, Refusal> {
     let found = match expected.target {
         Target::Static(_) if Digest::of(bytes) == expected.checksum => expected.clone(),
-        Target::Static(_) => return Err(damaged(file, "its checksum is not the one in the manifest")),
+        Target::Static(_) => {
+            return Err(damaged(file, "its checksum is not the one in the manifest"));
+        }
         _ => Stamp::read(bytes).map_err(|why| why.refusal(file, bytes.len()))?,
     };
-    check_set(file, &found.origin, &expected.origin.set, expected.origin.version)?;
+    check_set(
+        file,
+        &found.origin,
+        &expected.origin.set,
+        expected.origin.version,
+    )?;
     check_member(file, &found, expected)?;
     check_digest(file, Reason::Interface, found.interface, expected.interface)?;
     if policy == Policy::Exact {
@@ -37,60 +44,109 @@ impl Unreadable {
     pub fn refusal(self, file: &str, length: usize) -> Refusal {
         match self {
             Self::Absent => {
-                let found = format!("{length} bytes without a stamp: cut short, or not built by cukiln");
-                Refusal::new(Reason::Unstamped, file, found, format!("a stamp of cache version {CACHE_VERSION}"))
+                let found =
+                    format!("{length} bytes without a stamp: cut short, or not built by cukiln");
+                Refusal::new(
+                    Reason::Unstamped,
+                    file,
+                    found,
+                    format!("a stamp of cache version {CACHE_VERSION}"),
+                )
             }
-            Self::Foreign { cache_version, toolchain } => foreign(file, cache_version, toolchain),
+            Self::Foreign {
+                cache_version,
+                toolchain,
+            } => foreign(file, cache_version, toolchain),
             Self::Damaged(why) => damaged(file, &why.to_string()),
         }
     }
 }
 
 fn damaged(file: &str, found: &str) -> Refusal {
-    Refusal::new(Reason::Damaged, file, found, "the bytes that were built")
-        .with_help("copy the file again or rebuild with `cargo build`; don't strip or edit it after the build")
+    Refusal::new(Reason::Damaged, file, found, "the bytes that were built").with_help(
+        "copy the file again or rebuild with `cargo build`; don't strip or edit it after the build",
+    )
 }
 
 fn foreign(file: &str, version: Version, toolchain: Option<String>) -> Refusal {
-    let found = toolchain.map_or_else(|| version.to_string(), |toolchain| format!("{version} ({toolchain})"));
+    let found = toolchain.map_or_else(
+        || version.to_string(),
+        |toolchain| format!("{version} ({toolchain})"),
+    );
     Refusal::new(Reason::CacheVersion, file, found, CACHE_VERSION)
 }
 
 /// Checks that this release reads `file`, which has this cache version and toolchain summary.
-pub(crate) fn check_cache_version(file: &str, found: Version, toolchain: Option<String>) -> Result<(), Refusal> {
-    if CACHE_VERSION.reads(found) { Ok(()) } else { Err(foreign(file, found, toolchain)) }
+pub(crate) fn check_cache_version(
+    file: &str,
+    found: Version,
+    toolchain: Option<String>,
+) -> Result<(), Refusal> {
+    if CACHE_VERSION.reads(found) {
+        Ok(())
+    } else {
+        Err(foreign(file, found, toolchain))
+    }
 }
 
 /// Checks the kernel set's name and version.
 pub fn check_set(file: &str, found: &Origin, set: &str, version: Version) -> Result<(), Refusal> {
     if found.set != set {
-        return Err(Refusal::new(Reason::Name, file, format!("kernel set `{}`", found.set), format!("`{set}`")));
+        return Err(Refusal::new(
+            Reason::Name,
+            file,
+            format!("kernel set `{}`", found.set),
+            format!("`{set}`"),
+        ));
     }
     if !version.reads(found.version) {
         let found = format!("{set} {} ({})", found.version, found.toolchain_summary());
-        return Err(Refusal::new(Reason::SetVersion, file, found, format!("{set} {version}")));
+        return Err(Refusal::new(
+            Reason::SetVersion,
+            file,
+            found,
+            format!("{set} {version}"),
+        ));
     }
     Ok(())
 }
 
 fn check_member(file: &str, found: &Stamp, expected: &Stamp) -> Result<(), Refusal> {
     // Hosts are compared with the running one instead, by `check_host`.
-    let both_shared = matches!((&found.target, &expected.target), (Target::Shared(_), Target::Shared(_)));
+    let both_shared = matches!(
+        (&found.target, &expected.target),
+        (Target::Shared(_), Target::Shared(_))
+    );
     if found.name == expected.name && (found.target == expected.target || both_shared) {
         return Ok(());
     }
     let describe = |stamp: &Stamp| format!("`{}` ({})", stamp.name, stamp.target);
-    Err(Refusal::new(Reason::Name, file, describe(found), describe(expected)))
+    Err(Refusal::new(
+        Reason::Name,
+        file,
+        describe(found),
+        describe(expected),
+    ))
 }
 
 fn check_toolchain(file: &str, found: &Origin, expected: &Origin) -> Result<(), Refusal> {
     if found.fingerprint == expected.fingerprint {
         return Ok(());
     }
-    Err(Refusal::new(Reason::Toolchain, file, found.toolchain_summary(), expected.toolchain_summary()))
+    Err(Refusal::new(
+        Reason::Toolchain,
+        file,
+        found.toolchain_summary(),
+        expected.toolchain_summary(),
+    ))
 }
 
-fn check_digest(file: &str, reason: Reason, found: Digest, expected: Digest) -> Result<(), Refusal> {
+fn check_digest(
+    file: &str,
+    reason: Reason,
+    found: Digest,
+    expected: Digest,
+) -> Result<(), Refusal> {
     let differs = match reason {
         Reason::Interface => "other kernels, parameters or exported names",
         _ => "other code or flags",
@@ -98,7 +154,12 @@ fn check_digest(file: &str, reason: Reason, found: Digest, expected: Digest) -> 
     if found == expected {
         return Ok(());
     }
-    Err(Refusal::new(reason, file, format!("{} (built with {differs})", found.short()), expected.short()))
+    Err(Refusal::new(
+        reason,
+        file,
+        format!("{} (built with {differs})", found.short()),
+        expected.short(),
+    ))
 }
 
 /// Checks that a library for the Rust target `triple` suits a process on `arch` and `os`, which are named as in
@@ -108,6 +169,13 @@ pub fn check_host(file: &str, triple: &str, arch: &str, os: &str) -> Result<(), 
     if parts.next().is_some_and(|built| built.starts_with(arch)) && parts.any(|part| part == os) {
         return Ok(());
     }
-    Err(Refusal::new(Reason::Host, file, triple, format!("a library for {arch} {os}"))
-        .with_help("deploy the bundle that was built for this host, or build one with `cargo build --target`"))
+    Err(Refusal::new(
+        Reason::Host,
+        file,
+        triple,
+        format!("a library for {arch} {os}"),
+    )
+    .with_help(
+        "deploy the bundle that was built for this host, or build one with `cargo build --target`",
+    ))
 }

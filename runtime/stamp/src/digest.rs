@@ -41,7 +41,9 @@ impl FromStr for Digest {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        blake3::Hash::from_hex(text).map(Self::from).map_err(|_| ParseError::new("a digest is 64 hexadecimal digits"))
+        blake3::Hash::from_hex(text)
+            .map(Self::from)
+            .map_err(|_| ParseError::new("a digest is 64 hexadecimal digits"))
     }
 }
 
@@ -60,7 +62,9 @@ impl Hasher {
     /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
-        self.0.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
+        self.0
+            .update(&(bytes.len() as u64).to_le_bytes())
+            .update(bytes);
         self
     }
 

@@ -40,18 +40,29 @@ pub(crate) fn malformed() -> ParseError {
 
 /// The little-endian number of `size` bytes at `offset`.
 pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> Result<usize, ParseError> {
-    let bytes = bytes.get(offset..).and_then(|rest| rest.get(..size)).ok_or_else(malformed)?;
-    Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+    let bytes = bytes
+        .get(offset..)
+        .and_then(|rest| rest.get(..size))
+        .ok_or_else(malformed)?;
+    Ok(bytes
+        .iter()
+        .rev()
+        .fold(0, |value, &byte| value << 8 | usize::from(byte)))
 }
 
 fn string(table: &[u8], offset: usize) -> Result<&str, ParseError> {
-    let text = table.get(offset..).and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
-    text.and_then(|text| text.to_str().ok()).ok_or_else(malformed)
+    let text = table
+        .get(offset..)
+        .and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
+    text.and_then(|text| text.to_str().ok())
+        .ok_or_else(malformed)
 }
 
 /// The number of the processor that `file` is for, if it is an ELF file.
 pub fn machine(file: &[u8]) -> Option<usize> {
-    number(file, 18, 2).ok().filter(|_| file.starts_with(b"\x7fELF"))
+    number(file, 18, 2)
+        .ok()
+        .filter(|_| file.starts_with(b"\x7fELF"))
 }
 
 pub(crate) fn is_cubin(file: &[u8]) -> bool {
@@ -74,10 +85,18 @@ pub fn sections(file: &[u8]) -> Result<Vec<Section<'_>>, ParseError> {
         0xffff => number(table, 40, 4)?,
         index => index,
     };
-    let headers = table.as_chunks::<64>().0.get(..count).ok_or_else(malformed)?;
+    let headers = table
+        .as_chunks::<64>()
+        .0
+        .get(..count)
+        .ok_or_else(malformed)?;
     let data = |header: &[u8; 64]| {
         let (offset, size) = (number(header, 24, 8)?, number(header, 32, 8)?);
-        Ok::<_, ParseError>(file.get(offset..).and_then(|rest| rest.get(..size)).unwrap_or_default())
+        Ok::<_, ParseError>(
+            file.get(offset..)
+                .and_then(|rest| rest.get(..size))
+                .unwrap_or_default(),
+        )
     };
     let names = data(headers.get(names).ok_or_else(malformed)?)?;
     let section = |header: &[u8; 64]| {
@@ -94,11 +113,18 @@ pub fn sections(file: &[u8]) -> Result<Vec<Section<'_>>, ParseError> {
 
 /// The symbols of the first table of type `kind`.
 pub fn symbols<'a>(sections: &[Section<'a>], kind: u32) -> Result<Vec<Symbol<'a>>, ParseError> {
-    let Some(table) = sections.iter().find(|section| section.kind == kind) else { return Ok(Vec::new()) };
+    let Some(table) = sections.iter().find(|section| section.kind == kind) else {
+        return Ok(Vec::new());
+    };
     let names = sections.get(table.link).ok_or_else(malformed)?.data;
     let symbol = |entry: &[u8; 24]| {
         let name = string(names, number(entry, 0, 4)?)?;
-        Ok(Symbol { name, info: entry[4], other: entry[5], defined: number(entry, 6, 2)? != 0 })
+        Ok(Symbol {
+            name,
+            info: entry[4],
+            other: entry[5],
+            defined: number(entry, 6, 2)? != 0,
+        })
     };
     table.data.as_chunks::<24>().0.iter().map(symbol).collect()
 }
@@ -107,7 +133,11 @@ pub fn symbols<'a>(sections: &[Section<'a>], kind: u32) -> Result<Vec<Symbol<'a>
 /// to be inlined.
 pub fn exports(file: &[u8]) -> Result<Vec<&str>, ParseError> {
     let symbols = symbols(&sections(file)?, DYNSYM)?;
-    let mut names: Vec<_> = symbols.iter().filter(|s| s.defined && s.info >> 4 == 1).map(|s| s.name).collect();
+    let mut names: Vec<_> = symbols
+        .iter()
+        .filter(|s| s.defined && s.info >> 4 == 1)
+        .map(|s| s.name)
+        .collect();
     names.sort_unstable();
     Ok(names)
 }

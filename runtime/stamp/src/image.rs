@@ -32,7 +32,9 @@ pub struct Kernel<'a> {
 pub fn kernels(image: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
     let mut kernels = match image.starts_with(b"\x7fELF") {
         true => cubin_kernels(image)?,
-        false => ptx_kernels(str::from_utf8(image).map_err(|_| ParseError::new("neither a cubin nor PTX"))?)?,
+        false => ptx_kernels(
+            str::from_utf8(image).map_err(|_| ParseError::new("neither a cubin nor PTX"))?,
+        )?,
     };
     kernels.sort_by_key(|kernel| kernel.name);
     kernels.dedup_by_key(|kernel| kernel.name);
@@ -44,7 +46,11 @@ pub fn kernels(image: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
 fn attributes(mut data: &[u8]) -> Result<Vec<(u8, &[u8])>, ParseError> {
     let mut found = Vec::new();
     while let [format, attribute, low, high, rest @ ..] = data {
-        let length = if *format == 4 { usize::from(u16::from_le_bytes([*low, *high])) } else { 0 };
+        let length = if *format == 4 {
+            usize::from(u16::from_le_bytes([*low, *high]))
+        } else {
+            0
+        };
         let payload;
         (payload, data) = rest.split_at_checked(length).ok_or_else(malformed)?;
         found.push((*attribute, payload));
@@ -63,15 +69,28 @@ fn cubin_kernels(file: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
     // ELF ABI 8 moved the SM number up a byte. From sm_90 on, a kernel's shared section includes a reserved KiB.
     let sm = number(file, if file[8] < 8 { 0x30 } else { 0x31 }, 1)?;
     let reserved = if sm >= 90 { 1024 } else { 0 };
-    let by_name: HashMap<_, _> = sections.iter().map(|section| (section.name, section)).collect();
+    let by_name: HashMap<_, _> = sections
+        .iter()
+        .map(|section| (section.name, section))
+        .collect();
     let info = |name: &str| attributes(by_name.get(name).map_or(&[], |section| section.data));
     let mut registers = HashMap::new();
-    for (_, payload) in info(".nv.info")?.into_iter().filter(|(attribute, _)| *attribute == REGISTERS) {
+    for (_, payload) in info(".nv.info")?
+        .into_iter()
+        .filter(|(attribute, _)| *attribute == REGISTERS)
+    {
         registers.insert(number(payload, 0, 4)?, number(payload, 4, 4)?);
     }
     let (mut kernels, mut seen, mut room) = (Vec::new(), HashSet::new(), file.len() / 12);
-    for (index, symbol) in elf::symbols(&sections, elf::SYMTAB)?.into_iter().enumerate() {
-        if symbol.info & 0xf != 2 || symbol.other & 0x10 == 0 || !symbol.defined || !seen.insert(symbol.name) {
+    for (index, symbol) in elf::symbols(&sections, elf::SYMTAB)?
+        .into_iter()
+        .enumerate()
+    {
+        if symbol.info & 0xf != 2
+            || symbol.other & 0x10 == 0
+            || !symbol.defined
+            || !seen.insert(symbol.name)
+        {
             continue;
         }
         let mut params = Vec::new();
@@ -83,7 +102,14 @@ fn cubin_kernels(file: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
             };
             // Sections may overlap, so a small file could otherwise claim any number of parameters.
             room = room.checked_sub(1).ok_or_else(malformed)?;
-            params.push((number(payload, 4, 2)?, Param { size, align: None, scalar: "" }));
+            params.push((
+                number(payload, 4, 2)?,
+                Param {
+                    size,
+                    align: None,
+                    scalar: "",
+                },
+            ));
         }
         params.sort_by_key(|(ordinal, _)| *ordinal);
         let shared = by_name.get(format!(".nv.shared.{}", symbol.name).as_str());
@@ -116,7 +142,17 @@ impl<'a> Iterator for Tokens<'a> {
                     while length < bytes.len()
                         && !matches!(
                             bytes[length],
-                            0..=b' ' | b'(' | b')' | b',' | b';' | b'[' | b']' | b'{' | b'}' | b'/' | b'"'
+                            0..=b' '
+                                | b'('
+                                | b')'
+                                | b','
+                                | b';'
+                                | b'['
+                                | b']'
+                                | b'{'
+                                | b'}'
+                                | b'/'
+                                | b'"'
                         )
                     {
                         length += 1;
@@ -126,7 +162,9 @@ impl<'a> Iterator for Tokens<'a> {
                     return Some(token);
                 }
             };
-            self.0 = self.0[opener..].split_once(closer).map_or("", |(_, rest)| rest);
+            self.0 = self.0[opener..]
+                .split_once(closer)
+                .map_or("", |(_, rest)| rest);
         }
     }
 }
@@ -150,20 +188,43 @@ impl Tokens<'_> {
 }
 
 fn ptx_param<'a>(words: &[&'a str]) -> Option<Param<'a>> {
-    let after = |mark: &str| words.iter().position(|word| *word == mark).and_then(|at| words.get(at + 1));
+    let after = |mark: &str| {
+        words
+            .iter()
+            .position(|word| *word == mark)
+            .and_then(|at| words.get(at + 1))
+    };
     let (scalar, bits) = words.iter().find_map(|word| {
         let scalar = word.strip_prefix('.')?.split('.').next()?;
-        Some((scalar, scalar.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok()?))
+        Some((
+            scalar,
+            scalar
+                .strip_prefix(['b', 'u', 's', 'f'])?
+                .parse::<usize>()
+                .ok()?,
+        ))
     })?;
     let size = bits / 8;
     // After `.ptr`, `.align` describes the memory pointed to.
     if words.iter().any(|word| word.contains(".ptr")) {
-        return Some(Param { size, align: Some(size), scalar: "ptr" });
+        return Some(Param {
+            size,
+            align: Some(size),
+            scalar: "ptr",
+        });
     }
     let align = Some(after(".align").map_or(Some(size), |align| align.parse().ok())?);
     match after("[") {
-        Some(count) => Some(Param { size: size.checked_mul(count.parse().ok()?)?, align, scalar: "" }),
-        None => Some(Param { size, align, scalar }),
+        Some(count) => Some(Param {
+            size: size.checked_mul(count.parse().ok()?)?,
+            align,
+            scalar: "",
+        }),
+        None => Some(Param {
+            size,
+            align,
+            scalar,
+        }),
     }
 }
 
@@ -175,12 +236,22 @@ fn ptx_kernels(text: &str) -> Result<Vec<Kernel<'_>>, ParseError> {
             let mut params = Vec::new();
             if tokens.next() == Some("(") {
                 let words: Vec<_> = tokens.by_ref().take_while(|word| *word != ")").collect();
-                for words in words.split(|word| *word == ",").filter(|words| !words.is_empty()) {
-                    let unknown = || ParseError::new(format!("cannot read a parameter of `{name}` in the PTX"));
+                for words in words
+                    .split(|word| *word == ",")
+                    .filter(|words| !words.is_empty())
+                {
+                    let unknown = || {
+                        ParseError::new(format!("cannot read a parameter of `{name}` in the PTX"))
+                    };
                     params.push(ptx_param(words).ok_or_else(unknown)?);
                 }
             }
-            kernels.push(Kernel { name, params, registers: None, shared: None });
+            kernels.push(Kernel {
+                name,
+                params,
+                registers: None,
+                shared: None,
+            });
         }
         previous = token;
         if token == ";" && tokens.0.starts_with('\n') {

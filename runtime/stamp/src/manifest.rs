@@ -72,21 +72,35 @@ pub fn array<'a, 'i, T>(
     key: &str,
     convert: impl Fn(&'a DeValue<'i>) -> Option<T>,
 ) -> Result<Vec<T>, ParseError> {
-    let Some(value) = table.get(key) else { return Ok(Vec::new()) };
-    let items = value.get_ref().as_array().and_then(|items| items.iter().map(|item| convert(item.get_ref())).collect());
+    let Some(value) = table.get(key) else {
+        return Ok(Vec::new());
+    };
+    let items = value
+        .get_ref()
+        .as_array()
+        .and_then(|items| items.iter().map(|item| convert(item.get_ref())).collect());
     items.ok_or_else(|| ParseError::new(format!("`{key}` is not the right kind of list")))
 }
 
 impl Manifest {
     /// Reads a manifest, which messages call `file`.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Refusal> {
-        let damaged = |why: ParseError| Refusal::new(Reason::Damaged, file, why, "a bundle manifest");
+        let damaged =
+            |why: ParseError| Refusal::new(Reason::Damaged, file, why, "a bundle manifest");
         let text = str::from_utf8(bytes).map_err(|_| damaged(ParseError::new("not UTF-8 text")))?;
         let table = parse_toml(text).map_err(damaged)?;
-        let version = string(&table, "cache_version").and_then(str::parse).map_err(damaged)?;
+        let version = string(&table, "cache_version")
+            .and_then(str::parse)
+            .map_err(damaged)?;
         let origin = Self::origin(&table);
-        check_cache_version(file, version, origin.as_ref().ok().map(Origin::toolchain_summary))?;
-        origin.and_then(|origin| Self::from_table(&table, origin)).map_err(damaged)
+        check_cache_version(
+            file,
+            version,
+            origin.as_ref().ok().map(Origin::toolchain_summary),
+        )?;
+        origin
+            .and_then(|origin| Self::from_table(&table, origin))
+            .map_err(damaged)
     }
 
     fn origin(table: &DeTable<'_>) -> Result<Origin, ParseError> {
@@ -108,36 +122,82 @@ impl Manifest {
             let get = |key| string(table, key);
             let file = get("file")?;
             if file.is_empty() || file.starts_with('.') || file.contains(['/', '\\', ':']) {
-                return Err(ParseError::new(format!("`{file}` is not the name of a file in the bundle")));
+                return Err(ParseError::new(format!(
+                    "`{file}` is not the name of a file in the bundle"
+                )));
             }
             let stamp = Stamp::from_fields(origin.clone(), get)?;
-            Ok(Artifact { file: file.into(), variant: get("variant")?.into(), stamp })
+            Ok(Artifact {
+                file: file.into(),
+                variant: get("variant")?.into(),
+                stamp,
+            })
         };
         let recipe = |table| {
             let lines = |key| array(table, key, |item| item.as_str().map(String::from));
             let entry = string(table, "entry")?.into();
-            Ok(Recipe { entry, settings: lines("settings")?, files: lines("files")?, interface: lines("interface")? })
+            Ok(Recipe {
+                entry,
+                settings: lines("settings")?,
+                files: lines("files")?,
+                interface: lines("interface")?,
+            })
         };
         let tables = |key| array(table, key, DeValue::as_table);
-        let artifacts: Vec<_> = tables("artifact")?.into_iter().map(artifact).collect::<Result<_, _>>()?;
-        let recipes = tables("recipe")?.into_iter().map(recipe).collect::<Result<_, ParseError>>()?;
+        let artifacts: Vec<_> = tables("artifact")?
+            .into_iter()
+            .map(artifact)
+            .collect::<Result<_, _>>()?;
+        let recipes = tables("recipe")?
+            .into_iter()
+            .map(recipe)
+            .collect::<Result<_, ParseError>>()?;
         // A file cut off between two tables is still valid TOML.
         if string(table, "artifacts")? != artifacts.len().to_string() {
-            return Err(ParseError::new("it lists fewer or more artifacts than it counts"));
+            return Err(ParseError::new(
+                "it lists fewer or more artifacts than it counts",
+            ));
         }
-        let (toolkit, archs) = (string(table, "toolkit")?.into(), string(table, "archs")?.into());
-        Ok(Self { origin, toolkit, archs, artifacts, recipes })
+        let (toolkit, archs) = (
+            string(table, "toolkit")?.into(),
+            string(table, "archs")?.into(),
+        );
+        Ok(Self {
+            origin,
+            toolkit,
+            archs,
+            artifacts,
+            recipes,
+        })
     }
 }
 
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn pairs(f: &mut fmt::Formatter<'_>, head: &str, pairs: &[(&str, &dyn fmt::Display)]) -> fmt::Result {
+        fn pairs(
+            f: &mut fmt::Formatter<'_>,
+            head: &str,
+            pairs: &[(&str, &dyn fmt::Display)],
+        ) -> fmt::Result {
             writeln!(f, "{head}")?;
-            pairs.iter().try_for_each(|(key, value)| writeln!(f, "{key} = {}", quote(&value.to_string())))
+            pairs
+                .iter()
+                .try_for_each(|(key, value)| writeln!(f, "{key} = {}", quote(&value.to_string())))
         }
-        let Self { origin, toolkit, archs, artifacts, recipes } = self;
-        let Origin { cache_version, set, version, toolchain, fingerprint } = origin;
+        let Self {
+            origin,
+            toolkit,
+            archs,
+            artifacts,
+            recipes,
+        } = self;
+        let Origin {
+            cache_version,
+            set,
+            version,
+            toolchain,
+            fingerprint,
+        } = origin;
         let head: [(_, &dyn fmt::Display); _] = [
             ("cache_version", cache_version),
             ("name", set),
@@ -149,8 +209,23 @@ impl fmt::Display for Manifest {
             ("artifacts", &artifacts.len()),
         ];
         pairs(f, "# A bundle of CUDA kernels, written by cukiln.", &head)?;
-        for Artifact { file, variant, stamp } in artifacts {
-            let Stamp { origin: _, name, target, driver, switches, interface, inputs, code, checksum } = stamp;
+        for Artifact {
+            file,
+            variant,
+            stamp,
+        } in artifacts
+        {
+            let Stamp {
+                origin: _,
+                name,
+                target,
+                driver,
+                switches,
+                interface,
+                inputs,
+                code,
+                checksum,
+            } = stamp;
             let fields: [(_, &dyn fmt::Display); _] = [
                 ("file", file),
                 ("name", name),
@@ -165,11 +240,23 @@ impl fmt::Display for Manifest {
             ];
             pairs(f, "\n[[artifact]]", &fields)?;
         }
-        for Recipe { entry, settings, files, interface } in recipes {
+        for Recipe {
+            entry,
+            settings,
+            files,
+            interface,
+        } in recipes
+        {
             pairs(f, "\n[[recipe]]", &[("entry", entry)])?;
-            for (key, lines) in [("settings", settings), ("files", files), ("interface", interface)] {
+            for (key, lines) in [
+                ("settings", settings),
+                ("files", files),
+                ("interface", interface),
+            ] {
                 writeln!(f, "{key} = [")?;
-                lines.iter().try_for_each(|line| writeln!(f, "  {},", quote(line)))?;
+                lines
+                    .iter()
+                    .try_for_each(|line| writeln!(f, "  {},", quote(line)))?;
                 writeln!(f, "]")?;
             }
         }

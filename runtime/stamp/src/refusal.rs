@@ -73,7 +73,12 @@ pub struct Refusal {
 impl Refusal {
     /// A refusal whose remedy is the usual one: matching kernels.
     #[doc(hidden)]
-    pub fn new(reason: Reason, artifact: impl Display, found: impl Display, expected: impl Display) -> Self {
+    pub fn new(
+        reason: Reason,
+        artifact: impl Display,
+        found: impl Display,
+        expected: impl Display,
+    ) -> Self {
         Self {
             reason,
             artifact: artifact.to_string(),
@@ -85,14 +90,26 @@ impl Refusal {
 
     #[doc(hidden)]
     pub fn with_help(self, help: impl Into<String>) -> Self {
-        Self { help: help.into(), ..self }
+        Self {
+            help: help.into(),
+            ..self
+        }
     }
 }
 
 impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { reason, artifact, found, expected, help } = self;
-        write!(f, "cannot load `{artifact}`: {reason}\n     found: {found}\n  expected: {expected}\n      help: {help}")
+        let Self {
+            reason,
+            artifact,
+            found,
+            expected,
+            help,
+        } = self;
+        write!(
+            f,
+            "cannot load `{artifact}`: {reason}\n     found: {found}\n  expected: {expected}\n      help: {help}"
+        )
     }
 }
 

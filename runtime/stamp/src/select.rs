@@ -21,20 +21,39 @@ impl Machine {
 
 /// The index of the best of `images`, each an architecture and the oldest driver that accepts it: the most specific
 /// cubin, else the most specific PTX.
-pub fn select(module: &str, images: &[(Arch, CudaVersion)], machine: Machine) -> Result<usize, Refusal> {
-    let suitable = || images.iter().enumerate().filter(|(_, (arch, _))| arch.runs_on(machine.capability));
-    let accepted = suitable().filter(|(_, (_, needs))| machine.driver.is_none_or(|driver| *needs <= driver));
+pub fn select(
+    module: &str,
+    images: &[(Arch, CudaVersion)],
+    machine: Machine,
+) -> Result<usize, Refusal> {
+    let suitable = || {
+        images
+            .iter()
+            .enumerate()
+            .filter(|(_, (arch, _))| arch.runs_on(machine.capability))
+    };
+    let accepted =
+        suitable().filter(|(_, (_, needs))| machine.driver.is_none_or(|driver| *needs <= driver));
     if let Some((index, _)) = accepted.max_by_key(|(_, (arch, _))| arch.fit()) {
         return Ok(index);
     }
     let native = Arch::from(machine.capability);
-    if let (Some((_, &(arch, needs))), Some(driver)) = (suitable().min_by_key(|(_, image)| image.1), machine.driver) {
+    if let (Some((_, &(arch, needs))), Some(driver)) =
+        (suitable().min_by_key(|(_, image)| image.1), machine.driver)
+    {
         let (kind, rebuild) = match arch.is_ptx() {
-            true if needs.major == driver.major => ("PTX", format!("add a cubin with \"{native}\" in `archs`, or ")),
+            true if needs.major == driver.major => (
+                "PTX",
+                format!("add a cubin with \"{native}\" in `archs`, or "),
+            ),
             true => ("PTX", String::new()),
             false => ("cubin", String::new()),
         };
-        let toolkit = if arch.is_ptx() { format!("{driver} or older") } else { format!("{}.x", driver.major) };
+        let toolkit = if arch.is_ptx() {
+            format!("{driver} or older")
+        } else {
+            format!("{}.x", driver.major)
+        };
         let found = format!("{arch} {kind}, which needs a driver for CUDA {needs} or newer");
         return Err(Refusal::new(
             Reason::Driver,
@@ -42,9 +61,18 @@ pub fn select(module: &str, images: &[(Arch, CudaVersion)], machine: Machine) ->
             found,
             format!("an image that a CUDA {driver} driver accepts"),
         )
-        .with_help(format!("update the NVIDIA driver, or {rebuild}rebuild with a CUDA toolkit {toolkit}")));
+        .with_help(format!(
+            "update the NVIDIA driver, or {rebuild}rebuild with a CUDA toolkit {toolkit}"
+        )));
     }
     let found = format!("built for {}", list(images.iter().map(|(arch, _)| arch)));
-    Err(Refusal::new(Reason::Arch, module, found, format!("an image for compute capability {}", machine.capability))
-        .with_help(format!("add \"{native}\" to `archs` in kernels.toml, or to CUKILN_ARCHS, and rebuild")))
+    Err(Refusal::new(
+        Reason::Arch,
+        module,
+        found,
+        format!("an image for compute capability {}", machine.capability),
+    )
+    .with_help(format!(
+        "add \"{native}\" to `archs` in kernels.toml, or to CUKILN_ARCHS, and rebuild"
+    )))
 }

@@ -10,7 +10,9 @@
 //!
 //! A compiler or linker is given a [`placeholder`], and [`Stamp::apply`] overwrites it afterwards.
 
-use crate::{Arch, CACHE_VERSION, CudaVersion, Digest, ParseError, Version, elf::is_cubin, text::join};
+use crate::{
+    Arch, CACHE_VERSION, CudaVersion, Digest, ParseError, Version, elf::is_cubin, text::join,
+};
 use std::{fmt, ops::Range, str::FromStr};
 
 /// The length of the stamps that this version writes.
@@ -77,7 +79,11 @@ pub struct Origin {
 impl Origin {
     /// The toolchain and the start of its fingerprint, for messages.
     pub fn toolchain_summary(&self) -> String {
-        format!("{}, fingerprint {}", self.toolchain, self.fingerprint.short())
+        format!(
+            "{}, fingerprint {}",
+            self.toolchain,
+            self.fingerprint.short()
+        )
     }
 }
 
@@ -144,7 +150,9 @@ fn offsets(file: &[u8], word: [u8; 8]) -> impl Iterator<Item = usize> {
 
 /// The offsets of the placeholders in `file`.
 pub fn placeholders(file: &[u8]) -> Vec<usize> {
-    offsets(file, PLACEHOLDER).filter(|&at| file[at..].starts_with(&placeholder())).collect()
+    offsets(file, PLACEHOLDER)
+        .filter(|&at| file[at..].starts_with(&placeholder()))
+        .collect()
 }
 
 /// The first stamp's range and cache version. The range may pass the end of a truncated file.
@@ -155,9 +163,15 @@ fn locate(file: &[u8]) -> Option<(Range<usize>, Version)> {
 /// What the prefix says whose magic is at `at`.
 fn prefix(file: &[u8], at: usize) -> Option<(Range<usize>, Version)> {
     let rest = &file[at + MAGIC.len()..];
-    let end = rest.iter().take(PREFIX_LIMIT).position(|&byte| byte == b';')?;
+    let end = rest
+        .iter()
+        .take(PREFIX_LIMIT)
+        .position(|&byte| byte == b';')?;
     let (length, version) = str::from_utf8(&rest[..end]).ok()?.split_once(':')?;
-    Some((at..at + usize::from(length.parse::<u16>().ok()?), version.parse().ok()?))
+    Some((
+        at..at + usize::from(length.parse::<u16>().ok()?),
+        version.parse().ok()?,
+    ))
 }
 
 /// Whether `file` holds a stamp of any cache version.
@@ -166,11 +180,18 @@ pub fn is_stamped(file: &[u8]) -> bool {
 }
 
 fn checksum(file: &[u8], digits: usize) -> Digest {
-    blake3::Hasher::new().update(&file[..digits]).update(&[b'0'; 64]).update(&file[digits + 64..]).finalize().into()
+    blake3::Hasher::new()
+        .update(&file[..digits])
+        .update(&[b'0'; 64])
+        .update(&file[digits + 64..])
+        .finalize()
+        .into()
 }
 
 fn field<'a>(text: &'a str, key: &str) -> Result<&'a str, ParseError> {
-    let value = text.split(';').find_map(|field| field.strip_prefix(key)?.strip_prefix('='));
+    let value = text
+        .split(';')
+        .find_map(|field| field.strip_prefix(key)?.strip_prefix('='));
     value.ok_or_else(|| ParseError::new(format!("its stamp lacks `{key}`")))
 }
 
@@ -196,24 +217,53 @@ impl Stamp {
     /// Reads the stamp of `file` and verifies the checksum.
     pub fn read(file: &[u8]) -> Result<Self, Unreadable> {
         // A cubin's data follows its code, so the search starts at its end. Only a file's own stamp passes the checksum.
-        let last = || prefix(file, 8 * file.as_chunks::<8>().0.iter().rposition(|word| *word == MAGIC)?);
-        let quick = is_cubin(file).then(last).flatten().and_then(|found| Self::read_at(file, found).ok());
-        quick.map_or_else(|| Self::read_at(file, locate(file).ok_or(Unreadable::Absent)?), Ok)
+        let last = || {
+            prefix(
+                file,
+                8 * file
+                    .as_chunks::<8>()
+                    .0
+                    .iter()
+                    .rposition(|word| *word == MAGIC)?,
+            )
+        };
+        let quick = is_cubin(file)
+            .then(last)
+            .flatten()
+            .and_then(|found| Self::read_at(file, found).ok());
+        quick.map_or_else(
+            || Self::read_at(file, locate(file).ok_or(Unreadable::Absent)?),
+            Ok,
+        )
     }
 
-    fn read_at(file: &[u8], (range, cache_version): (Range<usize>, Version)) -> Result<Self, Unreadable> {
-        let text = file.get(range.clone()).and_then(|bytes| str::from_utf8(bytes).ok());
+    fn read_at(
+        file: &[u8],
+        (range, cache_version): (Range<usize>, Version),
+    ) -> Result<Self, Unreadable> {
+        let text = file
+            .get(range.clone())
+            .and_then(|bytes| str::from_utf8(bytes).ok());
         if !CACHE_VERSION.reads(cache_version) {
             let toolchain = text.and_then(|text| {
                 let fingerprint = field(text, "fingerprint").ok()?.get(..8)?;
-                Some(format!("{}, fingerprint {fingerprint}", field(text, "toolchain").ok()?))
+                Some(format!(
+                    "{}, fingerprint {fingerprint}",
+                    field(text, "toolchain").ok()?
+                ))
             });
-            return Err(Unreadable::Foreign { cache_version, toolchain });
+            return Err(Unreadable::Foreign {
+                cache_version,
+                toolchain,
+            });
         }
         let damaged = |why: &str| Unreadable::Damaged(ParseError::new(why));
         let text = text.ok_or_else(|| damaged("its stamp is cut short or garbled"))?;
         let stamp: Self = text.parse().map_err(Unreadable::Damaged)?;
-        let digits = text.find(CHECKSUM).ok_or_else(|| damaged("its stamp has no checksum"))? + CHECKSUM.len();
+        let digits = text
+            .find(CHECKSUM)
+            .ok_or_else(|| damaged("its stamp has no checksum"))?
+            + CHECKSUM.len();
         // Comparing the text also catches a digit whose case was flipped.
         if !text[digits..].starts_with(&checksum(file, range.start + digits).to_string()) {
             return Err(damaged("its checksum does not match its contents"));
@@ -225,9 +275,13 @@ impl Stamp {
     pub fn apply(&mut self, file: &mut [u8], offset: usize) -> Result<(), ParseError> {
         let text = self.to_string();
         if text.len() > SIZE || !text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-            return Err(ParseError::new(format!("a stamp is at most {SIZE} bytes of ASCII, and this is not: {text}")));
+            return Err(ParseError::new(format!(
+                "a stamp is at most {SIZE} bytes of ASCII, and this is not: {text}"
+            )));
         }
-        let slot = file.get_mut(offset..offset + SIZE).ok_or_else(|| ParseError::new("no room for the stamp"))?;
+        let slot = file
+            .get_mut(offset..offset + SIZE)
+            .ok_or_else(|| ParseError::new("no room for the stamp"))?;
         slot.fill(b' ');
         slot[..text.len()].copy_from_slice(text.as_bytes());
         let digits = offset + text.find(CHECKSUM).unwrap_or_default() + CHECKSUM.len();
@@ -239,8 +293,24 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { origin, name, target, driver, switches, interface, inputs, code, checksum } = self;
-        let Origin { cache_version, set, version, toolchain, fingerprint } = origin;
+        let Self {
+            origin,
+            name,
+            target,
+            driver,
+            switches,
+            interface,
+            inputs,
+            code,
+            checksum,
+        } = self;
+        let Origin {
+            cache_version,
+            set,
+            version,
+            toolchain,
+            fingerprint,
+        } = origin;
         write!(
             f,
             "CUKILN::{SIZE:05}:{cache_version}{CHECKSUM}{checksum};set={set};version={version};toolchain={toolchain};\
@@ -254,7 +324,8 @@ impl FromStr for Stamp {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (_, cache_version) = locate(text.as_bytes()).ok_or_else(|| ParseError::new("not a stamp"))?;
+        let (_, cache_version) =
+            locate(text.as_bytes()).ok_or_else(|| ParseError::new("not a stamp"))?;
         let get = |key| field(text, key);
         Self::from_fields(
             Origin {

@@ -28,7 +28,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// The items, separated by `separator`.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// `1 file`, or `2 files`.
@@ -38,7 +42,10 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// `text` as a TOML basic string.
 pub fn quote(text: &str) -> String {
-    if !text.bytes().any(|byte| matches!(byte, b'"' | b'\\' | 0..0x20 | 0x7f)) {
+    if !text
+        .bytes()
+        .any(|byte| matches!(byte, b'"' | b'\\' | 0..0x20 | 0x7f))
+    {
         return format!("\"{text}\"");
     }
     let mut quoted = String::from('"');
@@ -72,13 +79,19 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// The line, counted from 1, that holds byte `offset` of `text`.
 fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    1 + text
+        .bytes()
+        .take(offset)
+        .filter(|&byte| byte == b'\n')
+        .count()
 }
 
 /// Parses a TOML document, with or without a byte order mark. An error names its line.
 pub fn parse_toml(text: &str) -> Result<toml::de::DeTable<'_>, ParseError> {
-    toml::de::DeTable::parse(text).map(toml::Spanned::into_inner).map_err(|error| {
-        let line = line_at(text, error.span().map_or(0, |span| span.start));
-        ParseError(format!("line {line}: {}", error.message()))
-    })
+    toml::de::DeTable::parse(text)
+        .map(toml::Spanned::into_inner)
+        .map_err(|error| {
+            let line = line_at(text, error.span().map_or(0, |span| span.start));
+            ParseError(format!("line {line}: {}", error.message()))
+        })
 }

@@ -24,7 +24,11 @@ pub struct Version {
 impl Version {
     /// The version with these parts.
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { major, minor, patch }
+        Self {
+            major,
+            minor,
+            patch,
+        }
     }
 
     const fn parse(text: &str) -> Option<Self> {
@@ -41,7 +45,11 @@ impl Version {
             }
             at += 1;
         }
-        if part == 2 && digits > 0 { Some(Self::new(parts[0], parts[1], parts[2])) } else { None }
+        if part == 2 && digits > 0 {
+            Some(Self::new(parts[0], parts[1], parts[2]))
+        } else {
+            None
+        }
     }
 
     /// Whether a reader of this version accepts what `found` wrote: the same major, and a minor that is not newer.
@@ -54,7 +62,9 @@ impl FromStr for Version {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::parse(text).ok_or_else(|| ParseError::new(format!("`{text}` is not a version: write one like 1.0.0")))
+        Self::parse(text).ok_or_else(|| {
+            ParseError::new(format!("`{text}` is not a version: write one like 1.0.0"))
+        })
     }
 }
 

@@ -7,8 +7,19 @@ use std::{fs, process::Command, sync::Mutex};
 
 pub const FLAGS: [&str; 3] = ["-O3", "-std=c++17", "--expt-relaxed-constexpr"];
 /// From the slowest to compile to the quickest.
-pub const MODULES: [&str; 11] =
-    ["quantized", "reduce", "conv", "unary", "binary", "indexing", "cast", "sort", "ternary", "affine", "fill"];
+pub const MODULES: [&str; 11] = [
+    "quantized",
+    "reduce",
+    "conv",
+    "unary",
+    "binary",
+    "indexing",
+    "cast",
+    "sort",
+    "ternary",
+    "affine",
+    "fill",
+];
 
 impl Bench {
     /// A fresh copy of the sources in the folder `name`, with a kernels.toml that has `settings` and `modules`.
@@ -16,17 +27,34 @@ impl Bench {
         let download = self.dir.join("download");
         let sources = download.join("vendor/candle-kernels/src");
         if !sources.is_dir() {
-            write_crate(&download, "download", "[dependencies]\ncandle-kernels = '=0.11.1'", "", "")?;
+            write_crate(
+                &download,
+                "download",
+                "[dependencies]\ncandle-kernels = '=0.11.1'",
+                "",
+                "",
+            )?;
             read(&mut self.cargo(&download, "vendor"))?;
         }
         let project = self.empty(name)?;
-        for file in fs::read_dir(sources)?.flatten().filter(|file| file.file_name().to_string_lossy().contains(".cu")) {
-            write(project.join("cuda").join(file.file_name()), fs::read(file.path())?)?;
+        for file in fs::read_dir(sources)?
+            .flatten()
+            .filter(|file| file.file_name().to_string_lossy().contains(".cu"))
+        {
+            write(
+                project.join("cuda").join(file.file_name()),
+                fs::read(file.path())?,
+            )?;
         }
-        let sources: Vec<_> = modules.iter().map(|module| format!("cuda/{module}.cu")).collect();
+        let sources: Vec<_> = modules
+            .iter()
+            .map(|module| format!("cuda/{module}.cu"))
+            .collect();
         write(
             project.join("kernels.toml"),
-            format!("name = 'candle'\n{settings}\nflags = {FLAGS:?}\n[[module]]\nsources = {sources:?}\n"),
+            format!(
+                "name = 'candle'\n{settings}\nflags = {FLAGS:?}\n[[module]]\nsources = {sources:?}\n"
+            ),
         )?;
         Ok(project)
     }
@@ -45,7 +73,11 @@ impl Bench {
     ) -> Result<f64> {
         let (out, queue) = (
             self.empty("direct")?,
-            Mutex::new(modules.iter().flat_map(|module| archs.iter().map(move |arch| (module, arch)))),
+            Mutex::new(
+                modules
+                    .iter()
+                    .flat_map(|module| archs.iter().map(move |arch| (module, arch))),
+            ),
         );
         let next = || queue.lock().ok()?.next();
         let work = || {
@@ -58,8 +90,12 @@ impl Bench {
                     &format!("cuda/{module}.cu"),
                     "-o",
                 ]);
-                read(command.arg(out.join(format!("{module}.sm_{arch}.cubin"))).current_dir(project))
-                    .map_err(|error| error.to_string())?;
+                read(
+                    command
+                        .arg(out.join(format!("{module}.sm_{arch}.cubin")))
+                        .current_dir(project),
+                )
+                .map_err(|error| error.to_string())?;
             }
             Ok::<_, String>(())
         };

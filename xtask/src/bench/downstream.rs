@@ -15,26 +15,57 @@ fn compare(ours: &Path, direct: &Path) -> Result<(usize, usize)> {
     const SLOT: u128 = 0xffff << 38;
     let code = |path| -> Result<BTreeMap<String, Vec<u128>>> {
         let bytes = fs::read(path)?;
-        let text = elf::sections(&bytes)?.into_iter().filter(|section| section.name.starts_with(".text."));
+        let text = elf::sections(&bytes)?
+            .into_iter()
+            .filter(|section| section.name.starts_with(".text."));
         Ok(text
             .map(|section| {
-                (section.name.into(), section.data.as_chunks().0.iter().copied().map(u128::from_le_bytes).collect())
+                (
+                    section.name.into(),
+                    section
+                        .data
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .copied()
+                        .map(u128::from_le_bytes)
+                        .collect(),
+                )
             })
             .collect())
     };
     let (a, b) = (code(ours)?, code(direct)?);
-    let same_shape =
-        a.iter().map(|(name, code)| (name, code.len())).eq(b.iter().map(|(name, code)| (name, code.len())));
-    let differing: Vec<_> = a.values().flatten().zip(b.values().flatten()).filter(|(a, b)| a != b).collect();
-    if !same_shape || differing.iter().any(|(a, b)| (*a ^ *b) & !SLOT != 0 || *a >> 54 & 0x1f != 4) {
-        return Err(format!("`{}` does not have the instructions of direct nvcc", ours.display()).into());
+    let same_shape = a
+        .iter()
+        .map(|(name, code)| (name, code.len()))
+        .eq(b.iter().map(|(name, code)| (name, code.len())));
+    let differing: Vec<_> = a
+        .values()
+        .flatten()
+        .zip(b.values().flatten())
+        .filter(|(a, b)| a != b)
+        .collect();
+    if !same_shape
+        || differing
+            .iter()
+            .any(|(a, b)| (*a ^ *b) & !SLOT != 0 || *a >> 54 & 0x1f != 4)
+    {
+        return Err(format!(
+            "`{}` does not have the instructions of direct nvcc",
+            ours.display()
+        )
+        .into());
     }
     Ok((a.values().map(Vec::len).sum(), differing.len()))
 }
 
 pub(super) fn run(bench: &Bench) -> Result {
-    let (project, git) = (bench.whole_corpus("downstream")?, format!("git = 'file://{}'", root().display()));
-    let tables = format!("[build-dependencies]\ncukiln-build.{git}\n[dependencies]\ncukiln.{git}\n");
+    let (project, git) = (
+        bench.whole_corpus("downstream")?,
+        format!("git = 'file://{}'", root().display()),
+    );
+    let tables =
+        format!("[build-dependencies]\ncukiln-build.{git}\n[dependencies]\ncukiln.{git}\n");
     write_crate(&project, "app", &tables, "cukiln_build::build();", MAIN)?;
     bench.empty("cache")?;
     read(&mut bench.cargo(&project, "build"))?;
@@ -47,10 +78,21 @@ pub(super) fn run(bench: &Bench) -> Result {
             .arg(root().join("tests/doubles/spy.cpp")),
     )?;
     read(&mut bench.cargo(&project, "clean --package app"))?;
-    let verified = read(bench.cargo(&project, "run").env("LD_PRELOAD", spy).env("SPY_LOG", &log))?;
+    let verified = read(
+        bench
+            .cargo(&project, "run")
+            .env("LD_PRELOAD", spy)
+            .env("SPY_LOG", &log),
+    )?;
     let log = fs::read_to_string(log)?;
-    let started = log.lines().filter(|line| line.starts_with("start build-script")).count();
-    if started > 0 || !log.contains("start cargo build-script-build") || verified.trim() != MODULES.len().to_string() {
+    let started = log
+        .lines()
+        .filter(|line| line.starts_with("start build-script"))
+        .count();
+    if started > 0
+        || !log.contains("start cargo build-script-build")
+        || verified.trim() != MODULES.len().to_string()
+    {
         return Err(format!(
             "after `cargo clean` the script started {started} processes, and the program verified {verified}"
         )
@@ -61,7 +103,14 @@ pub(super) fn run(bench: &Bench) -> Result {
     let bundles = fs::read_dir(project.join("target/debug/build"))?
         .flatten()
         .map(|dir| dir.path().join("out/cukiln/candle/bundle"));
-    let (bundle, mut total, mut moved) = (bundles.into_iter().find(|dir| dir.exists()).ok_or("no bundle")?, 0, 0);
+    let (bundle, mut total, mut moved) = (
+        bundles
+            .into_iter()
+            .find(|dir| dir.exists())
+            .ok_or("no bundle")?,
+        0,
+        0,
+    );
     for file in MODULES.map(|module| format!("{module}.sm_90.cubin")) {
         let counts = compare(&bundle.join(&file), &bench.dir.join("direct").join(&file))?;
         (total, moved) = (total + counts.0, moved + counts.1);

@@ -53,9 +53,23 @@ fn write(path: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result {
 
 /// Prints one row: cukiln's seconds beside a peer's, and whether their ratio is within `target`.
 fn row(case: &str, ours: f64, peer: &str, theirs: f64, target: Option<f64>) {
-    let show =
-        |seconds: f64| if seconds < 1.0 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.2} s") };
-    let verdict = target.map(|target| format!("{target}x: {}", if ours / theirs <= target { "met" } else { "MISSED" }));
+    let show = |seconds: f64| {
+        if seconds < 1.0 {
+            format!("{:.2} ms", seconds * 1e3)
+        } else {
+            format!("{seconds:.2} s")
+        }
+    };
+    let verdict = target.map(|target| {
+        format!(
+            "{target}x: {}",
+            if ours / theirs <= target {
+                "met"
+            } else {
+                "MISSED"
+            }
+        )
+    });
     println!(
         "| {case} | {} | {peer}: {} | {:.3}x | {} |",
         show(ours),
@@ -74,7 +88,11 @@ impl Bench {
                 times[index].push(contenders[index](run)?);
             }
         }
-        Ok(times.map(|mut times| *times.select_nth_unstable_by(self.runs / 2, f64::total_cmp).1))
+        Ok(times.map(|mut times| {
+            *times
+                .select_nth_unstable_by(self.runs / 2, f64::total_cmp)
+                .1
+        }))
     }
 
     /// An empty folder.
@@ -87,33 +105,49 @@ impl Bench {
 
     /// Gives a command this toolkit, and the cache called `cache`.
     fn configure(&self, mut command: Command, cache: &str) -> Command {
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CUKILN_") || name == "CARGO_TARGET_DIR")
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| name.starts_with("CUKILN_") || name == "CARGO_TARGET_DIR")
         {
             command.env_remove(name);
         }
-        command.env("NVCC", &self.nvcc).env("CUKILN_CACHE_DIR", self.dir.join(cache)).env_remove("CUDA_COMPUTE_CAP");
+        command
+            .env("NVCC", &self.nvcc)
+            .env("CUKILN_CACHE_DIR", self.dir.join(cache))
+            .env_remove("CUDA_COMPUTE_CAP");
         command
     }
 
     /// The release command's build of `project` into an empty folder.
     fn cukiln(&self, project: &Path, cache: &str) -> Result<Command> {
-        let mut command = self.configure(Command::new(target().join("release/cargo-cukiln")), cache);
-        command.args(["build", "-j", &JOBS.to_string(), "--out"]).arg(self.empty("out")?).current_dir(project);
+        let mut command =
+            self.configure(Command::new(target().join("release/cargo-cukiln")), cache);
+        command
+            .args(["build", "-j", &JOBS.to_string(), "--out"])
+            .arg(self.empty("out")?)
+            .current_dir(project);
         Ok(command)
     }
 
     /// Cargo in a crate of the benchmark's.
     fn cargo(&self, dir: &Path, arguments: &str) -> Command {
         let mut command = self.configure(cargo(arguments), "cache");
-        command.current_dir(dir).env("CARGO_BUILD_JOBS", JOBS.to_string());
+        command
+            .current_dir(dir)
+            .env("CARGO_BUILD_JOBS", JOBS.to_string());
         command
     }
 }
 
 /// Writes a crate called `name` in `dir`, with these tables in its manifest.
 fn write_crate(dir: &Path, name: &str, tables: &str, script: &str, main: &str) -> Result {
-    write(dir.join("Cargo.toml"), format!("[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n{tables}"))?;
-    write(dir.join("build.rs"), format!("fn main() {{\n    {script}\n}}\n"))?;
+    write(
+        dir.join("Cargo.toml"),
+        format!("[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n{tables}"),
+    )?;
+    write(
+        dir.join("build.rs"),
+        format!("fn main() {{\n    {script}\n}}\n"),
+    )?;
     write(dir.join("src/main.rs"), main)
 }
 
@@ -131,15 +165,28 @@ pub fn run(arguments: &[&str]) -> Result {
         match CASES.iter().find(|(name, _)| *name == argument) {
             Some(case) => chosen.push(*case),
             None if argument == "--runs" => {
-                runs =
-                    arguments.next().and_then(|n| n.parse().ok()).filter(|n| *n > 0).ok_or("--runs needs a number")?
+                runs = arguments
+                    .next()
+                    .and_then(|n| n.parse().ok())
+                    .filter(|n| *n > 0)
+                    .ok_or("--runs needs a number")?
             }
-            None => return Err(format!("no case `{argument}`; there are {:?}", CASES.map(|(name, _)| name)).into()),
+            None => {
+                return Err(format!(
+                    "no case `{argument}`; there are {:?}",
+                    CASES.map(|(name, _)| name)
+                )
+                .into());
+            }
         }
     }
     let toolchain = shell::toolchain()?;
     shell::run(&mut cargo("build --release --package cargo-cukiln"))?;
-    let bench = Bench { dir: std::env::temp_dir().join("cukiln-bench"), nvcc: toolchain.nvcc, runs };
+    let bench = Bench {
+        dir: std::env::temp_dir().join("cukiln-bench"),
+        nvcc: toolchain.nvcc,
+        runs,
+    };
     println!(
         "nvcc {}, {}, {JOBS} jobs, medians of {runs}, in {}\n",
         toolchain.release,
@@ -147,5 +194,11 @@ pub fn run(arguments: &[&str]) -> Result {
         bench.dir.display()
     );
     println!("| Case | cukiln | Beside | Ratio | Target |\n|---|---|---|---|---|");
-    if chosen.is_empty() { &CASES[..] } else { &chosen }.iter().try_for_each(|(_, case)| case(&bench))
+    if chosen.is_empty() {
+        &CASES[..]
+    } else {
+        &chosen
+    }
+    .iter()
+    .try_for_each(|(_, case)| case(&bench))
 }

@@ -18,13 +18,23 @@ pub struct Server {
 impl Server {
     fn start(command: impl FnOnce(u16) -> Result<Command>) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let server = Self { process: command(port)?.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, port };
+        let server = Self {
+            process: command(port)?
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()?,
+            port,
+        };
         let up = (0..500).any(|_| {
             TcpStream::connect(("127.0.0.1", port))
                 .inspect_err(|_| std::thread::sleep(Duration::from_millis(20)))
                 .is_ok()
         });
-        if up { Ok(server) } else { Err("a server did not start".into()) }
+        if up {
+            Ok(server)
+        } else {
+            Err("a server did not start".into())
+        }
     }
 
     /// nginx, storing what it is sent in `dir`.
@@ -59,7 +69,10 @@ impl Sccache {
         let program = root.join("bin/sccache");
         if !program.exists() {
             shell::run(
-                shell::cargo("install sccache --version >=0.16 --locked --no-default-features --root").arg(&root),
+                shell::cargo(
+                    "install sccache --version >=0.16 --locked --no-default-features --root",
+                )
+                .arg(&root),
             )?;
         }
         let server = Server::start(|port| {
@@ -74,13 +87,17 @@ impl Sccache {
     }
 
     pub(super) fn name(&self) -> Result<String> {
-        Ok(read(Command::new(&self.program).arg("--version"))?.trim().into())
+        Ok(read(Command::new(&self.program).arg("--version"))?
+            .trim()
+            .into())
     }
 
     pub(super) fn build(&self, bench: &Bench, project: &Path) -> Result<f64> {
         bench.direct(project, &MODULES, &[90], &|| {
             let mut command = Command::new(&self.program);
-            command.env("SCCACHE_SERVER_PORT", self.server.port.to_string()).arg(&bench.nvcc);
+            command
+                .env("SCCACHE_SERVER_PORT", self.server.port.to_string())
+                .arg(&bench.nvcc);
             command
         })
     }
@@ -98,8 +115,10 @@ impl Bench {
             .map(|dir| dir.path().join("build-script-build"))
             .find(|script| script.exists())
             .ok_or("no build script")?;
-        let (mut command, triple) =
-            (self.configure(Command::new(script), "cache"), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+        let (mut command, triple) = (
+            self.configure(Command::new(script), "cache"),
+            format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
+        );
         command
             .env("OUT_DIR", self.empty("out")?)
             .env("CARGO_MANIFEST_DIR", project)
@@ -140,7 +159,14 @@ pub(super) fn compile_time(bench: &Bench) -> Result {
     };
     let own = path_dependencies();
     let own = own.split("[dependencies]").next().unwrap_or_default();
-    let [ours, theirs] = bench.medians([&|_| build("helper", own), &|_| build("helper", CUDAFORGE)])?;
-    row("Compiling the build helper from nothing", ours, "cudaforge 0.1.6", theirs, Some(1.0));
+    let [ours, theirs] =
+        bench.medians([&|_| build("helper", own), &|_| build("helper", CUDAFORGE)])?;
+    row(
+        "Compiling the build helper from nothing",
+        ours,
+        "cudaforge 0.1.6",
+        theirs,
+        Some(1.0),
+    );
     Ok(())
 }

@@ -10,13 +10,19 @@ fn generated(bench: &Bench, count: usize) -> Result<PathBuf> {
     let project = bench.empty(&format!("units{count}"))?;
     let mut all = String::new();
     for n in 0..300 {
-        write(project.join(format!("include/h{n}.h")), format!("#pragma once\nconstexpr int value{n} = {n};\n"))?;
+        write(
+            project.join(format!("include/h{n}.h")),
+            format!("#pragma once\nconstexpr int value{n} = {n};\n"),
+        )?;
         all += &format!("#include <h{n}.h>\n");
     }
     for n in 0..count {
         write(
             project.join(format!("cuda/u{n}.cu")),
-            format!("{all}extern \"C\" __global__ void k{n}(int* out) {{ *out = value{}; }}\n", n % 300),
+            format!(
+                "{all}extern \"C\" __global__ void k{n}(int* out) {{ *out = value{}; }}\n",
+                n % 300
+            ),
         )?;
     }
     write(
@@ -31,15 +37,28 @@ pub(super) fn units(bench: &Bench) -> Result {
     let (few, many) = (generated(bench, 200)?, generated(bench, 2000)?);
     let warm = |project| time(&mut bench.cukiln(project, "units-cache")?);
     let [large, small] = bench.medians([&|_| warm(&many), &|_| warm(&few)])?;
-    row("Warm, 2,000 units sharing 300 headers", large, "200 units", small, Some(11.0));
+    row(
+        "Warm, 2,000 units sharing 300 headers",
+        large,
+        "200 units",
+        small,
+        Some(11.0),
+    );
     // Python, which the toolchain's installer needs anyway, reports a child's peak memory.
-    let (build, mut python) =
-        (bench.cukiln(&many, "units-cache")?, bench.configure(Command::new("python3"), "units-cache"));
+    let (build, mut python) = (
+        bench.cukiln(&many, "units-cache")?,
+        bench.configure(Command::new("python3"), "units-cache"),
+    );
     let script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)";
-    let kib: f64 =
-        read(python.args(["-c", script]).arg(build.get_program()).args(build.get_args()).current_dir(&many))?
-            .trim()
-            .parse()?;
+    let kib: f64 = read(
+        python
+            .args(["-c", script])
+            .arg(build.get_program())
+            .args(build.get_args())
+            .current_dir(&many),
+    )?
+    .trim()
+    .parse()?;
     let megabytes = kib * 1024.0 / 1e6;
     println!(
         "| Its peak memory | {megabytes:.0} MB | | | 200 MB: {} |",
@@ -66,14 +85,52 @@ fn main() -> cukiln::Result<()> {
 
 pub(super) fn open(bench: &Bench) -> Result {
     let project = bench.corpus("open", "archs = ['sm_90']", &MODULES)?;
-    write_crate(&project, "app", &(path_dependencies() + "blake3 = '1'\n"), "cukiln_build::build();", OPEN)?;
+    write_crate(
+        &project,
+        "app",
+        &(path_dependencies() + "blake3 = '1'\n"),
+        "cukiln_build::build();",
+        OPEN,
+    )?;
     read(&mut bench.cargo(&project, "build --release"))?;
-    let run = |what| Ok(read(Command::new(project.join("target/release/app")).arg(what))?.trim().parse()?);
-    let often = Bench { dir: bench.dir.clone(), nvcc: bench.nvcc.clone(), runs: 51 };
-    let [embedded, folder, hash, file] =
-        often.medians([&|_| run("embedded"), &|_| run("folder"), &|_| run("hash"), &|_| run("read")])?;
-    row("Opening the embedded bundle and checking one module", embedded, "one BLAKE3 pass", hash, Some(2.0));
-    row("The same from a folder", folder, "one BLAKE3 pass", hash, Some(2.0));
-    row("The same from a folder", folder, "reading the file and one pass", file, None);
+    let run = |what| {
+        Ok(
+            read(Command::new(project.join("target/release/app")).arg(what))?
+                .trim()
+                .parse()?,
+        )
+    };
+    let often = Bench {
+        dir: bench.dir.clone(),
+        nvcc: bench.nvcc.clone(),
+        runs: 51,
+    };
+    let [embedded, folder, hash, file] = often.medians([
+        &|_| run("embedded"),
+        &|_| run("folder"),
+        &|_| run("hash"),
+        &|_| run("read"),
+    ])?;
+    row(
+        "Opening the embedded bundle and checking one module",
+        embedded,
+        "one BLAKE3 pass",
+        hash,
+        Some(2.0),
+    );
+    row(
+        "The same from a folder",
+        folder,
+        "one BLAKE3 pass",
+        hash,
+        Some(2.0),
+    );
+    row(
+        "The same from a folder",
+        folder,
+        "reading the file and one pass",
+        file,
+        None,
+    );
     Ok(())
 }

@@ -46,11 +46,22 @@ fn main() -> ExitCode {
         }
     };
     let driver = device.machine().driver.unwrap_or_default();
-    println!("{}, compute capability {}, driver for CUDA {driver}", device.name(), device.capability());
+    println!(
+        "{}, compute capability {}, driver for CUDA {driver}",
+        device.name(),
+        device.capability()
+    );
     let mut tally = Tally::default();
     numerics::run(&device, &mut tally);
     refusals::run(&device, &mut tally);
     overhead::run(&device, &mut tally);
-    println!("gpu-check: {} passed, {} failed, {} skipped", tally.passed, tally.failed, tally.skipped);
-    if tally.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!(
+        "gpu-check: {} passed, {} failed, {} skipped",
+        tally.passed, tally.failed, tally.skipped
+    );
+    if tally.failed == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

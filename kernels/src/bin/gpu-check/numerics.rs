@@ -28,13 +28,21 @@ fn compare(
     (expected, tolerance): (Vec<f64>, f64),
     launch: impl FnOnce(Ptr<f32>, Ptr<f32>, MutPtr<f32>) -> Result,
 ) -> Result<String> {
-    let (a, b, mut output) =
-        (Buffer::from_slice(device, a)?, Buffer::from_slice(device, b)?, Buffer::from_slice(device, start)?);
+    let (a, b, mut output) = (
+        Buffer::from_slice(device, a)?,
+        Buffer::from_slice(device, b)?,
+        Buffer::from_slice(device, start)?,
+    );
     launch(a.as_ptr(), b.as_ptr(), output.as_mut_ptr())?;
     device.synchronize()?;
-    let scale = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    let errors =
-        output.to_vec()?.into_iter().zip(expected).map(|(found, expected)| (f64::from(found) - expected).abs() / scale);
+    let scale = expected
+        .iter()
+        .fold(0.0, |largest, value| value.abs().max(largest));
+    let errors = output
+        .to_vec()?
+        .into_iter()
+        .zip(expected)
+        .map(|(found, expected)| (f64::from(found) - expected).abs() / scale);
     match errors.max_by(f64::total_cmp).unwrap_or(f64::NAN) {
         worst if worst <= tolerance => Ok(format!("relative error {worst:.1e}")),
         worst => Err(format!("differs from the CPU by {worst:.1e}").into()),
@@ -43,52 +51,101 @@ fn compare(
 
 fn axpy(device: &Device, launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
     let (x, y) = (random(N, 1), random(N, 2));
-    let expected = x.iter().zip(&y).map(|(x, y)| f64::from(ALPHA * x + y)).collect();
-    compare(device, [&x, &[], &y], (expected, 1e-6), |x, _, y| launch(x, y))
+    let expected = x
+        .iter()
+        .zip(&y)
+        .map(|(x, y)| f64::from(ALPHA * x + y))
+        .collect();
+    compare(device, [&x, &[], &y], (expected, 1e-6), |x, _, y| {
+        launch(x, y)
+    })
 }
 
 fn sum(device: &Device, launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
     let x: Vec<_> = random(N, 3).into_iter().map(f32::abs).collect();
-    compare(device, [&x, &[], &[0.0]], (vec![x.iter().copied().map(f64::from).sum()], 1e-5), |x, _, total| {
-        launch(x, total)
-    })
+    compare(
+        device,
+        [&x, &[], &[0.0]],
+        (vec![x.iter().copied().map(f64::from).sum()], 1e-5),
+        |x, _, total| launch(x, total),
+    )
 }
 
-fn softmax(device: &Device, launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
+fn softmax(
+    device: &Device,
+    launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result,
+) -> Result<String> {
     let x = random(SOFTMAX.0 * SOFTMAX.1, 4);
     let row = |row: &[f32]| {
         let total: f64 = row.iter().map(|value| f64::from(*value).exp()).sum();
-        row.iter().map(|value| f64::from(*value).exp() / total).collect::<Vec<_>>()
+        row.iter()
+            .map(|value| f64::from(*value).exp() / total)
+            .collect::<Vec<_>>()
     };
     let expected = x.chunks(SOFTMAX.1 as usize).flat_map(row).collect();
-    compare(device, [&x, &[], &vec![0.0; x.len()]], (expected, 1e-5), |x, _, y| launch(x, y))
+    compare(
+        device,
+        [&x, &[], &vec![0.0; x.len()]],
+        (expected, 1e-5),
+        |x, _, y| launch(x, y),
+    )
 }
 
-fn matmul(device: &Device, launch: impl FnOnce(Ptr<f32>, Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
+fn matmul(
+    device: &Device,
+    launch: impl FnOnce(Ptr<f32>, Ptr<f32>, MutPtr<f32>) -> Result,
+) -> Result<String> {
     let (m, n, k) = MATMUL;
     let (a, b) = (random(m * k, 5), random(k * n, 6));
     let cell = |at: u32| {
-        (0..k).map(|i| f64::from(a[(at / n * k + i) as usize]) * f64::from(b[(i * n + at % n) as usize])).sum()
+        (0..k)
+            .map(|i| {
+                f64::from(a[(at / n * k + i) as usize]) * f64::from(b[(i * n + at % n) as usize])
+            })
+            .sum()
     };
-    compare(device, [&a, &b, &vec![0.0; (m * n) as usize]], ((0..m * n).map(cell).collect(), 1e-5), launch)
+    compare(
+        device,
+        [&a, &b, &vec![0.0; (m * n) as usize]],
+        ((0..m * n).map(cell).collect(), 1e-5),
+        launch,
+    )
 }
 
 fn tiles(tile: u32) -> Launch<'static> {
-    Launch::new((MATMUL.1.div_ceil(tile), MATMUL.0.div_ceil(tile)), (tile, tile))
+    Launch::new(
+        (MATMUL.1.div_ceil(tile), MATMUL.0.div_ceil(tile)),
+        (tile, tile),
+    )
 }
 
 /// With a scale of `ALPHA`, a shift of 0.25 and ReLU.
 fn affine(device: &Device, launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
     let x = random(N, 7);
-    let expected = x.iter().map(|x| f64::from((ALPHA * x + 0.25).max(0.0))).collect();
-    compare(device, [&x, &[], &vec![0.0; x.len()]], (expected, 1e-6), |x, _, y| launch(x, y))
+    let expected = x
+        .iter()
+        .map(|x| f64::from((ALPHA * x + 0.25).max(0.0)))
+        .collect();
+    compare(
+        device,
+        [&x, &[], &vec![0.0; x.len()]],
+        (expected, 1e-6),
+        |x, _, y| launch(x, y),
+    )
 }
 
 /// With 8 blocks in clusters of 4.
 fn rotate(device: &Device, launch: impl FnOnce(Ptr<f32>, MutPtr<f32>) -> Result) -> Result<String> {
     let x = random(1024, 8);
-    let expected = (0..1024).map(|i| f64::from(x[i / 512 * 512 + (i + 128) % 512])).collect();
-    compare(device, [&x, &[], &[0.0; 1024]], (expected, 0.0), |x, _, y| launch(x, y))
+    let expected = (0..1024)
+        .map(|i| f64::from(x[i / 512 * 512 + (i + 128) % 512]))
+        .collect();
+    compare(
+        device,
+        [&x, &[], &[0.0; 1024]],
+        (expected, 0.0),
+        |x, _, y| launch(x, y),
+    )
 }
 
 /// The two sets have the same API in different types.
@@ -97,24 +154,37 @@ macro_rules! check_modules {
         let name = |kernel: &str| format!("{kernel} ({})", $way);
         let linear = Launch::linear(N as usize);
         $tally.check(&name("axpy"), || {
-            let (module, stream) = ($set::blas_axpy::Module::load(&$set::embedded()?, $device)?, Stream::new($device)?);
-            let error = axpy($device, |x, y| Ok(unsafe { module.axpy_f32(linear.stream(&stream), N, ALPHA, x, y) }?))?;
+            let (module, stream) = (
+                $set::blas_axpy::Module::load(&$set::embedded()?, $device)?,
+                Stream::new($device)?,
+            );
+            let error = axpy($device, |x, y| {
+                Ok(unsafe { module.axpy_f32(linear.stream(&stream), N, ALPHA, x, y) }?)
+            })?;
             Ok(format!("{error}, from {}", module.untyped().image().file()))
         });
         $tally.check(&name("sum"), || {
             let module = $set::reduce::Module::load(&$set::embedded()?, $device)?;
-            sum($device, |x, total| Ok(unsafe { module.sum_f32(Launch::new(64, 256), N, x, total) }?))
+            sum($device, |x, total| {
+                Ok(unsafe { module.sum_f32(Launch::new(64, 256), N, x, total) }?)
+            })
         });
         $tally.check(&name("softmax"), || {
             let module = $set::softmax::Module::load(&$set::embedded()?, $device)?;
             let launch = Launch::new(SOFTMAX.0, 256).shared_memory(4 * SOFTMAX.1);
-            softmax($device, |x, y| Ok(unsafe { module.softmax_f32(launch, SOFTMAX.1, x, y) }?))
+            softmax($device, |x, y| {
+                Ok(unsafe { module.softmax_f32(launch, SOFTMAX.1, x, y) }?)
+            })
         });
         for &variant in $set::matmul::Variant::ALL {
             $tally.check(&name(&format!("matmul {}", variant.name())), || {
-                let (module, (m, n, k)) =
-                    ($set::matmul::Module::load_variant(&$set::embedded()?, $device, variant)?, MATMUL);
-                matmul($device, |a, b, c| Ok(unsafe { module.matmul_f32(tiles(variant.tile), m, n, k, a, b, c) }?))
+                let (module, (m, n, k)) = (
+                    $set::matmul::Module::load_variant(&$set::embedded()?, $device, variant)?,
+                    MATMUL,
+                );
+                matmul($device, |a, b, c| {
+                    Ok(unsafe { module.matmul_f32(tiles(variant.tile), m, n, k, a, b, c) }?)
+                })
             });
         }
         $tally.check(&name("affine, with a struct and a global"), || {
@@ -125,7 +195,9 @@ macro_rules! check_modules {
                 shift: 0.25,
                 input,
             };
-            let error = affine($device, |x, y| Ok(unsafe { module.affine_f32(linear, N, with(x), y) }?))?;
+            let error = affine($device, |x, y| {
+                Ok(unsafe { module.affine_f32(linear, N, with(x), y) }?)
+            })?;
             match unsafe { module.untyped().global::<u32>("written") }?.to_vec()?[..] {
                 [N] => Ok(error),
                 ref other => Err(format!("the global holds {other:?}").into()),
@@ -135,7 +207,9 @@ macro_rules! check_modules {
             false => $tally.skip(&name("rotate"), "it needs compute capability 9.0"),
             true => $tally.check(&name("rotate, in clusters"), || {
                 let module = $set::hopper::Module::load(&$set::embedded()?, $device)?;
-                rotate($device, |x, y| Ok(unsafe { module.rotate_f32(Launch::new(8, 128).cluster(4), x, y) }?))
+                rotate($device, |x, y| {
+                    Ok(unsafe { module.rotate_f32(Launch::new(8, 128).cluster(4), x, y) }?)
+                })
             }),
         }
     }};
@@ -147,7 +221,11 @@ fn launcher<T: Copy>(device: &Device, name: &str) -> Result<T> {
 }
 
 fn status(code: i32) -> Result {
-    if code == 0 { Ok(()) } else { Err(format!("the CUDA runtime reported error {code}").into()) }
+    if code == 0 {
+        Ok(())
+    } else {
+        Err(format!("the CUDA runtime reported error {code}").into())
+    }
 }
 
 fn check_library(device: &Device, tally: &mut Tally) {
@@ -167,13 +245,26 @@ fn check_library(device: &Device, tally: &mut Tally) {
         softmax(device, |x, y| status(launch(SOFTMAX.0, SOFTMAX.1, x, y)))
     });
     tally.check("matmul (library)", || {
-        let launch: extern "C" fn(u32, u32, u32, In, In, Out) -> i32 = launcher(device, "launch_matmul")?;
-        matmul(device, |a, b, c| status(launch(MATMUL.0, MATMUL.1, MATMUL.2, a, b, c)))
+        let launch: extern "C" fn(u32, u32, u32, In, In, Out) -> i32 =
+            launcher(device, "launch_matmul")?;
+        matmul(device, |a, b, c| {
+            status(launch(MATMUL.0, MATMUL.1, MATMUL.2, a, b, c))
+        })
     });
     tally.check("affine (library)", || {
-        let launch: extern "C" fn(u32, *const Affine, Out) -> i32 = launcher(device, "launch_affine")?;
+        let launch: extern "C" fn(u32, *const Affine, Out) -> i32 =
+            launcher(device, "launch_affine")?;
         affine(device, |input, y| {
-            status(launch(N, &Affine { activation: Activation::Relu, scale: ALPHA, shift: 0.25, input }, y))
+            status(launch(
+                N,
+                &Affine {
+                    activation: Activation::Relu,
+                    scale: ALPHA,
+                    shift: 0.25,
+                    input,
+                },
+                y,
+            ))
         })
     });
 }
@@ -181,15 +272,26 @@ fn check_library(device: &Device, tally: &mut Tally) {
 fn check_tuning(device: &Device) -> Result<String> {
     const SIZE: u32 = 512;
     let dir = std::env::temp_dir().join(format!("gpu-check-tuning-{}", std::process::id()));
-    let (a, mut c) =
-        (Buffer::from_slice(device, &random(SIZE * SIZE, 9))?, Buffer::zeros(device, (SIZE * SIZE) as usize)?);
+    let (a, mut c) = (
+        Buffer::from_slice(device, &random(SIZE * SIZE, 9))?,
+        Buffer::zeros(device, (SIZE * SIZE) as usize)?,
+    );
     let mut tune = || {
-        let (mut tuner, mut runs) =
-            (Tuner::<kernels::matmul::Variant>::open(dir.join("tuning.toml"), &kernels::embedded()?, device)?, 0);
+        let (mut tuner, mut runs) = (
+            Tuner::<kernels::matmul::Variant>::open(
+                dir.join("tuning.toml"),
+                &kernels::embedded()?,
+                device,
+            )?,
+            0,
+        );
         let best = tuner.tune("512x512x512", |module, variant, stream| {
             runs += 1;
-            let launch =
-                Launch::new((SIZE / variant.tile, SIZE / variant.tile), (variant.tile, variant.tile)).stream(stream);
+            let launch = Launch::new(
+                (SIZE / variant.tile, SIZE / variant.tile),
+                (variant.tile, variant.tile),
+            )
+            .stream(stream);
             unsafe { module.matmul_f32(launch, SIZE, SIZE, SIZE, &a, &a, &mut c) }
         })?;
         Ok::<_, cukiln::Error>((best, runs, tuner.top("512x512x512", usize::MAX)))
@@ -200,7 +302,11 @@ fn check_tuning(device: &Device) -> Result<String> {
     if again != best || runs > 0 || ranking.len() != kernels::matmul::Variant::ALL.len() {
         return Err(format!("first {ranking:?}, then {again:?} after {runs} more runs").into());
     }
-    Ok(ranking.iter().map(|(variant, time)| format!("{} {time:.1?}", variant.name())).collect::<Vec<_>>().join(", "))
+    Ok(ranking
+        .iter()
+        .map(|(variant, time)| format!("{} {time:.1?}", variant.name()))
+        .collect::<Vec<_>>()
+        .join(", "))
 }
 
 pub fn run(device: &Device, tally: &mut Tally) {

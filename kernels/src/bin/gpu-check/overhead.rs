@@ -34,22 +34,50 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 type Handle = *mut c_void;
-type RawLaunch =
-    unsafe extern "system" fn(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut Handle, *mut Handle) -> u32;
+type RawLaunch = unsafe extern "system" fn(
+    Handle,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    Handle,
+    *mut Handle,
+    *mut Handle,
+) -> u32;
 
 /// The median seconds of a typed and of a bare launch, and the allocations of all typed ones.
 fn measure(device: &Device) -> Result<(f64, f64, usize)> {
-    let (module, stream) = (kernels::blas_axpy::Module::load(&kernels::embedded()?, device)?, Stream::new(device)?);
+    let (module, stream) = (
+        kernels::blas_axpy::Module::load(&kernels::embedded()?, device)?,
+        Stream::new(device)?,
+    );
     let name = std::env::var("CUKILN_DRIVER")
         .ok()
         .filter(|path| !path.is_empty())
-        .unwrap_or(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }.into());
+        .unwrap_or(
+            if cfg!(windows) {
+                "nvcuda.dll"
+            } else {
+                "libcuda.so.1"
+            }
+            .into(),
+        );
     // SAFETY: this is the driver that is already loaded, and the type is that of cuda.h.
     let raw = unsafe { *libloading::Library::new(name)?.get::<RawLaunch>("cuLaunchKernel")? };
-    let (function, launch) = (module.kernel("axpy_f32")?.as_raw()?, Launch::new(1, 32).stream(&stream));
+    let (function, launch) = (
+        module.kernel("axpy_f32")?.as_raw()?,
+        Launch::new(1, 32).stream(&stream),
+    );
     let (mut n, mut alpha, mut x, mut y) = (0u32, 0f32, 0u64, 0u64);
-    let mut args: [Handle; 4] =
-        [(&raw mut n).cast(), (&raw mut alpha).cast(), (&raw mut x).cast(), (&raw mut y).cast()];
+    let mut args: [Handle; 4] = [
+        (&raw mut n).cast(),
+        (&raw mut alpha).cast(),
+        (&raw mut x).cast(),
+        (&raw mut y).cast(),
+    ];
     let (mut times, mut allocations) = ([Vec::new(), Vec::new()], 0);
     for round in 0..2 * ROUNDS {
         let (typed, before, start) = (round % 2 == 0, ALLOCATIONS.load(Relaxed), Instant::now());
@@ -58,7 +86,19 @@ fn measure(device: &Device) -> Result<(f64, f64, usize)> {
             unsafe {
                 if typed {
                     module.axpy_f32(launch, 0, 0.0, Ptr::null(), MutPtr::null())?;
-                } else if raw(function, 1, 1, 1, 32, 1, 1, 0, stream.as_raw(), args.as_mut_ptr(), ptr::null_mut()) != 0
+                } else if raw(
+                    function,
+                    1,
+                    1,
+                    1,
+                    32,
+                    1,
+                    1,
+                    0,
+                    stream.as_raw(),
+                    args.as_mut_ptr(),
+                    ptr::null_mut(),
+                ) != 0
                 {
                     return Err("cuLaunchKernel failed".into());
                 }
@@ -69,7 +109,8 @@ fn measure(device: &Device) -> Result<(f64, f64, usize)> {
         times[round % 2].push(elapsed);
         stream.synchronize()?;
     }
-    let [typed, bare] = times.map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() / LAUNCHES as f64);
+    let [typed, bare] = times
+        .map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() / LAUNCHES as f64);
     Ok((typed, bare, allocations))
 }
 
@@ -81,7 +122,16 @@ pub fn run(device: &Device, tally: &mut Tally) {
     });
     tally.check("launch time", || {
         let (typed, bare, _) = measured?;
-        let text = format!("{:.3}x cuLaunchKernel ({:.0} ns against {:.0} ns)", typed / bare, typed * 1e9, bare * 1e9);
-        if typed / bare <= TARGET { Ok(text) } else { Err(format!("{text}, above {TARGET}x").into()) }
+        let text = format!(
+            "{:.3}x cuLaunchKernel ({:.0} ns against {:.0} ns)",
+            typed / bare,
+            typed * 1e9,
+            bare * 1e9
+        );
+        if typed / bare <= TARGET {
+            Ok(text)
+        } else {
+            Err(format!("{text}, above {TARGET}x").into())
+        }
     });
 }
