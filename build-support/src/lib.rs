@@ -9,39 +9,23 @@
 //! [`Build`] says the same things in Rust, or adds to the file. The program then loads its kernels with the `cukiln`
 //! crate.
 
-mod api;
+mod base;
 mod bundle;
-mod cache;
+mod cargo;
 mod codegen;
 mod config;
-mod env;
-mod error;
-mod files;
-mod frames;
+mod exec;
+mod inputs;
 mod interface;
-mod key;
-mod link_plan;
-mod memory;
-mod pin;
+mod nvcc;
 mod plan;
-mod prebuilt;
-mod process;
-mod report;
-mod request;
-mod roots;
-mod run;
-mod scan;
-mod schedule;
-mod scratch;
-mod script;
-mod steps;
-mod toolchain;
-mod watch;
+mod session;
+mod store;
 
-pub use api::{Build, Built, Entry};
-pub use error::{Error, ErrorKind};
+pub use base::error::{Error, ErrorKind};
+pub use cargo::api::{Build, Built, Entry};
 
-use error::Result;
+use base::error::Result;
 
 /// Builds the kernels that `kernels.toml` describes. On failure it prints the error and exits.
 pub fn build() {
@@ -50,17 +34,7 @@ pub fn build() {
 
 /// What `cargo-cukiln` and this project's own tasks use. It changes together with them, and is not for build scripts.
 #[doc(hidden)]
-pub mod tool {
-    pub use crate::cache::admin::{CacheAdmin, Usage};
-    pub use crate::config::{Part, bump_version};
-    pub use crate::env::Features;
-    pub use crate::pin::format_sample;
-    pub use crate::report::{Outcome, Report, Unit, last_reports};
-    pub use crate::request::{Request, Summary};
-    pub use crate::run::Event;
-    pub use crate::toolchain::install::{LICENCE, PINNED, data_dir, install};
-    pub use crate::toolchain::{Description, describe, toolkits};
-}
+pub mod tool;
 
 /// Locks a mutex whose data is valid after any panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

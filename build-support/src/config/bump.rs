@@ -1,7 +1,7 @@
 //! Bumping a version, in kernels.toml or on its own.
 
 use super::parse::{parse, read_text};
-use crate::{Result, scratch};
+use crate::{Result, base::scratch};
 use cukiln_stamp::{ParseError, Version, text::parse_toml};
 use std::{path::Path, str::FromStr};
 

@@ -1,13 +1,14 @@
 //! A kernel set as its author described it, in kernels.toml or through the builder. Both are checked by the plan.
 
 mod bump;
+pub(crate) mod env;
 pub(crate) mod package;
 mod parse;
 
 pub use bump::{Part, bump_version};
 pub(crate) use parse::read;
 
-use crate::env::Features;
+use crate::config::env::Features;
 use cukiln_stamp::Version;
 
 /// The usual name of the configuration file.

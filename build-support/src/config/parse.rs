@@ -221,7 +221,7 @@ impl Reader<'_> {
 
     fn switch(&self, table: &DeTable<'_>, key: &str) -> Result<Option<bool>> {
         self.one(table, key)?
-            .map(|typed| crate::env::parse_switch(&typed.place, Some(typed.text)))
+            .map(|typed| crate::config::env::parse_switch(&typed.place, Some(typed.text)))
             .transpose()
     }
 

@@ -1,8 +1,8 @@
 //! Decides the architectures.
 
 use crate::config::Typed;
-use crate::toolchain::{Toolchain, gpus};
-use crate::{Error, Result, env::Env};
+use crate::nvcc::{Toolchain, gpus};
+use crate::{Error, Result, config::env::Env};
 use cukiln_stamp::{Arch, Capability, text::list};
 
 /// A cubin for all of Ampere and Ada, and PTX for everything later.

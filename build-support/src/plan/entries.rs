@@ -5,7 +5,7 @@ use super::{
     names, sources, variants,
 };
 use crate::config::{Clause, Config, Entry, Kind, Typed};
-use crate::{Error, Result, roots::Roots, toolchain::Toolchain};
+use crate::{Error, Result, base::roots::Roots, nvcc::Toolchain};
 use cukiln_stamp::{Arch, Capability};
 use std::sync::Arc;
 
@@ -379,7 +379,7 @@ fn check_sources(entry: &Entry, sources: &[sources::Source], roots: &Roots) -> R
         // For a module nvcc only sees the argument. For a library it also puts the absolute path in a command.
         let seen = match entry.kind {
             Kind::Module => roots.arg(&source.name),
-            _ => crate::roots::text(&roots.path(&source.name))?,
+            _ => crate::base::roots::text(&roots.path(&source.name))?,
         };
         check_path(&seen, &entry.place)?;
     }

@@ -1,9 +1,9 @@
 //! Sorts flags by the steps that they reach, and keeps them from nvcc's shell.
 
+use crate::base::process::survives_option;
+use crate::base::roots::Roots;
 use crate::config::{Settings, Typed};
-use crate::process::survives_option;
-use crate::roots::Roots;
-use crate::{Error, Result, env::Env, key::Fields};
+use crate::{Error, Result, config::env::Env, store::key::Fields};
 use std::collections::BTreeMap;
 use std::fs;
 

@@ -3,6 +3,7 @@
 pub(crate) mod archs;
 mod entries;
 pub(crate) mod flags;
+pub(crate) mod links;
 pub(crate) mod names;
 mod sources;
 mod variants;
@@ -10,10 +11,10 @@ mod variants;
 pub(crate) use flags::Options;
 pub(crate) use variants::Variant;
 
+use crate::base::process::survives_shell;
+use crate::config::env::{Env, Features};
 use crate::config::{Config, Typed};
-use crate::env::{Env, Features};
-use crate::process::survives_shell;
-use crate::{Error, Result, key::Fields, toolchain::Toolchain};
+use crate::{Error, Result, nvcc::Toolchain, store::key::Fields};
 use cukiln_stamp::{Arch, CudaVersion, Version, text::join};
 use std::{collections::BTreeSet, sync::Arc};
 

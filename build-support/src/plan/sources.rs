@@ -1,8 +1,10 @@
 //! Expands an entry's globs.
 
+use crate::base::roots::{self, Roots};
 use crate::config::Typed;
-use crate::roots::{self, Roots};
-use crate::{Error, Result, env::Env, scratch::children, watch::holds_build_output};
+use crate::{
+    Error, Result, base::scratch::children, cargo::watch::holds_build_output, config::env::Env,
+};
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeMap;
 

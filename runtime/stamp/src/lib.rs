@@ -1,5 +1,5 @@
 //! What cukiln's builder and loader must agree on: the cache version, the stamp, the bundle manifest, architectures
-//! and the compatibility rules. Nothing here does I/O.
+//! and the compatibility rules. Only [`files`] does I/O.
 //!
 //! This crate is an implementation detail. Depend on `cukiln` and `cukiln-build`: only the items that they re-export
 //! are stable.
@@ -9,6 +9,7 @@ mod arch;
 mod check;
 mod digest;
 pub mod elf;
+pub mod files;
 pub mod image;
 pub mod manifest;
 mod refusal;

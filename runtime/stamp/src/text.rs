@@ -95,3 +95,16 @@ pub fn parse_toml(text: &str) -> Result<toml::de::DeTable<'_>, ParseError> {
             ParseError(format!("line {line}: {}", error.message()))
         })
 }
+
+/// `text` with every control character but line breaks and tabs written as an escape, so that a terminal only shows it.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if c.is_control() && c != '\n' && c != '\t' {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}

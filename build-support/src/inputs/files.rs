@@ -1,0 +1,223 @@
+//! What files hold. Each is hashed once per build.
+
+use crate::store::Cache;
+use crate::{base::roots::Roots, inputs::Probes, lock, store::key::Fields};
+use cukiln_stamp::{Digest, Hasher};
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{fmt, fs, path::Path};
+
+/// Files from this size up have their digest memoised. Smaller ones cost less to hash than to look up.
+const MEMOISED: u64 = 1 << 20;
+/// The coarsest clock of any file system.
+const COARSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Absent,
+    Folder,
+    /// A device, a pipe, or a file that can't be read. It never proves anything.
+    Unreadable,
+    File(Digest),
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => f.write_str("absent"),
+            Self::Folder => f.write_str("folder"),
+            Self::Unreadable => f.write_str("unreadable"),
+            Self::File(digest) => digest.fmt(f),
+        }
+    }
+}
+
+/// Metadata that changes whenever a file's contents do, except within one tick of the file system's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Signature {
+    identity: (u64, u64),
+    size: u64,
+    modified: Option<SystemTime>,
+    /// The status change time, which no program can set.
+    changed: Duration,
+}
+
+impl Signature {
+    fn of(metadata: &fs::Metadata) -> Self {
+        let modified = metadata.modified().ok();
+        #[cfg(unix)]
+        let (identity, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (
+                (metadata.dev(), metadata.ino()),
+                Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32),
+            )
+        };
+        #[cfg(not(unix))]
+        let (identity, changed) = (
+            (0, 0),
+            modified
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+                .unwrap_or_default(),
+        );
+        Self {
+            identity,
+            size: metadata.len(),
+            modified,
+            changed,
+        }
+    }
+
+    fn older_than(self, moment: Moment) -> bool {
+        let margin = if self.changed.subsec_nanos() == 0 {
+            COARSE
+        } else {
+            Duration::ZERO
+        };
+        self.changed.saturating_add(margin) < moment.0
+    }
+}
+
+/// A reading of the file system's clock, which may lag the system's by a tick.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment(Duration);
+
+impl Moment {
+    /// When the file or folder at `path`, which was just made, was made.
+    pub fn of(path: &Path) -> Self {
+        Self(fs::metadata(path).map_or(Duration::ZERO, |metadata| Signature::of(&metadata).changed))
+    }
+
+    /// Whether the entry at `path`, or what it links to, has stood still since before this moment.
+    pub fn is_after_change_of(self, path: &Path) -> bool {
+        [fs::metadata(path), fs::symlink_metadata(path)]
+            .iter()
+            .flatten()
+            .all(|m| Signature::of(m).older_than(self))
+    }
+}
+
+fn hash(path: &Path) -> io::Result<Digest> {
+    // Whole blocks of one size, so that the digest doesn't depend on how reads are split.
+    let (mut file, mut hasher, mut block) =
+        (fs::File::open(path)?, Hasher::new("large file"), Vec::new());
+    while file.by_ref().take(MEMOISED).read_to_end(&mut block)? > 0 {
+        hasher.field(Digest::of(&block).0);
+        block.clear();
+    }
+    Ok(hasher.finish())
+}
+
+fn observe(path: &Path, cache: &Cache) -> (State, Option<Signature>) {
+    let Ok(metadata) = fs::metadata(path) else {
+        return (State::Absent, None);
+    };
+    if !metadata.is_file() {
+        return (
+            if metadata.is_dir() {
+                State::Folder
+            } else {
+                State::Unreadable
+            },
+            None,
+        );
+    }
+    let signature = Signature::of(&metadata);
+    let digest = if signature.size < MEMOISED {
+        fs::read(path).map(Digest::of).ok()
+    } else {
+        let key = Fields::default()
+            .with("path", path.display())
+            .with("metadata", format!("{signature:?}"))
+            .key("digest");
+        cache
+            .get_local(key)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(Digest)
+            .or_else(|| {
+                let settled = signature.changed + COARSE < UNIX_EPOCH.elapsed().unwrap_or_default();
+                let digest = hash(path).ok()?;
+                if settled
+                    && fs::metadata(path).is_ok_and(|after| Signature::of(&after) == signature)
+                {
+                    cache.put_local(key, &digest.0);
+                }
+                Some(digest)
+            })
+    };
+    (
+        digest.map_or(State::Unreadable, State::File),
+        Some(signature),
+    )
+}
+
+/// The state of a file outside any build's table.
+pub(crate) fn state(path: &Path, cache: &Cache) -> State {
+    observe(path, cache).0
+}
+
+/// A path, as this build first saw it.
+pub(crate) struct Seen {
+    pub name: String,
+    pub state: State,
+    signature: Option<Signature>,
+    /// What the file asks the preprocessor about other files, once that has been needed.
+    pub probes: OnceLock<Probes>,
+}
+
+pub(crate) type Inputs = Arc<[Arc<Seen>]>;
+
+pub(crate) struct Files<'a> {
+    pub roots: &'a Roots,
+    cache: &'a Cache<'a>,
+    table: Mutex<HashMap<String, Arc<OnceLock<Arc<Seen>>>>>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(roots: &'a Roots, cache: &'a Cache<'a>) -> Self {
+        Self {
+            roots,
+            cache,
+            table: Mutex::default(),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Arc<Seen> {
+        let cell = {
+            let mut table = lock(&self.table);
+            match table.get(name) {
+                Some(cell) => match cell.get() {
+                    Some(seen) => return Arc::clone(seen),
+                    None => Arc::clone(cell),
+                },
+                None => Arc::clone(table.entry(name.into()).or_default()),
+            }
+        };
+        Arc::clone(cell.get_or_init(|| {
+            let (state, signature) = observe(&self.roots.path(name), self.cache);
+            Arc::new(Seen {
+                name: name.into(),
+                state,
+                signature,
+                probes: OnceLock::new(),
+            })
+        }))
+    }
+
+    /// Whether a tool that started at `start` must have found `inputs` as the table has them.
+    pub fn unchanged(&self, inputs: &[Arc<Seen>], start: Moment) -> bool {
+        inputs.iter().all(|seen| {
+            let path = self.roots.path(&seen.name);
+            match (seen.state, fs::metadata(&path)) {
+                (State::Absent, now) => now.is_err(),
+                (State::Folder, Ok(now)) => now.is_dir(),
+                (State::File(_), Ok(now)) => {
+                    seen.signature == Some(Signature::of(&now)) && start.is_after_change_of(&path)
+                }
+                _ => false,
+            }
+        })
+    }
+}
