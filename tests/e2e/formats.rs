@@ -1,14 +1,17 @@
 //! What has been released stays readable.
 
 use cukiln::{Bundle, CACHE_VERSION, Capability, Machine};
-use cukiln_tests::checkout;
+use cukiln_tests::{Project, checkout};
 
 #[test]
-fn the_stamp_and_the_keys_are_those_of_the_cache_version() {
-    assert_eq!(
-        cukiln_build::tool::format_sample(CACHE_VERSION),
-        include_str!("../fixtures/format-pin.txt"),
-        "the format has changed and the cache version hasn't: run `cargo xtask bump-cache-version`"
+fn a_built_bundle_has_the_layout_of_the_cache_version() {
+    let project = Project::from_dir(&checkout().join("tests/fixtures/format"));
+    project.build().ok();
+    let layout =
+        cukiln_build::tool::format_sample(&project.dir.join("out"), CACHE_VERSION).unwrap();
+    assert!(
+        layout == include_str!("../fixtures/format-pin.txt"),
+        "the format has changed and the cache version hasn't: run `cargo xtask bump-cache-version minor`. It is now:\n{layout}"
     );
 }
 

@@ -13,6 +13,7 @@ mod libraries;
 mod loading;
 mod no_toolkit;
 mod properties;
+mod released;
 mod switches;
 mod team;
 mod toolchains;

@@ -1,42 +1,46 @@
 //! `bump-cache-version`.
 
 use crate::Result;
-use crate::shell::{cargo, read, root};
-use cukiln_build::tool::{Part, bump_version, format_sample};
+use crate::shell::{cargo, read, root, target, toolchain};
+use cukiln_build::tool::{Features, Part, Request, bump_version, format_sample};
+use cukiln_stamp::Version;
 use std::{fs, path::Path};
 
+const USAGE: &str = "usage: cargo xtask bump-cache-version [major|minor|patch] [--package NAME]";
+
 pub fn run(arguments: &[&str]) -> Result {
-    let (part, package) = match *arguments {
-        [] => ("major", None),
-        ["--package" | "-p", name] => ("major", Some(name)),
-        [part] => (part, None),
-        [part, "--package" | "-p", name] | ["--package" | "-p", name, part] => (part, Some(name)),
-        _ => {
-            return Err(
-                "usage: cargo xtask bump-cache-version [major|minor|patch] [--package NAME]".into(),
-            );
+    match *arguments {
+        [] => bump_cache_version(Part::Major),
+        [part] => bump_cache_version(part.parse()?),
+        ["--package" | "-p", name] => bump_package(name, Part::Major),
+        [part, "--package" | "-p", name] | ["--package" | "-p", name, part] => {
+            bump_package(name, part.parse()?)
         }
-    };
-    let part: Part = part.parse()?;
-    if let Some(name) = package {
-        // `cargo tree` prints `name version (folder)`.
-        let line = read(cargo("tree --depth 0 --package").arg(name))?;
-        let folder = line
-            .split_once(" (")
-            .and_then(|(_, rest)| rest.lines().next()?.strip_suffix(')'))
-            .ok_or("not a package of this workspace")?;
-        let (old, new) = bump_version(&Path::new(folder).join("kernels.toml"), part)?;
-        println!("{name}: {old} -> {new}");
-        return Ok(());
+        _ => Err(USAGE.into()),
     }
+}
+
+/// Bumps the version of a package's own kernel set.
+fn bump_package(name: &str, part: Part) -> Result {
+    // `cargo tree` prints `name version (folder)`.
+    let line = read(cargo("tree --depth 0 --package").arg(name))?;
+    let folder = line
+        .split_once(" (")
+        .and_then(|(_, rest)| rest.lines().next()?.strip_suffix(')'))
+        .ok_or("not a package of this workspace")?;
+    let (old, new) = bump_version(&Path::new(folder).join("kernels.toml"), part)?;
+    println!("{name}: {old} -> {new}");
+    Ok(())
+}
+
+fn bump_cache_version(part: Part) -> Result {
     let file = root().join("runtime/stamp/CACHE_VERSION");
     let old = fs::read_to_string(&file)?.parse()?;
     let new = part.bump(old);
+    // The build comes first, so that its failure changes nothing.
+    let pin = build_pin(new)?;
     fs::write(file, format!("{new}\n"))?;
-    fs::write(
-        root().join("tests/fixtures/format-pin.txt"),
-        format_sample(new),
-    )?;
+    fs::write(root().join("tests/fixtures/format-pin.txt"), pin)?;
     println!("CACHE_VERSION: {old} -> {new}");
     if let Part::Major = part {
         println!(
@@ -44,4 +48,22 @@ pub fn run(arguments: &[&str]) -> Result {
         );
     }
     Ok(())
+}
+
+/// Builds the sample set, and gives its layout as that of `version`.
+fn build_pin(version: Version) -> Result<String> {
+    toolchain()?;
+    let request = Request {
+        config: root().join("tests/fixtures/format/kernels.toml"),
+        jobs: None,
+        features: Features::All,
+        target: None,
+        verify: false,
+        on_event: &|_| (),
+    };
+    let out = target().join(format!("format-sample-{}", std::process::id()));
+    request.build(&out)?;
+    let pin = format_sample(&out, version)?;
+    fs::remove_dir_all(&out)?;
+    Ok(pin)
 }
