@@ -7,11 +7,11 @@ use crate::{CACHE_VERSION, Digest, Origin, Reason, Refusal, Stamp, Target, Versi
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Policy {
-    /// The same code from the same toolchain.
+    /// The same code from the same toolchain, byte for byte.
     #[default]
     Exact,
-    /// Any build of the same set with the same kernel signatures: the toolchain fingerprint and the input digest are
-    /// waived, so kernels can be swapped without rebuilding the program.
+    /// Any build of the same set with the same kernel signatures: the toolchain, the inputs and the code may
+    /// differ, so kernels can be swapped without rebuilding the program.
     SameInterface,
 }
 
@@ -35,6 +35,8 @@ pub fn check(file: &str, bytes: &[u8], expected: &Stamp, policy: Policy) -> Resu
     if policy == Policy::Exact {
         check_toolchain(file, &found.origin, &expected.origin)?;
         check_digest(file, Reason::Inputs, found.inputs, expected.inputs)?;
+        // The result tells of what `inputs` can't list, such as an archive that the linker found.
+        check_digest(file, Reason::Inputs, found.code, expected.code)?;
     }
     Ok(found)
 }
@@ -149,7 +151,7 @@ fn check_digest(
 ) -> Result<(), Refusal> {
     let differs = match reason {
         Reason::Interface => "other kernels, parameters or exported names",
-        _ => "other code or flags",
+        _ => "other code, flags or libraries",
     };
     if found == expected {
         return Ok(());
@@ -178,4 +180,56 @@ pub fn check_host(file: &str, triple: &str, arch: &str, os: &str) -> Result<(), 
     .with_help(
         "deploy the bundle that was built for this host, or build one with `cargo build --target`",
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CudaVersion, stamp};
+
+    fn library_stamp() -> Stamp {
+        Stamp {
+            origin: Origin {
+                cache_version: CACHE_VERSION,
+                set: "set".into(),
+                version: Version::new(1, 0, 0),
+                toolchain: "nvcc".into(),
+                fingerprint: Digest::default(),
+            },
+            name: "host".into(),
+            target: Target::Shared("x86_64-unknown-linux-gnu".into()),
+            driver: CudaVersion::new(13, 0),
+            switches: String::new(),
+            interface: Digest::default(),
+            inputs: Digest::default(),
+            code: Digest::default(),
+            checksum: Digest::default(),
+        }
+    }
+
+    #[test]
+    fn exact_refuses_any_other_making_and_same_interface_only_another_interface() {
+        type Field = fn(&mut Stamp) -> &mut Digest;
+        let rows: [(Field, Reason); 4] = [
+            (|stamp| &mut stamp.interface, Reason::Interface),
+            (|stamp| &mut stamp.origin.fingerprint, Reason::Toolchain),
+            (|stamp| &mut stamp.inputs, Reason::Inputs),
+            (|stamp| &mut stamp.code, Reason::Inputs),
+        ];
+        for (field, reason) in rows {
+            let mut other = library_stamp();
+            *field(&mut other) = Digest::of("other");
+            let mut file = stamp::placeholder();
+            other.apply(&mut file, 0).unwrap();
+            let refused = |policy| {
+                let checked = check("libhost.so", &file, &library_stamp(), policy);
+                checked.err().map(|refusal| refusal.reason)
+            };
+            assert_eq!(refused(Policy::Exact), Some(reason));
+            assert_eq!(
+                refused(Policy::SameInterface).is_some(),
+                reason == Reason::Interface
+            );
+        }
+    }
 }

@@ -4,6 +4,7 @@
 
 use crate::text::{parse_toml, quote};
 use crate::{Origin, ParseError, Reason, Refusal, Stamp, Target, check::check_cache_version};
+use std::collections::HashSet;
 use std::fmt;
 use toml::de::{DeTable, DeValue};
 
@@ -82,6 +83,12 @@ pub fn array<'a, 'i, T>(
     items.ok_or_else(|| ParseError::new(format!("`{key}` is not the right kind of list")))
 }
 
+/// Whether `name` stays inside the bundle's folder, and is safe in a line of a message or a Cargo directive.
+fn is_file_name(name: &str) -> bool {
+    let is_special = |c: char| c.is_control() || matches!(c, '/' | '\\' | ':');
+    !name.is_empty() && !name.starts_with('.') && !name.contains(is_special)
+}
+
 impl Manifest {
     /// Reads a manifest, which messages call `file`.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Refusal> {
@@ -121,7 +128,7 @@ impl Manifest {
         let artifact = |table| {
             let get = |key| string(table, key);
             let file = get("file")?;
-            if file.is_empty() || file.starts_with('.') || file.contains(['/', '\\', ':']) {
+            if !is_file_name(file) {
                 return Err(ParseError::new(format!(
                     "`{file}` is not the name of a file in the bundle"
                 )));
@@ -152,38 +159,84 @@ impl Manifest {
             .into_iter()
             .map(recipe)
             .collect::<Result<_, ParseError>>()?;
+        // Each listing is read and checked, so repeats would let a small bundle ask for any amount of work.
+        let mut files = HashSet::new();
+        if let Some(repeat) = artifacts
+            .iter()
+            .find(|artifact| !files.insert(&artifact.file))
+        {
+            return Err(ParseError::new(format!("it lists `{}` twice", repeat.file)));
+        }
         // A file cut off between two tables is still valid TOML.
         if string(table, "artifacts")? != artifacts.len().to_string() {
             return Err(ParseError::new(
                 "it lists fewer or more artifacts than it counts",
             ));
         }
-        let (toolkit, archs) = (
-            string(table, "toolkit")?.into(),
-            string(table, "archs")?.into(),
-        );
         Ok(Self {
             origin,
-            toolkit,
-            archs,
+            toolkit: string(table, "toolkit")?.into(),
+            archs: string(table, "archs")?.into(),
             artifacts,
             recipes,
         })
     }
 }
 
+fn write_pair(f: &mut fmt::Formatter<'_>, key: &str, value: impl fmt::Display) -> fmt::Result {
+    writeln!(f, "{key} = {}", quote(&value.to_string()))
+}
+
+fn write_list(f: &mut fmt::Formatter<'_>, key: &str, items: &[String]) -> fmt::Result {
+    writeln!(f, "{key} = [")?;
+    for item in items {
+        writeln!(f, "  {},", quote(item))?;
+    }
+    writeln!(f, "]")
+}
+
+fn write_artifact(f: &mut fmt::Formatter<'_>, artifact: &Artifact) -> fmt::Result {
+    // The origin is the manifest's own.
+    let Stamp {
+        origin: _,
+        name,
+        target,
+        driver,
+        switches,
+        interface,
+        inputs,
+        code,
+        checksum,
+    } = &artifact.stamp;
+    writeln!(f, "\n[[artifact]]")?;
+    write_pair(f, "file", &artifact.file)?;
+    write_pair(f, "name", name)?;
+    write_pair(f, "variant", &artifact.variant)?;
+    write_pair(f, "target", target)?;
+    write_pair(f, "driver", driver)?;
+    write_pair(f, "switches", switches)?;
+    write_pair(f, "interface", interface)?;
+    write_pair(f, "inputs", inputs)?;
+    write_pair(f, "code", code)?;
+    write_pair(f, "checksum", checksum)
+}
+
+fn write_recipe(f: &mut fmt::Formatter<'_>, recipe: &Recipe) -> fmt::Result {
+    let Recipe {
+        entry,
+        settings,
+        files,
+        interface,
+    } = recipe;
+    writeln!(f, "\n[[recipe]]")?;
+    write_pair(f, "entry", entry)?;
+    write_list(f, "settings", settings)?;
+    write_list(f, "files", files)?;
+    write_list(f, "interface", interface)
+}
+
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn pairs(
-            f: &mut fmt::Formatter<'_>,
-            head: &str,
-            pairs: &[(&str, &dyn fmt::Display)],
-        ) -> fmt::Result {
-            writeln!(f, "{head}")?;
-            pairs
-                .iter()
-                .try_for_each(|(key, value)| writeln!(f, "{key} = {}", quote(&value.to_string())))
-        }
         let Self {
             origin,
             toolkit,
@@ -198,67 +251,20 @@ impl fmt::Display for Manifest {
             toolchain,
             fingerprint,
         } = origin;
-        let head: [(_, &dyn fmt::Display); _] = [
-            ("cache_version", cache_version),
-            ("name", set),
-            ("version", version),
-            ("toolchain", toolchain),
-            ("fingerprint", fingerprint),
-            ("toolkit", toolkit),
-            ("archs", archs),
-            ("artifacts", &artifacts.len()),
-        ];
-        pairs(f, "# A bundle of CUDA kernels, written by cukiln.", &head)?;
-        for Artifact {
-            file,
-            variant,
-            stamp,
-        } in artifacts
-        {
-            let Stamp {
-                origin: _,
-                name,
-                target,
-                driver,
-                switches,
-                interface,
-                inputs,
-                code,
-                checksum,
-            } = stamp;
-            let fields: [(_, &dyn fmt::Display); _] = [
-                ("file", file),
-                ("name", name),
-                ("variant", variant),
-                ("target", target),
-                ("driver", driver),
-                ("switches", switches),
-                ("interface", interface),
-                ("inputs", inputs),
-                ("code", code),
-                ("checksum", checksum),
-            ];
-            pairs(f, "\n[[artifact]]", &fields)?;
+        writeln!(f, "# A bundle of CUDA kernels, written by cukiln.")?;
+        write_pair(f, "cache_version", cache_version)?;
+        write_pair(f, "name", set)?;
+        write_pair(f, "version", version)?;
+        write_pair(f, "toolchain", toolchain)?;
+        write_pair(f, "fingerprint", fingerprint)?;
+        write_pair(f, "toolkit", toolkit)?;
+        write_pair(f, "archs", archs)?;
+        write_pair(f, "artifacts", artifacts.len())?;
+        for artifact in artifacts {
+            write_artifact(f, artifact)?;
         }
-        for Recipe {
-            entry,
-            settings,
-            files,
-            interface,
-        } in recipes
-        {
-            pairs(f, "\n[[recipe]]", &[("entry", entry)])?;
-            for (key, lines) in [
-                ("settings", settings),
-                ("files", files),
-                ("interface", interface),
-            ] {
-                writeln!(f, "{key} = [")?;
-                lines
-                    .iter()
-                    .try_for_each(|line| writeln!(f, "  {},", quote(line)))?;
-                writeln!(f, "]")?;
-            }
+        for recipe in recipes {
+            write_recipe(f, recipe)?;
         }
         Ok(())
     }

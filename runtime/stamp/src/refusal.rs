@@ -1,5 +1,6 @@
 //! Why an artifact may not be loaded.
 
+use crate::text::printable;
 use std::fmt::{self, Display};
 
 /// The check that an artifact failed.
@@ -81,9 +82,10 @@ impl Refusal {
     ) -> Self {
         Self {
             reason,
-            artifact: artifact.to_string(),
-            found: found.to_string(),
-            expected: expected.to_string(),
+            // These come from files, and a program may print them by themselves.
+            artifact: printable(&artifact.to_string()),
+            found: printable(&found.to_string()),
+            expected: printable(&expected.to_string()),
             help: "rebuild with `cargo build`, or deploy the kernels that were built with this program".into(),
         }
     }
@@ -106,10 +108,10 @@ impl Display for Refusal {
             expected,
             help,
         } = self;
-        write!(
-            f,
+        let message = format!(
             "cannot load `{artifact}`: {reason}\n     found: {found}\n  expected: {expected}\n      help: {help}"
-        )
+        );
+        f.write_str(&printable(&message))
     }
 }
 

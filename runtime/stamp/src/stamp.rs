@@ -135,7 +135,8 @@ pub fn placeholder() -> [u8; SIZE] {
 
 /// The offsets, in steps of eight, at which `file` holds `word`.
 fn offsets(file: &[u8], word: [u8; 8]) -> impl Iterator<Item = usize> {
-    let (words, mut at) = (file.as_chunks::<8>().0, 0);
+    let words = file.as_chunks::<8>().0;
+    let mut at = 0;
     // A plain loop, because build scripts run this without optimisation.
     std::iter::from_fn(move || {
         while at < words.len() {
@@ -155,28 +156,41 @@ pub fn placeholders(file: &[u8]) -> Vec<usize> {
         .collect()
 }
 
-/// The first stamp's range and cache version. The range may pass the end of a truncated file.
-fn locate(file: &[u8]) -> Option<(Range<usize>, Version)> {
-    offsets(file, MAGIC).find_map(|at| prefix(file, at))
+/// What the start of a stamp says, which every cache version writes alike.
+struct Prefix {
+    /// Where the stamp is. It may pass the end of a truncated file.
+    range: Range<usize>,
+    cache_version: Version,
 }
 
-/// What the prefix says whose magic is at `at`.
-fn prefix(file: &[u8], at: usize) -> Option<(Range<usize>, Version)> {
-    let rest = &file[at + MAGIC.len()..];
-    let end = rest
-        .iter()
-        .take(PREFIX_LIMIT)
-        .position(|&byte| byte == b';')?;
-    let (length, version) = str::from_utf8(&rest[..end]).ok()?.split_once(':')?;
-    Some((
-        at..at + usize::from(length.parse::<u16>().ok()?),
-        version.parse().ok()?,
-    ))
+impl Prefix {
+    /// The prefix whose magic is at `at`.
+    fn at(file: &[u8], at: usize) -> Option<Self> {
+        let rest = &file[at + MAGIC.len()..];
+        let end = rest
+            .iter()
+            .take(PREFIX_LIMIT)
+            .position(|&byte| byte == b';')?;
+        let (length, version) = str::from_utf8(&rest[..end]).ok()?.split_once(':')?;
+        Some(Self {
+            range: at..at + usize::from(length.parse::<u16>().ok()?),
+            cache_version: version.parse().ok()?,
+        })
+    }
+
+    fn first(file: &[u8]) -> Option<Self> {
+        offsets(file, MAGIC).find_map(|at| Self::at(file, at))
+    }
+
+    fn last(file: &[u8]) -> Option<Self> {
+        let words = file.as_chunks::<8>().0;
+        Self::at(file, 8 * words.iter().rposition(|word| *word == MAGIC)?)
+    }
 }
 
 /// Whether `file` holds a stamp of any cache version.
 pub fn is_stamped(file: &[u8]) -> bool {
-    locate(file).is_some()
+    Prefix::first(file).is_some()
 }
 
 fn checksum(file: &[u8], digits: usize) -> Digest {
@@ -217,30 +231,20 @@ impl Stamp {
     /// Reads the stamp of `file` and verifies the checksum.
     pub fn read(file: &[u8]) -> Result<Self, Unreadable> {
         // A cubin's data follows its code, so the search starts at its end. Only a file's own stamp passes the checksum.
-        let last = || {
-            prefix(
-                file,
-                8 * file
-                    .as_chunks::<8>()
-                    .0
-                    .iter()
-                    .rposition(|word| *word == MAGIC)?,
-            )
-        };
-        let quick = is_cubin(file)
-            .then(last)
-            .flatten()
-            .and_then(|found| Self::read_at(file, found).ok());
-        quick.map_or_else(
-            || Self::read_at(file, locate(file).ok_or(Unreadable::Absent)?),
-            Ok,
-        )
+        if is_cubin(file)
+            && let Some(prefix) = Prefix::last(file)
+            && let Ok(stamp) = Self::read_at(file, prefix)
+        {
+            return Ok(stamp);
+        }
+        Self::read_at(file, Prefix::first(file).ok_or(Unreadable::Absent)?)
     }
 
-    fn read_at(
-        file: &[u8],
-        (range, cache_version): (Range<usize>, Version),
-    ) -> Result<Self, Unreadable> {
+    fn read_at(file: &[u8], prefix: Prefix) -> Result<Self, Unreadable> {
+        let Prefix {
+            range,
+            cache_version,
+        } = prefix;
         let text = file
             .get(range.clone())
             .and_then(|bytes| str::from_utf8(bytes).ok());
@@ -324,12 +328,12 @@ impl FromStr for Stamp {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (_, cache_version) =
-            locate(text.as_bytes()).ok_or_else(|| ParseError::new("not a stamp"))?;
+        let prefix =
+            Prefix::first(text.as_bytes()).ok_or_else(|| ParseError::new("not a stamp"))?;
         let get = |key| field(text, key);
         Self::from_fields(
             Origin {
-                cache_version,
+                cache_version: prefix.cache_version,
                 set: get("set")?.into(),
                 version: get("version")?.parse()?,
                 toolchain: get("toolchain")?.into(),

@@ -1,6 +1,7 @@
 //! Small text helpers for formats and messages.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
+use toml_writer::{ToTomlValue, TomlStringBuilder};
 
 /// Text or bytes that are not what they should be. The message says what is wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +16,7 @@ impl ParseError {
 
 impl Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&printable(&self.0))
     }
 }
 
@@ -40,41 +41,33 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// `text` as a TOML basic string.
+/// `text` as a TOML basic string, which is always one line.
 pub fn quote(text: &str) -> String {
-    if !text
-        .bytes()
-        .any(|byte| matches!(byte, b'"' | b'\\' | 0..0x20 | 0x7f))
-    {
-        return format!("\"{text}\"");
-    }
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            c if c.is_ascii_control() => drop(write!(quoted, "\\u{:04x}", c as u32)),
-            c => quoted.push(c),
-        }
-    }
-    quoted + "\""
+    TomlStringBuilder::new(text).as_basic().to_toml_value()
 }
 
 /// The candidate with the fewest edits from `word`, ignoring case.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: Vec<u8> = word.bytes().take(256).collect();
-    candidates.into_iter().min_by_key(|candidate| {
-        let mut row: Vec<usize> = (0..=word.len()).collect();
-        for theirs in candidate.bytes().take(256) {
-            let mut diagonal = row[0];
-            row[0] += 1;
-            for (at, ours) in word.iter().enumerate() {
-                let replace = diagonal + usize::from(!ours.eq_ignore_ascii_case(&theirs));
-                diagonal = row[at + 1];
-                row[at + 1] = replace.min(diagonal + 1).min(row[at] + 1);
-            }
+    candidates
+        .into_iter()
+        .min_by_key(|candidate| edit_distance(word, candidate))
+}
+
+/// The Levenshtein distance of the words' first bytes. Its cost is the product of their lengths, hence the cut.
+fn edit_distance(word: &str, other: &str) -> usize {
+    const COMPARED: usize = 256;
+    let word = &word.as_bytes()[..word.len().min(COMPARED)];
+    let mut row: Vec<usize> = (0..=word.len()).collect();
+    for theirs in other.bytes().take(COMPARED) {
+        let mut diagonal = row[0];
+        row[0] += 1;
+        for (at, ours) in word.iter().enumerate() {
+            let replace = diagonal + usize::from(!ours.eq_ignore_ascii_case(&theirs));
+            diagonal = row[at + 1];
+            row[at + 1] = replace.min(diagonal + 1).min(row[at] + 1);
         }
-        row[word.len()]
-    })
+    }
+    row[word.len()]
 }
 
 /// The line, counted from 1, that holds byte `offset` of `text`.
@@ -90,10 +83,13 @@ fn line_at(text: &str, offset: usize) -> usize {
 pub fn parse_toml(text: &str) -> Result<toml::de::DeTable<'_>, ParseError> {
     toml::de::DeTable::parse(text)
         .map(toml::Spanned::into_inner)
-        .map_err(|error| {
-            let line = line_at(text, error.span().map_or(0, |span| span.start));
-            ParseError(format!("line {line}: {}", error.message()))
-        })
+        .map_err(|error| toml_error(text, &error))
+}
+
+/// An error in the TOML document `text`, on one line that says where it is.
+pub fn toml_error(text: &str, error: &toml::de::Error) -> ParseError {
+    let line = line_at(text, error.span().map_or(0, |span| span.start));
+    ParseError(format!("line {line}: {}", error.message()))
 }
 
 /// `text` with every control character but line breaks and tabs written as an escape, so that a terminal only shows it.
@@ -107,4 +103,24 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_text_is_one_basic_string_that_reads_back() {
+        for (text, quoted) in [
+            ("", r#""""#),
+            ("flag: -DX='é'", r#""flag: -DX='é'""#),
+            (r#"a "b" c:\d"#, r#""a \"b\" c:\\d""#),
+            ("two\nlines\x1b", r#""two\nlines\u001B""#),
+        ] {
+            assert_eq!(quote(text), quoted);
+            let document = format!("key = {quoted}");
+            let table = parse_toml(&document).unwrap();
+            assert_eq!(crate::manifest::string(&table, "key"), Ok(text));
+        }
+    }
 }
