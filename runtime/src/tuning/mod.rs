@@ -4,37 +4,39 @@
 //! and then by variant name.
 
 mod file;
+mod format;
 mod record;
 
 use crate::{Bundle, Device, Error, ErrorKind, Result, Stream, Variant};
 use cukiln_stamp::{Digest, Hasher, text::join};
-use record::{Key, Outcome, Record};
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::{fmt::Display, time::Duration};
+use file::{Access, RecordFile};
+use record::{Entry, Key, Outcome, Record};
+use std::collections::{HashMap, HashSet};
+use std::{fmt::Display, path::Path, time::Duration};
 
 /// Tunes the module whose generated variant type is `V`, on one device.
 #[derive(Debug)]
 pub struct Tuner<V> {
     bundle: Bundle,
     device: Device,
-    path: PathBuf,
-    writable: bool,
+    file: RecordFile,
     /// One variant for each distinct code: the first by name.
     distinct: Vec<V>,
+    /// The digest of all variants' code.
     code: Digest,
-    runs: (u32, u32),
+    warm_up_runs: u32,
+    measured_runs: u32,
+    /// The results for this module, code and GPU.
     record: Record,
-    /// The first of `top` for each problem, rebuilt whenever the record changes.
+    /// The first of `top` for each problem.
     best: HashMap<String, V>,
-    warnings: Vec<String>,
 }
 
 impl<V: Variant> Tuner<V> {
     /// Opens the record at `path`, which need not exist yet. An unreadable one is reported on standard error and in
     /// [`warnings`](Self::warnings), and set aside.
     pub fn open(path: impl AsRef<Path>, bundle: &Bundle, device: &Device) -> Result<Self> {
-        Self::new(path.as_ref(), bundle, device, true)
+        Self::new(path.as_ref(), bundle, device, Access::Writable)
     }
 
     /// Opens a shipped record, and never writes to it or beside it. What it lacks is tuned in memory.
@@ -43,57 +45,36 @@ impl<V: Variant> Tuner<V> {
         bundle: &Bundle,
         device: &Device,
     ) -> Result<Self> {
-        Self::new(path.as_ref(), bundle, device, false)
+        Self::new(path.as_ref(), bundle, device, Access::ReadOnly)
     }
 
-    fn new(path: &Path, bundle: &Bundle, device: &Device, writable: bool) -> Result<Self> {
+    fn new(path: &Path, bundle: &Bundle, device: &Device, access: Access) -> Result<Self> {
         let mut variants = V::ALL.to_vec();
         variants.sort_by_key(|variant| variant.name());
-        let (mut distinct, mut seen, mut code) = (Vec::new(), Vec::new(), Hasher::new("tuning"));
+        let mut distinct = Vec::new();
+        let mut seen = HashSet::new();
+        let mut code = Hasher::new("tuning");
         for variant in variants {
-            let digest = bundle
-                .image(
-                    &format!("{}-{}", V::MODULE, variant.name()),
-                    device.machine(),
-                )?
-                .stamp
-                .code;
+            let name = format!("{}-{}", V::MODULE, variant.name());
+            let digest = bundle.image(&name, device.machine())?.stamp.code;
             code.field(variant.name()).field(digest.0);
-            if !seen.contains(&digest) {
-                seen.push(digest);
+            if seen.insert(digest) {
                 distinct.push(variant);
             }
         }
-        // Renaming over a symbolic link would replace the link and not the record.
-        let path = path
-            .canonicalize()
-            .or_else(|_| std::path::absolute(path))
-            .map_err(|e| Error::io("open", path, &e))?;
-        let mut warnings = Vec::new();
-        let record = if writable {
-            file::load(&path, &mut warnings)?
-        } else {
-            file::load_read_only(&path)?
-        };
-        let (bundle, device, code, best) = (
-            bundle.clone(),
-            device.clone(),
-            code.finish(),
-            HashMap::new(),
-        );
         let mut tuner = Self {
-            bundle,
-            device,
-            path,
-            writable,
+            bundle: bundle.clone(),
+            device: device.clone(),
+            file: RecordFile::new(path, access)?,
             distinct,
-            code,
-            runs: (2, 9),
-            record,
-            best,
-            warnings,
+            code: code.finish(),
+            warm_up_runs: 2,
+            measured_runs: 9,
+            record: Record::default(),
+            best: HashMap::new(),
         };
-        tuner.index();
+        let stored = tuner.file.load()?;
+        tuner.learn(&stored);
         Ok(tuner)
     }
 
@@ -101,7 +82,8 @@ impl<V: Variant> Tuner<V> {
     #[must_use]
     pub fn runs(self, warm_up: u32, measured: u32) -> Self {
         Self {
-            runs: (warm_up, measured.max(1)),
+            warm_up_runs: warm_up,
+            measured_runs: measured.max(1),
             ..self
         }
     }
@@ -137,7 +119,7 @@ impl<V: Variant> Tuner<V> {
 
     /// What was said about unreadable records.
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        self.file.warnings()
     }
 
     /// Measures the variants that the record lacks for `problem`, and returns the best. `run` launches one variant on
@@ -171,35 +153,34 @@ impl<V: Variant> Tuner<V> {
             let outcome = self
                 .median(variant, &mut measure)
                 .map_or_else(Outcome::Failed, Outcome::Median);
-            let mut new = Record::default();
-            new.insert(key.clone(), variant.name().into(), outcome);
-            if self.writable {
-                new = file::publish(&self.path, new, &mut self.warnings)?;
-            }
-            self.record.merge(new);
-            self.index();
+            let news = self.file.add(Entry {
+                key: &key,
+                variant: variant.name(),
+                outcome: &outcome,
+            })?;
+            self.learn(&news);
         }
-        self.best(problem).ok_or_else(|| {
-            let failures = self
-                .failures(problem)
-                .into_iter()
-                .map(|(variant, why)| format!("{}: {why}", variant.name()));
-            let what = format!(
-                "every variant of `{}` failed on `{problem}`:\n  {}",
-                V::MODULE,
-                join(failures, "\n  ")
-            );
-            Error::new(
-                ErrorKind::NoVariant,
-                what,
-                format!(
-                    "fix the cause, and delete them from `{}`",
-                    self.path.display()
-                ),
-            )
-        })
+        self.best(problem).ok_or_else(|| self.all_failed(problem))
     }
 
+    fn all_failed(&self, problem: &str) -> Error {
+        let failures = self
+            .failures(problem)
+            .into_iter()
+            .map(|(variant, why)| format!("{}: {why}", variant.name()));
+        let what = format!(
+            "every variant of `{}` failed on `{problem}`:\n  {}",
+            V::MODULE,
+            join(failures, "\n  ")
+        );
+        let help = format!(
+            "fix the cause, and delete them from `{}`",
+            self.file.path().display()
+        );
+        Error::new(ErrorKind::NoVariant, what, help)
+    }
+
+    /// The median time of `variant` in nanoseconds, or why it failed.
     fn median<E: Display>(
         &self,
         variant: V,
@@ -209,13 +190,13 @@ impl<V: Variant> Tuner<V> {
             .load(&self.bundle, &self.device)
             .map_err(|error| error.to_string())?;
         let mut times = Vec::new();
-        for _ in 0..self.runs.0.saturating_add(self.runs.1) {
+        for _ in 0..self.warm_up_runs.saturating_add(self.measured_runs) {
             times.push(measure(&module, variant).map_err(|error| error.to_string())?);
         }
         self.device
             .synchronize()
             .map_err(|error| error.to_string())?;
-        let measured = &mut times[self.runs.0 as usize..];
+        let measured = &mut times[self.warm_up_runs as usize..];
         measured.sort();
         Ok(measured[measured.len() / 2]
             .as_nanos()
@@ -234,16 +215,26 @@ impl<V: Variant> Tuner<V> {
 
     fn results(&self, problem: &str) -> impl Iterator<Item = (V, &Outcome)> {
         let ranked = self.record.ranked(&self.key(problem)).into_iter();
-        ranked.filter_map(|(outcome, name)| {
-            Some((
-                *V::ALL.iter().find(|variant| variant.name() == name)?,
-                outcome,
-            ))
+        ranked.filter_map(|entry| {
+            let variant = V::ALL
+                .iter()
+                .find(|variant| variant.name() == entry.variant)?;
+            Some((*variant, entry.outcome))
         })
     }
 
-    fn index(&mut self) {
-        let first = |key: &Key| Some((key.problem.clone(), self.top(&key.problem, 1).first()?.0));
-        self.best = self.record.keys().filter_map(first).collect();
+    /// Takes in those of `news` that are for this module, code and GPU, and updates `best` for their problems alone.
+    fn learn(&mut self, news: &Record) {
+        for key in news.keys() {
+            if *key != self.key(&key.problem) {
+                continue;
+            }
+            for entry in news.ranked(key) {
+                self.record.insert(entry);
+            }
+            if let Some(&(best, _)) = self.top(&key.problem, 1).first() {
+                self.best.insert(key.problem.clone(), best);
+            }
+        }
     }
 }

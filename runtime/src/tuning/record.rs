@@ -1,24 +1,7 @@
-//! The tuning record in memory and as text.
-//!
-//! ```toml
-//! format = "1"
-//!
-//! [[result]]
-//! module = "matmul"
-//! code = "3f9a…"          # the digest of all variants' code
-//! gpu = "NVIDIA H100 PCIe"
-//! problem = "512x512x512"
-//! variant = "TILE=16"
-//! median_ns = 41200       # or: failed = "why"
-//! ```
+//! The tuning record in memory.
 
-use cukiln_stamp::manifest::{array, string};
-use cukiln_stamp::text::{parse_toml, quote};
-use cukiln_stamp::{Digest, ParseError};
-use std::{collections::BTreeMap, fmt};
-use toml::de::DeValue;
-
-const FORMAT: &str = "1";
+use cukiln_stamp::Digest;
+use std::collections::BTreeMap;
 
 /// What a result is valid for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,32 +19,30 @@ pub(super) enum Outcome {
     Failed(String),
 }
 
+/// The outcome of each variant, by its name, for each key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Record(BTreeMap<Key, BTreeMap<String, Outcome>>);
 
-pub(super) enum Unreadable {
-    /// A later release wrote it.
-    Newer(String),
-    Damaged(ParseError),
+/// One result.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry<'a> {
+    pub key: &'a Key,
+    pub variant: &'a str,
+    pub outcome: &'a Outcome,
 }
 
 impl Record {
-    /// Adds a result. Of two for one variant the better stays, so merging gives the same record in any order.
-    pub fn insert(&mut self, key: Key, variant: String, outcome: Outcome) {
-        let kept = self
-            .0
-            .entry(key)
-            .or_default()
-            .entry(variant)
-            .or_insert_with(|| outcome.clone());
-        *kept = outcome.min(kept.clone());
+    /// Whether `entry` is for a variant that has no result, or a worse one.
+    pub fn would_take(&self, entry: Entry<'_>) -> bool {
+        self.get(entry.key, entry.variant)
+            .is_none_or(|kept| entry.outcome < kept)
     }
 
-    pub fn merge(&mut self, other: Self) {
-        for (key, results) in other.0 {
-            results
-                .into_iter()
-                .for_each(|(variant, outcome)| self.insert(key.clone(), variant, outcome));
+    /// Adds a result. Of two for one variant the better stays, so merging gives the same record in any order.
+    pub fn insert(&mut self, entry: Entry<'_>) {
+        if self.would_take(entry) {
+            let results = self.0.entry(entry.key.clone()).or_default();
+            results.insert(entry.variant.into(), entry.outcome.clone());
         }
     }
 
@@ -70,15 +51,19 @@ impl Record {
     }
 
     /// The results for `key` in the one total order: by outcome, then by variant name.
-    pub fn ranked(&self, key: &Key) -> Vec<(&Outcome, &str)> {
-        let mut ranked: Vec<_> = self
-            .0
-            .get(key)
-            .into_iter()
-            .flatten()
-            .map(|(name, o)| (o, name.as_str()))
+    pub fn ranked(&self, key: &Key) -> Vec<Entry<'_>> {
+        let Some((key, results)) = self.0.get_key_value(key) else {
+            return Vec::new();
+        };
+        let mut ranked: Vec<_> = results
+            .iter()
+            .map(|(variant, outcome)| Entry {
+                key,
+                variant,
+                outcome,
+            })
             .collect();
-        ranked.sort();
+        ranked.sort_by_key(|entry| (entry.outcome, entry.variant));
         ranked
     }
 
@@ -86,79 +71,17 @@ impl Record {
         self.0.keys()
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let text = str::from_utf8(bytes)
-            .map_err(|_| Unreadable::Damaged(ParseError::new("it is not UTF-8 text")))?;
-        let table = parse_toml(text).map_err(Unreadable::Damaged)?;
-        match string(&table, "format").map_err(Unreadable::Damaged)? {
-            FORMAT => Self::from_table(&table).map_err(Unreadable::Damaged),
-            other => Err(Unreadable::Newer(other.into())),
-        }
-    }
-
-    fn from_table(table: &toml::de::DeTable<'_>) -> Result<Self, ParseError> {
-        let mut record = Self::default();
-        for result in array(table, "result", DeValue::as_table)? {
-            let get = |key| string(result, key).map(String::from);
-            let median = result
-                .get("median_ns")
-                .and_then(|value| value.get_ref().as_integer());
-            let outcome = match median.and_then(|n| i64::from_str_radix(n.as_str(), n.radix()).ok())
-            {
-                Some(nanoseconds @ 0..) => Outcome::Median(nanoseconds),
-                _ => Outcome::Failed(
-                    get("failed")
-                        .map_err(|_| ParseError::new("a result has no valid `median_ns`"))?,
-                ),
-            };
-            let key = Key {
-                module: get("module")?,
-                code: get("code")?.parse()?,
-                gpu: get("gpu")?,
-                problem: get("problem")?,
-            };
-            record.insert(key, get("variant")?, outcome);
-        }
-        Ok(record)
-    }
-}
-
-impl fmt::Display for Record {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "# Kernel timings, written by cukiln. Delete a result to have it measured again."
-        )?;
-        writeln!(f, "format = \"{FORMAT}\"")?;
-        for key @ Key {
-            module,
-            code,
-            gpu,
-            problem,
-        } in self.keys()
-        {
-            let (module, gpu, problem) = (quote(module), quote(gpu), quote(problem));
-            for (outcome, variant) in self.ranked(key) {
-                writeln!(
-                    f,
-                    "\n[[result]]\nmodule = {module}\ncode = \"{code}\"\ngpu = {gpu}\nproblem = {problem}"
-                )?;
-                writeln!(f, "variant = {}", quote(variant))?;
-                match outcome {
-                    Outcome::Median(nanoseconds) => writeln!(f, "median_ns = {nanoseconds}")?,
-                    Outcome::Failed(why) => writeln!(f, "failed = {}", quote(why))?,
-                }
-            }
-        }
-        Ok(())
+    /// All results, ranked for each key.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.keys().flat_map(|key| self.ranked(key))
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn key(problem: &str) -> Key {
+    pub fn key(problem: &str) -> Key {
         Key {
             module: "m".into(),
             code: Digest::of("code"),
@@ -168,34 +91,32 @@ mod tests {
     }
 
     /// Few distinct times, so most results tie.
-    fn random(rng: &mut fastrand::Rng) -> Record {
+    pub fn random(rng: &mut fastrand::Rng) -> Record {
         let mut record = Record::default();
         for _ in 0..rng.usize(..40) {
             let outcome = match rng.i64(0..4) {
                 0 => Outcome::Failed(format!("why\n\\{}", rng.u8(..2))),
                 time => Outcome::Median(time),
             };
-            record.insert(
-                key(["1x1", "é\t"][rng.usize(..2)]),
-                format!("T={}", rng.u8(..12)),
-                outcome,
-            );
+            record.insert(Entry {
+                key: &key(["1x1", "é\t"][rng.usize(..2)]),
+                variant: &format!("T={}", rng.u8(..12)),
+                outcome: &outcome,
+            });
         }
         record
     }
 
     #[test]
-    fn the_order_is_median_then_name_before_and_after_reloading() {
+    fn the_order_is_median_then_name_with_failures_last() {
         for seed in 0..300 {
             let record = random(&mut fastrand::Rng::with_seed(seed));
-            let reloaded = Record::parse(record.to_string().as_bytes()).ok().unwrap();
-            assert_eq!(reloaded, record, "seed {seed}");
-            for pair in reloaded.ranked(&key("1x1")).windows(2) {
-                match (pair[0], pair[1]) {
-                    ((Outcome::Median(a), x), (Outcome::Median(b), y)) => {
-                        assert!(a < b || a == b && x < y)
+            for pair in record.ranked(&key("1x1")).windows(2) {
+                match (pair[0].outcome, pair[1].outcome) {
+                    (Outcome::Median(a), Outcome::Median(b)) => {
+                        assert!(a < b || a == b && pair[0].variant < pair[1].variant);
                     }
-                    (_, (later, _)) => assert!(matches!(later, Outcome::Failed(_)), "seed {seed}"),
+                    (_, later) => assert!(matches!(later, Outcome::Failed(_)), "seed {seed}"),
                 }
             }
         }
@@ -205,17 +126,19 @@ mod tests {
     fn merging_is_independent_of_order_and_loses_no_variant() {
         let merged = |parts: &[&Record]| {
             let mut all = Record::default();
-            parts.iter().for_each(|&part| all.merge(part.clone()));
+            for entry in parts.iter().flat_map(|part| part.entries()) {
+                all.insert(entry);
+            }
             all
         };
         for seed in 0..300 {
             let rng = &mut fastrand::Rng::with_seed(seed);
-            let (a, b, c) = (random(rng), random(rng), random(rng));
+            let [a, b, c] = [(); 3].map(|()| random(rng));
             let all = merged(&[&a, &b, &c]);
             assert_eq!(all, merged(&[&merged(&[&c, &b]), &a, &a]), "seed {seed}");
-            for (outcome, variant) in b.ranked(&key("1x1")) {
+            for entry in b.entries() {
                 assert!(
-                    all.get(&key("1x1"), variant).unwrap() <= outcome,
+                    all.get(entry.key, entry.variant).unwrap() <= entry.outcome,
                     "seed {seed}"
                 );
             }
