@@ -1,6 +1,7 @@
 //! A set of kernels: finding its members, checking them, and loading each once.
 
 use crate::catalog::{Catalog, Expected};
+use crate::library::siblings;
 use crate::{
     Device, Error, ErrorKind, Image, Library, Machine, Module, Policy, Result, Version, lock,
 };
@@ -15,8 +16,43 @@ use std::{env::consts, fmt, path::Path};
 #[derive(Clone)]
 pub struct Bundle(Arc<Shared>);
 
-/// A module's name, its variant, and the device's ordinal.
-type ModuleKey = (String, String, usize);
+#[derive(PartialEq, Eq, Hash)]
+struct ModuleKey {
+    name: String,
+    variant: String,
+    device_ordinal: usize,
+}
+
+/// The kinds of artifact that a program asks for by name.
+#[derive(Clone, Copy)]
+enum Kind {
+    Module,
+    Fatbin,
+    SharedLibrary,
+}
+
+impl Kind {
+    fn includes(self, artifact: &Artifact) -> bool {
+        matches!(
+            (self, &artifact.stamp.target),
+            (Self::Module, Target::Gpu(_))
+                | (Self::Fatbin, Target::Fatbin(_))
+                | (Self::SharedLibrary, Target::Shared(_))
+        )
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Module => "module",
+            Self::Fatbin => "fatbin",
+            Self::SharedLibrary => "shared library",
+        }
+    }
+}
+
+fn is_static(artifact: &Artifact) -> bool {
+    matches!(artifact.stamp.target, Target::Static(_))
+}
 
 struct Shared {
     catalog: Catalog,
@@ -67,12 +103,12 @@ impl Bundle {
 
     /// The kernel set's name.
     pub fn name(&self) -> &str {
-        self.0.catalog.set().0
+        self.0.catalog.set_name()
     }
 
     /// The kernel set's version.
     pub fn version(&self) -> Version {
-        self.0.catalog.set().1
+        self.0.catalog.set_version()
     }
 
     /// Checks every artifact now, and returns how many there are. It needs no driver and loads nothing.
@@ -81,8 +117,7 @@ impl Bundle {
         for name in self.0.catalog.names() {
             for artifact in self.0.catalog.named(name)? {
                 // A program has linked its static libraries, so it neither embeds them nor needs their files.
-                let linked = !matches!(self.0.catalog, Catalog::Listed(None, ..));
-                if !(linked && matches!(artifact.stamp.target, Target::Static(_))) {
+                if !(self.0.catalog.is_programs_own() && is_static(&artifact)) {
                     self.checked(&artifact)?;
                     count += 1;
                 }
@@ -100,123 +135,121 @@ impl Bundle {
 
     /// The checked bytes of a module's fatbin, which it has with `fatbin = true`.
     pub fn fatbin(&self, module: &str) -> Result<Image> {
-        self.checked(
-            &self.members("fatbin", module, |target| {
-                matches!(target, Target::Fatbin(_))
-            })?[0],
-        )
+        self.checked(&self.members(Kind::Fatbin, module)?[0])
     }
 
     /// Checks a module and loads it on `device`, or returns the one already loaded. It is named as for
     /// [`image`](Self::image).
     pub fn module(&self, name: &str, device: &Device) -> Result<Module> {
         let artifact = self.choose(name, device.machine())?;
-        let key = (
-            artifact.stamp.name.clone(),
-            artifact.variant.clone(),
-            device.ordinal(),
-        );
+        let key = ModuleKey {
+            name: artifact.stamp.name.clone(),
+            variant: artifact.variant.clone(),
+            device_ordinal: device.ordinal(),
+        };
         let slot = Arc::clone(lock(&self.0.modules).entry(key).or_default());
         let mut slot = lock(&slot);
-        match &*slot {
-            Some(module) => Ok(module.clone()),
-            None => Ok(slot
-                .insert(Module::load(self.checked(&artifact)?, device)?)
-                .clone()),
+        if let Some(module) = &*slot {
+            return Ok(module.clone());
         }
+        let module = Module::load(self.checked(&artifact)?, device)?;
+        Ok(slot.insert(module).clone())
     }
 
     /// Checks a shared library and loads it, or returns the one already loaded. It stays loaded until the process ends.
     ///
+    /// The bundle's other shared libraries that it links are checked and loaded first.
+    ///
     /// # Safety
-    /// Loading runs the library's constructors, which must be sound.
+    /// Loading runs the constructors of all these libraries, which must be sound.
     pub unsafe fn library(&self, name: &str) -> Result<Library> {
         let mut libraries = lock(&self.0.libraries);
         if let Some(library) = libraries.get(name) {
             return Ok(library.clone());
         }
-        let image = self.checked(
-            &self.members("shared library", name, |t| matches!(t, Target::Shared(_)))?[0],
-        )?;
-        if let Target::Shared(triple) = &image.stamp.target {
-            check_host(image.file(), triple, consts::ARCH, consts::OS)?;
-        }
+        let image = self.checked_library(&self.members(Kind::SharedLibrary, name)?[0])?;
+        let siblings = siblings::in_load_order(&image, |soname| self.sibling(soname))?;
         // SAFETY: the caller vouches for the constructors.
-        let library = unsafe { Library::load(&image)? };
+        let library = unsafe { Library::load(&image, &siblings)? };
         libraries.insert(name.into(), library.clone());
         Ok(library)
+    }
+
+    /// The bundle's shared library whose file is called `soname`, if it has one.
+    fn sibling(&self, soname: &str) -> Result<Option<Image>> {
+        let name = soname
+            .strip_prefix("lib")
+            .and_then(|rest| rest.strip_suffix(".so"));
+        let Some(name) = name else {
+            return Ok(None);
+        };
+        let artifacts = self.0.catalog.named(name)?;
+        let library = artifacts
+            .iter()
+            .find(|artifact| Kind::SharedLibrary.includes(artifact));
+        library
+            .map(|artifact| self.checked_library(artifact))
+            .transpose()
     }
 
     fn checked(&self, artifact: &Artifact) -> Result<Image> {
         Image::verify(artifact, self.0.catalog.bytes(artifact)?, self.0.policy)
     }
 
+    fn checked_library(&self, artifact: &Artifact) -> Result<Image> {
+        let image = self.checked(artifact)?;
+        if let Target::Shared(triple) = &image.stamp.target {
+            check_host(image.file(), triple, consts::ARCH, consts::OS)?;
+        }
+        Ok(image)
+    }
+
     fn choose(&self, module: &str, machine: Machine) -> Result<Artifact> {
-        let mut artifacts =
-            self.members("module", module, |target| matches!(target, Target::Gpu(_)))?;
+        let mut artifacts = self.members(Kind::Module, module)?;
         let image = |artifact: &Artifact| match artifact.stamp.target {
             Target::Gpu(arch) => Some((arch, artifact.stamp.driver)),
             _ => None,
         };
-        let index = select(
-            module,
-            &artifacts.iter().filter_map(image).collect::<Vec<_>>(),
-            machine,
-        )?;
-        Ok(artifacts.swap_remove(index))
+        let images: Vec<_> = artifacts.iter().filter_map(image).collect();
+        Ok(artifacts.swap_remove(select(module, &images, machine)?))
     }
 
     /// The artifacts of one `kind` that `full_name` stands for: at least one.
-    fn members(
-        &self,
-        kind: &str,
-        full_name: &str,
-        wanted: fn(&Target) -> bool,
-    ) -> Result<Vec<Artifact>> {
-        let catalog = &self.0.catalog;
+    fn members(&self, kind: Kind, full_name: &str) -> Result<Vec<Artifact>> {
         let (name, variant) = match full_name.split_once('-') {
             Some((name, variant)) if variant.contains('=') => (name, Some(variant)),
             _ => (full_name, None),
         };
-        let (mut artifacts, others): (Vec<_>, _) = catalog
-            .named(name)?
-            .into_iter()
-            .partition(|a| wanted(&a.stamp.target));
+        let mut artifacts = self.0.catalog.named(name)?;
+        artifacts.retain(|artifact| kind.includes(artifact));
         let Some(first) = artifacts.first() else {
-            if others
-                .iter()
-                .any(|other| matches!(other.stamp.target, Target::Static(_)))
-            {
-                let help =
-                    "it is linked into the program: declare its functions in an `extern` block";
-                return Err(Error::new(
-                    ErrorKind::UnknownName,
-                    format!("`{name}` is a static library"),
-                    help,
-                ));
-            }
-            let has = |name: &&str| {
-                catalog
-                    .named(name)
-                    .is_ok_and(|all| all.iter().any(|a| wanted(&a.stamp.target)))
-            };
-            return Err(Error::unknown(
-                kind,
-                name,
-                self.name(),
-                catalog.names().into_iter().filter(has),
-            ));
+            return Err(self.unknown(kind, name));
         };
         let variant = variant.unwrap_or(&first.variant).to_owned();
         if !artifacts.iter().any(|artifact| artifact.variant == variant) {
-            let variants = artifacts
-                .iter()
-                .map(|a| a.variant.as_str())
-                .filter(|variant| !variant.is_empty());
+            let variants = artifacts.iter().map(|artifact| artifact.variant.as_str());
+            let variants = variants.filter(|variant| !variant.is_empty());
             return Err(Error::unknown("variant", &variant, name, variants));
         }
         artifacts.retain(|artifact| artifact.variant == variant);
         Ok(artifacts)
+    }
+
+    /// The error for a `name` that has no artifact of this `kind`.
+    fn unknown(&self, kind: Kind, name: &str) -> Error {
+        let artifacts = |name: &str| self.0.catalog.named(name).unwrap_or_default();
+        if artifacts(name).iter().any(is_static) {
+            let what = format!("`{name}` is a static library");
+            let help = "it is linked into the program: declare its functions in an `extern` block";
+            return Error::new(ErrorKind::UnknownName, what, help);
+        }
+        let mut names = self.0.catalog.names();
+        names.retain(|name| {
+            artifacts(name)
+                .iter()
+                .any(|artifact| kind.includes(artifact))
+        });
+        Error::unknown(kind.noun(), name, self.name(), names)
     }
 }
 

@@ -2,9 +2,10 @@
 
 use crate::{Error, Policy, Reason, Refusal, Result, Version, bytes::Bytes};
 use cukiln_stamp::manifest::{self, Artifact, Manifest};
-use cukiln_stamp::{check_set, text::list};
+use cukiln_stamp::{Origin, check_set, files, text::list};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{ffi::OsString, io};
 
 /// Aligns embedded bytes for the driver.
 #[repr(C, align(16))]
@@ -34,11 +35,23 @@ pub struct Member {
 
 pub(crate) enum Catalog {
     /// The program's list, and the bytes of each member.
-    Embedded(&'static Expected, &'static [&'static [u8]]),
+    Embedded {
+        expected: &'static Expected,
+        images: &'static [&'static [u8]],
+    },
     /// The program's list, and files. The manifest is not read, so opening costs the same for any bundle.
-    Exact(&'static Expected, PathBuf),
+    Exact {
+        expected: &'static Expected,
+        dir: PathBuf,
+    },
     /// The manifest's list, and files. A program's expectations, if any, still apply.
-    Listed(Option<&'static Expected>, PathBuf, Box<Manifest>),
+    Listed {
+        expected: Option<&'static Expected>,
+        dir: PathBuf,
+        origin: Origin,
+        /// By the name of their module or library.
+        artifacts: BTreeMap<String, Vec<Artifact>>,
+    },
 }
 
 impl Expected {
@@ -79,100 +92,75 @@ impl Expected {
 
     /// `dir` if it is a bundle, else the bundle of the right version below it.
     fn locate(&self, dir: &Path, policy: Policy) -> Result<PathBuf> {
-        if dir.join(manifest::FILE).is_file() {
+        if files::is_bundle(dir) {
             return Ok(dir.into());
         }
-        let found: Vec<_> = [dir.to_owned()]
-            .into_iter()
-            .chain(children(dir))
-            .flat_map(|dir| versions(&dir))
-            .collect();
-        let ours = found.iter().filter(|(version, path)| {
-            let set = path
-                .parent()
-                .filter(|set| *set != dir)
-                .and_then(Path::file_name);
-            set.is_none_or(|set| set == self.name) && self.version.reads(*version)
+        let found = Packaged::below(dir);
+        let readable = found.iter().filter(|bundle| {
+            let is_ours = bundle.set.as_ref().is_none_or(|set| set == self.name);
+            is_ours && self.version.reads(bundle.version)
         });
         // The program's own version is its own build. A swap takes the newest instead.
-        let best = ours.max_by_key(|(version, _)| {
-            (
-                policy == Policy::Exact && *version == self.version,
-                *version,
-            )
+        let best = readable.max_by_key(|bundle| {
+            let is_own_build = policy == Policy::Exact && bundle.version == self.version;
+            (is_own_build, bundle.version)
         });
-        if let Some((_, path)) = best {
-            return Ok(path.clone());
+        match best {
+            Some(bundle) => Ok(dir.join(&bundle.folder)),
+            None => Err(self.not_among(dir, &found).into()),
         }
-        let names = list(
-            found
-                .iter()
-                .map(|(_, path)| path.strip_prefix(dir).unwrap_or(path).display()),
-        );
-        let (reason, names) = match found.is_empty() {
-            true => (
-                Reason::Missing,
-                format!("no {} in it, or in a folder for a version", manifest::FILE),
-            ),
-            false => (Reason::SetVersion, names),
+    }
+
+    fn not_among(&self, dir: &Path, found: &[Packaged]) -> Refusal {
+        let expected = format!("{}/{}", self.name, self.version);
+        let refusal = if found.is_empty() {
+            let nothing = format!("no {} in it, or in a folder for a version", manifest::FILE);
+            Refusal::new(Reason::Missing, dir.display(), nothing, expected)
+        } else {
+            let others = list(found.iter().map(|bundle| bundle.folder.display()));
+            Refusal::new(Reason::SetVersion, dir.display(), others, expected)
         };
-        Err(Refusal::new(
-            reason,
-            dir.display(),
-            names,
-            format!("{}/{}", self.name, self.version),
-        )
-        .with_help("deploy the bundle that `cargo cukiln package` writes for this program")
-        .into())
+        refusal.with_help("deploy the bundle that `cargo cukiln package` writes for this program")
     }
 }
 
-fn children(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
+/// A bundle in a folder `<version>` or `<set>/<version>`.
+struct Packaged {
+    folder: PathBuf,
+    set: Option<OsString>,
+    version: Version,
 }
 
-fn versions(dir: &Path) -> Vec<(Version, PathBuf)> {
-    let bundles = children(dir)
-        .into_iter()
-        .filter(|path| path.join(manifest::FILE).is_file());
-    bundles
-        .filter_map(|path| Some((path.file_name()?.to_str()?.parse().ok()?, path)))
-        .collect()
+impl Packaged {
+    fn below(dir: &Path) -> Vec<Self> {
+        let packaged = |path: PathBuf| {
+            let folder = path.strip_prefix(dir).ok()?;
+            Some(Self {
+                folder: folder.into(),
+                set: folder.parent()?.file_name().map(OsString::from),
+                version: folder.file_name()?.to_str()?.parse().ok()?,
+            })
+        };
+        files::bundles_below(dir)
+            .into_iter()
+            .filter_map(packaged)
+            .collect()
+    }
 }
 
 fn read(path: &Path, limit: u64) -> Result<Bytes> {
-    let failed = |error: io::Error| match error.kind() {
+    let bytes = files::open_limited(path, limit)
+        .and_then(|(file, length)| Bytes::read(file, length as usize));
+    bytes.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => {
             Refusal::new(Reason::Missing, path.display(), "no such file", "a file").into()
         }
+        io::ErrorKind::InvalidData => {
+            let expected = format!("a plain file of at most {limit} bytes");
+            Refusal::new(Reason::Damaged, path.display(), error, expected).into()
+        }
         _ => Error::io("read", path, &error),
-    };
-    let metadata = fs::metadata(path).map_err(failed)?;
-    if !metadata.is_file() || metadata.len() > limit {
-        let found = if metadata.is_file() {
-            format!("{} bytes", metadata.len())
-        } else {
-            "not a plain file".into()
-        };
-        return Err(Refusal::new(
-            Reason::Damaged,
-            path.display(),
-            found,
-            format!("at most {limit} bytes"),
-        )
-        .into());
-    }
-    // The length is that of the file that was opened, in case another has just been renamed over it.
-    fs::File::open(path)
-        .and_then(|file| Bytes::read(&file, file.metadata()?.len().min(limit) as usize))
-        .map_err(failed)
+    })
 }
 
 fn read_manifest(dir: &Path, expected: Option<&Expected>) -> Result<Manifest> {
@@ -187,7 +175,8 @@ fn read_manifest(dir: &Path, expected: Option<&Expected>) -> Result<Manifest> {
 
 impl Catalog {
     pub fn embedded(expected: &'static Expected, images: &'static [&'static [u8]]) -> Result<Self> {
-        expected.members().map(|_| Self::Embedded(expected, images))
+        expected.members()?;
+        Ok(Self::Embedded { expected, images })
     }
 
     pub fn open(expected: Option<&'static Expected>, dir: &Path, policy: Policy) -> Result<Self> {
@@ -197,65 +186,67 @@ impl Catalog {
             expected.members()?;
             dir = expected.locate(&dir, policy)?;
             if policy == Policy::Exact {
-                return Ok(Self::Exact(expected, dir));
+                return Ok(Self::Exact { expected, dir });
             }
         }
         let manifest = read_manifest(&dir, expected)?;
-        Ok(Self::Listed(expected, dir, Box::new(manifest)))
+        let mut artifacts = BTreeMap::<_, Vec<_>>::new();
+        for artifact in manifest.artifacts {
+            let name = artifact.stamp.name.clone();
+            artifacts.entry(name).or_default().push(artifact);
+        }
+        Ok(Self::Listed {
+            expected,
+            dir,
+            origin: manifest.origin,
+            artifacts,
+        })
     }
 
-    pub fn set(&self) -> (&str, Version) {
+    pub fn set_name(&self) -> &str {
         match self {
-            Self::Embedded(expected, _) | Self::Exact(expected, _) => {
-                (expected.name, expected.version)
-            }
-            Self::Listed(_, _, manifest) => (&manifest.origin.set, manifest.origin.version),
+            Self::Embedded { expected, .. } | Self::Exact { expected, .. } => expected.name,
+            Self::Listed { origin, .. } => &origin.set,
         }
+    }
+
+    pub fn set_version(&self) -> Version {
+        match self {
+            Self::Embedded { expected, .. } | Self::Exact { expected, .. } => expected.version,
+            Self::Listed { origin, .. } => origin.version,
+        }
+    }
+
+    /// Whether the program was built with this set, and so has linked its static libraries.
+    pub fn is_programs_own(&self) -> bool {
+        !matches!(self, Self::Listed { expected: None, .. })
     }
 
     /// The names of all modules and libraries, sorted.
     pub fn names(&self) -> Vec<&str> {
-        let mut names: Vec<&str> = match self {
-            Self::Embedded(expected, _) | Self::Exact(expected, _) => expected
-                .members
-                .unwrap_or_default()
-                .iter()
-                .map(|member| member.name)
-                .collect(),
-            Self::Listed(_, _, manifest) => manifest
-                .artifacts
-                .iter()
-                .map(|a| a.stamp.name.as_str())
-                .collect(),
-        };
-        names.sort_unstable();
-        names.dedup();
-        names
+        match self {
+            Self::Embedded { expected, .. } | Self::Exact { expected, .. } => {
+                let members = expected.members.unwrap_or_default();
+                let mut names: Vec<_> = members.iter().map(|member| member.name).collect();
+                names.dedup();
+                names
+            }
+            Self::Listed { artifacts, .. } => artifacts.keys().map(String::as_str).collect(),
+        }
     }
 
     /// The artifacts called `name`, each with the stamp that it must have.
     pub fn named(&self, name: &str) -> Result<Vec<Artifact>> {
         match self {
-            Self::Embedded(expected, _) | Self::Exact(expected, _) => expected.named(name),
-            Self::Listed(expected, _, manifest) => {
-                let own = expected
-                    .map(|expected| expected.named(name))
-                    .transpose()?
-                    .unwrap_or_default();
-                let mut listed: Vec<_> = manifest
-                    .artifacts
-                    .iter()
-                    .filter(|a| a.stamp.name == name)
-                    .cloned()
-                    .collect();
-                for artifact in &mut listed {
-                    if let Some(own) = own
-                        .iter()
-                        .find(|own| own.is_library() == artifact.is_library())
-                    {
-                        artifact.stamp.interface = own.stamp.interface;
-                        artifact.stamp.origin.clone_from(&own.stamp.origin);
-                    }
+            Self::Embedded { expected, .. } | Self::Exact { expected, .. } => expected.named(name),
+            Self::Listed {
+                expected,
+                artifacts,
+                ..
+            } => {
+                let mut listed = artifacts.get(name).cloned().unwrap_or_default();
+                if let Some(expected) = expected {
+                    impose(&expected.named(name)?, &mut listed);
                 }
                 Ok(listed)
             }
@@ -264,7 +255,7 @@ impl Catalog {
 
     pub fn bytes(&self, artifact: &Artifact) -> Result<Bytes> {
         match self {
-            Self::Embedded(expected, images) => {
+            Self::Embedded { expected, images } => {
                 let members = expected.members()?;
                 let first =
                     members.partition_point(|member| member.name < artifact.stamp.name.as_str());
@@ -275,12 +266,27 @@ impl Catalog {
                     .find(|(member, _)| member.file == artifact.file);
                 Ok(Bytes::embedded(found.map_or(&[], |(_, bytes)| bytes)))
             }
-            Self::Exact(expected, dir) => {
+            Self::Exact { expected, dir } => {
                 read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE)
                     // A file is most often missing because this is another bundle, and that is the better message.
                     .map_err(|error| read_manifest(dir, Some(expected)).err().unwrap_or(error))
             }
-            Self::Listed(_, dir, _) => read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE),
+            Self::Listed { dir, .. } => {
+                read(&dir.join(&artifact.file), manifest::MAX_ARTIFACT_SIZE)
+            }
+        }
+    }
+}
+
+/// Makes the artifacts that a manifest has `listed` answer to the interface and the set of the program's `own`.
+fn impose(own: &[Artifact], listed: &mut [Artifact]) {
+    for artifact in listed {
+        if let Some(own) = own
+            .iter()
+            .find(|own| own.is_library() == artifact.is_library())
+        {
+            artifact.stamp.interface = own.stamp.interface;
+            artifact.stamp.origin.clone_from(&own.stamp.origin);
         }
     }
 }

@@ -36,7 +36,8 @@ pub(crate) struct Entered {
 impl Device {
     /// The number of GPUs. Having none is an error.
     pub fn count() -> Result<usize> {
-        let (driver, mut count) = (Driver::get()?, 0);
+        let driver = Driver::get()?;
+        let mut count = 0;
         // SAFETY: the pointer is valid.
         unsafe { call!(driver, cuDeviceGetCount(&mut count))? };
         if count > 0 {
@@ -51,7 +52,8 @@ impl Device {
         const CAPABILITY_MAJOR: c_int = 75;
         const CAPABILITY_MINOR: c_int = 76;
         const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
-        let (count, driver) = (Self::count()?, Driver::open()?);
+        let count = Self::count()?;
+        let driver = Driver::open()?;
         if ordinal >= count {
             let what = format!("no CUDA device {ordinal}: the driver sees {count}");
             return Err(Error::new(
@@ -60,7 +62,9 @@ impl Device {
                 "ordinals start at 0; check CUDA_VISIBLE_DEVICES",
             ));
         }
-        let (mut device, mut name, mut context) = (0, [0u8; 256], Handle::NULL);
+        let mut device = 0;
+        let mut name = [0u8; 256];
+        let mut context = Handle::NULL;
         // SAFETY: the pointers are valid, and the name's buffer is longer than the length given.
         unsafe {
             call!(driver, cuDeviceGet(&mut device, ordinal as c_int))?;
@@ -137,7 +141,8 @@ impl Device {
 
     #[inline]
     pub(crate) fn enter(&self) -> Result<Entered> {
-        let (driver, mut current) = (self.0.driver, Handle::NULL);
+        let driver = self.0.driver;
+        let mut current = Handle::NULL;
         // SAFETY: the pointer is valid.
         unsafe { call!(driver, cuCtxGetCurrent(&mut current))? };
         let pushed = current != self.0.context && current != Handle::NULL;

@@ -1,6 +1,7 @@
 //! The runtime's error.
 
 use crate::{Reason, Refusal};
+use cukiln_stamp::text::{nearest, printable};
 use std::fmt;
 
 /// A result with the runtime's [`Error`].
@@ -47,10 +48,9 @@ enum Detail {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl fmt::Display, help: impl fmt::Display) -> Self {
-        Self(Box::new(Detail::Other(
-            kind,
-            format!("{what}\n      help: {help}"),
-        )))
+        // Messages quote names from bundles and files, which must not reach a terminal as escapes.
+        let message = printable(&format!("{what}\n      help: {help}"));
+        Self(Box::new(Detail::Other(kind, message)))
     }
 
     pub(crate) fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
@@ -69,7 +69,7 @@ impl Error {
         place: &str,
         names: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let help = match cukiln_stamp::text::nearest(name, names) {
+        let help = match nearest(name, names) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("it has no {kind} at all: check kernels.toml and the sources"),
         };

@@ -62,7 +62,8 @@ pub struct Launch<'stream> {
 impl<'stream> Launch<'stream> {
     /// `grid` blocks of `block` threads, on the default stream.
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
-        let (grid, block) = (grid.into(), block.into());
+        let grid = grid.into();
+        let block = block.into();
         Self {
             grid,
             block,

@@ -73,7 +73,8 @@ impl<T: DeviceValue> Region<T> {
     }
 
     fn read(&self) -> Result<Vec<T>> {
-        let (mut values, size) = (Vec::<T>::with_capacity(self.len), self.len * size_of::<T>());
+        let mut values = Vec::<T>::with_capacity(self.len);
+        let size = self.len * size_of::<T>();
         if size > 0 {
             let entered = self.device.enter()?;
             // SAFETY: both sides are this long.

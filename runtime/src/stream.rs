@@ -15,7 +15,8 @@ pub struct Stream {
 impl Stream {
     /// Makes a stream.
     pub fn new(device: &Device) -> Result<Self> {
-        let (entered, mut handle) = (device.enter()?, Handle::NULL);
+        let entered = device.enter()?;
+        let mut handle = Handle::NULL;
         // SAFETY: the context is current and the pointer is valid.
         unsafe { call!(entered.driver, cuStreamCreate(&mut handle, 0))? };
         Ok(Self {
@@ -71,7 +72,8 @@ pub struct Event {
 
 impl Event {
     fn record(device: &Device, stream: Handle) -> Result<Self> {
-        let (entered, mut handle) = (device.enter()?, Handle::NULL);
+        let entered = device.enter()?;
+        let mut handle = Handle::NULL;
         // SAFETY: the context is current and the pointer is valid.
         unsafe { call!(entered.driver, cuEventCreate(&mut handle, 0))? };
         let event = Self {
@@ -94,7 +96,8 @@ impl Event {
     pub fn since(&self, start: &Event) -> Result<Duration> {
         start.synchronize()?;
         self.synchronize()?;
-        let (entered, mut milliseconds) = (self.device.enter()?, 0f32);
+        let entered = self.device.enter()?;
+        let mut milliseconds = 0f32;
         // SAFETY: both events are alive and the pointer is valid.
         unsafe {
             call!(

@@ -5,10 +5,8 @@ use std::fmt;
 
 /// Rounds to the nearest 16-bit float with `fraction` explicit bits, ties to even.
 fn narrow(value: f32, fraction: u32) -> u16 {
-    let (sign, bias) = (
-        u16::from(value.is_sign_negative()) << 15,
-        (1 << (14 - fraction)) - 1,
-    );
+    let sign = u16::from(value.is_sign_negative()) << 15;
+    let bias = (1 << (14 - fraction)) - 1;
     let infinity = 0x7fff >> fraction << fraction;
     if value.is_nan() {
         return 0x7fff;
@@ -23,10 +21,8 @@ fn narrow(value: f32, fraction: u32) -> u16 {
 
 fn widen(bits: u16, fraction: u32) -> f32 {
     let bias = (1 << (14 - fraction)) - 1;
-    let (exponent, steps) = (
-        i32::from((bits & 0x7fff) >> fraction),
-        bits & ((1 << fraction) - 1),
-    );
+    let exponent = i32::from((bits & 0x7fff) >> fraction);
+    let steps = bits & ((1 << fraction) - 1);
     let magnitude = match (exponent == 2 * bias + 1, steps) {
         (true, 0) => f32::INFINITY,
         (true, _) => f32::NAN,
@@ -143,10 +139,8 @@ mod tests {
     #[test]
     fn every_16_bit_float_survives_a_round_trip() {
         for bits in 0..=u16::MAX {
-            let (half, brain) = (
-                F16::from_bits(bits).to_f32(),
-                Bf16::from_bits(bits).to_f32(),
-            );
+            let half = F16::from_bits(bits).to_f32();
+            let brain = Bf16::from_bits(bits).to_f32();
             assert!(
                 half.is_nan() || F16::from_f32(half).to_bits() == bits,
                 "{bits:#x}"

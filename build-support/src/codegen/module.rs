@@ -190,7 +190,9 @@ pub(super) fn bindings(module: &Module, interface: &Interface) -> String {
                 .flat_map(|(_, kernel)| kernel.archs.split(','))
                 .filter(|arch| *arch != "-"),
         );
-        declared += &format!("    __Declared({symbols}, &[{sizes}], {archs:?}),\n");
+        declared += &format!(
+            "    __Declared {{ symbols: {symbols}, sizes: &[{sizes}], archs: {archs:?} }},\n"
+        );
         methods += &method(index, &name, symbol, kernel, interface);
     }
     let variants = if module.variants[0].0.is_empty() {

@@ -1,0 +1,137 @@
+//! What generated `Module` and `Variant` types stand on.
+
+use super::{Function, Kernel, Module};
+use crate::{Arch, Bundle, Device, Error, ErrorKind, Launch, Reason, Refusal, Result};
+use std::{ffi::c_void, fmt, sync::Arc};
+
+/// One combination of a module's `variants`. The generated `Variant` types implement it.
+pub trait Variant: Copy + Send + Sync + 'static {
+    /// The generated `Module` type.
+    type Module;
+    /// The module's name.
+    const MODULE: &'static str;
+    /// Every variant that was built.
+    const ALL: &'static [Self];
+
+    /// Its name, such as `TILE=8-UNROLL=1`.
+    fn name(self) -> &'static str;
+
+    /// Checks and loads this variant.
+    fn load(self, bundle: &Bundle, device: &Device) -> Result<Self::Module>;
+}
+
+/// A kernel as generated code knows it.
+pub struct Declared {
+    /// Its symbols, of which an image has at most one.
+    pub symbols: &'static [&'static str],
+    /// The size of each parameter.
+    pub sizes: &'static [usize],
+    /// The architectures that have it, for messages.
+    pub archs: &'static str,
+}
+
+impl Declared {
+    /// Its place among the functions of `module`, if that image has it.
+    fn find_in(&self, module: &Module) -> Result<Option<usize>> {
+        let Some(index) = self.symbols.iter().find_map(|name| module.position(name)) else {
+            return Ok(None);
+        };
+        let Function { name, sizes, .. } = &module.0.functions[index];
+        if sizes != self.sizes {
+            let found = format!("`{name}` with parameters of {sizes:?} bytes");
+            let expected = format!("{:?}", self.sizes);
+            return Err(
+                Refusal::new(Reason::Interface, module.image().file(), found, expected).into(),
+            );
+        }
+        Ok(Some(index))
+    }
+}
+
+/// A module whose kernels have been matched with generated methods.
+#[derive(Clone)]
+pub struct Bindings {
+    module: Module,
+    declared: &'static [Declared],
+    indices: Arc<[Option<usize>]>,
+}
+
+impl Bindings {
+    /// Loads a module, and checks `declared` against the image's own parameter table.
+    pub fn load(
+        bundle: &Bundle,
+        device: &Device,
+        name: &str,
+        declared: &'static [Declared],
+    ) -> Result<Self> {
+        let module = bundle.module(name, device)?;
+        let indices = declared
+            .iter()
+            .map(|kernel| kernel.find_in(&module))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            module,
+            declared,
+            indices,
+        })
+    }
+
+    /// The module.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Looks a kernel up by its symbol, knowing which other images have it.
+    pub fn kernel(&self, symbol: &str) -> Result<Kernel> {
+        let declared = self
+            .declared
+            .iter()
+            .find(|declared| declared.symbols.contains(&symbol));
+        self.module
+            .kernel(symbol)
+            .map_err(|error| declared.map_or(error, |declared| self.absent(declared)))
+    }
+
+    /// Launches declared kernel number `kernel`.
+    ///
+    /// # Safety
+    /// `args` must point to values of the declared sizes, and the kernel must be sound with them.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        kernel: usize,
+        launch: &Launch<'_>,
+        args: &mut [*mut c_void],
+    ) -> Result<()> {
+        match self.indices[kernel] {
+            // SAFETY: `load` matched the sizes with the image's, and the caller vouches for the rest.
+            Some(index) => unsafe { self.module.launch(index, launch, args) },
+            None => Err(self.absent(&self.declared[kernel])),
+        }
+    }
+
+    #[cold]
+    fn absent(&self, Declared { symbols, archs, .. }: &Declared) -> Error {
+        let symbol = symbols[0];
+        let archs = if archs.is_empty() {
+            "none of this build's archs"
+        } else {
+            archs
+        };
+        let what = format!(
+            "the kernel `{symbol}` is not in `{}`: it is built for {archs}",
+            self.module.image().file()
+        );
+        let native = Arch::from(self.module.device().capability());
+        let help = format!(
+            "run it on a GPU that has it, or make the source define it for {native} and build that"
+        );
+        Error::new(ErrorKind::KernelNotInImage, what, help)
+    }
+}
+
+impl fmt::Debug for Bindings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.module.fmt(f)
+    }
+}

@@ -1,0 +1,183 @@
+//! Modules that are loaded on a device, and their globals.
+
+mod bindings;
+mod function;
+mod kernel;
+
+pub use bindings::{Bindings, Declared, Variant};
+pub use kernel::{Argument, Kernel, arg};
+
+use crate::driver::{Handle, NOT_FOUND};
+use crate::{Device, DeviceValue, Error, ErrorKind, Global, Image, Reason, Refusal, Result};
+use cukiln_stamp::{elf, image, text::nearest};
+use function::Function;
+use std::ffi::{CStr, CString, c_int};
+use std::{fmt, ptr, sync::Arc};
+
+/// A module loaded on a device. Clones share it, and the last one unloads it after the device has finished.
+#[derive(Clone)]
+pub struct Module(Arc<Loaded>);
+
+struct Loaded {
+    device: Device,
+    handle: Handle,
+    /// Sorted by name.
+    functions: Vec<Function>,
+    /// The driver documents no lifetime for an image, so it stays until the module is unloaded.
+    image: Image,
+}
+
+/// Gives `image` to the driver, which compiles it if it is PTX.
+fn load_image(image: &Image, device: &Device) -> Result<Handle> {
+    const ERROR_LOG_BUFFER: c_int = 5;
+    const ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
+    let entered = device.enter()?;
+    let mut handle = Handle::NULL;
+    let mut log = vec![0u8; 16 << 10];
+    let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [
+        log.as_mut_ptr().cast(),
+        ptr::without_provenance_mut(log.len() - 1),
+    ];
+    // SAFETY: the image is whole, aligned and terminated; the two options have their two values.
+    let code = unsafe {
+        (entered.driver.cuModuleLoadDataEx)(
+            &mut handle,
+            image.as_ptr(),
+            2,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        )
+    };
+    if code != 0 {
+        let log = CStr::from_bytes_until_nul(&log)
+            .unwrap_or_default()
+            .to_string_lossy();
+        let action = format!("loading `{}` on {}", image.file(), device.name());
+        return Err(entered.driver.error_with_log(code, &action, &log));
+    }
+    Ok(handle)
+}
+
+/// The symbol of a variable. That of `ns::table` is `_ZN2ns5tableE`, and one outside all namespaces keeps its name.
+fn variable_symbol(name: &str) -> String {
+    if !name.contains("::") {
+        return name.into();
+    }
+    let parts: String = name
+        .split("::")
+        .map(|part| format!("{}{part}", part.len()))
+        .collect();
+    format!("_ZN{parts}E")
+}
+
+impl Module {
+    pub(crate) fn load(image: Image, device: &Device) -> Result<Self> {
+        let kernels = image::kernels(image.as_bytes())
+            .map_err(|why| Refusal::new(Reason::Damaged, image.file(), why, "a cubin or PTX"))?;
+        let functions = kernels.iter().map(Function::new).collect();
+        Ok(Self(Arc::new(Loaded {
+            device: device.clone(),
+            handle: load_image(&image, device)?,
+            functions,
+            image,
+        })))
+    }
+
+    /// The device that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The image that was chosen.
+    pub fn image(&self) -> &Image {
+        &self.0.image
+    }
+
+    fn position(&self, symbol: &str) -> Option<usize> {
+        self.0
+            .functions
+            .binary_search_by(|function| function.name.as_str().cmp(symbol))
+            .ok()
+    }
+
+    /// Looks a kernel up by its symbol, which is its name if it is `extern "C"`.
+    pub fn kernel(&self, symbol: &str) -> Result<Kernel> {
+        let names = self
+            .0
+            .functions
+            .iter()
+            .map(|function| function.name.as_str());
+        let index = self
+            .position(symbol)
+            .ok_or_else(|| Error::unknown("kernel", symbol, self.image().file(), names))?;
+        Ok(Kernel {
+            module: self.clone(),
+            index,
+        })
+    }
+
+    /// Looks up a `__device__` or `__constant__` variable, as an array of `T`. One in a namespace is named as `ns::table`.
+    ///
+    /// # Safety
+    /// The variable must hold valid values of `T`, and kernels must be able to take those written to it.
+    pub unsafe fn global<T: DeviceValue>(&self, name: &str) -> Result<Global<T>> {
+        let entered = self.device().enter()?;
+        let symbol = CString::new(variable_symbol(name)).unwrap_or_default();
+        let mut address = 0;
+        let mut size = 0;
+        // SAFETY: the module is loaded and the pointers are valid.
+        let code = unsafe {
+            (entered.driver.cuModuleGetGlobal_v2)(
+                &mut address,
+                &mut size,
+                self.0.handle,
+                symbol.as_ptr(),
+            )
+        };
+        match code {
+            0 => Global::new(self, name, address, size),
+            NOT_FOUND => Err(self.unknown_global(name)),
+            _ => Err(entered.driver.error(code, "cuModuleGetGlobal")),
+        }
+    }
+
+    fn unknown_global(&self, name: &str) -> Error {
+        const STT_OBJECT: u8 = 1;
+        let file = self.image().file();
+        // PTX has no symbol table, and so gets no suggestion.
+        let symbols = elf::sections(self.image().as_bytes())
+            .and_then(|sections| elf::symbols(&sections, elf::SYMTAB))
+            .unwrap_or_default();
+        let variables = symbols
+            .iter()
+            .filter(|symbol| {
+                symbol.info & 0xf == STT_OBJECT && !symbol.name.starts_with(['_', '.'])
+            })
+            .map(|symbol| symbol.name);
+        match nearest(name, variables) {
+            Some(nearest) => Error::unknown("global", name, file, [nearest]),
+            None => {
+                let what = format!("no global `{name}` in `{file}`");
+                let help = "give its name with its namespaces, or its symbol";
+                Error::new(ErrorKind::UnknownName, what, help)
+            }
+        }
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // SAFETY: the module is ours, and none of its kernels runs once the context is idle.
+        self.device.release(|driver| unsafe {
+            (driver.cuCtxSynchronize)();
+            (driver.cuModuleUnload)(self.handle)
+        });
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({} on {:?})", self.image().file(), self.device())
+    }
+}
