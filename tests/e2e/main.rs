@@ -16,6 +16,7 @@ mod properties;
 mod released;
 mod switches;
 mod team;
+mod text;
 mod toolchains;
 mod tuning;
 mod versions;

@@ -1,13 +1,24 @@
 //! `cache`.
 
-use crate::{Result, args::CacheCommand};
+use crate::{Result, args::CacheCommand, say_json};
 use cukiln_build::tool::CacheAdmin;
 use indicatif::HumanBytes;
+use serde::Serialize;
 use std::process::ExitCode;
+
+#[derive(Serialize)]
+struct Summary {
+    dir: String,
+    /// What the cache did with these entries, such as `removed`.
+    action: &'static str,
+    entries: u64,
+    bytes: u64,
+    limit: u64,
+}
 
 pub fn run(command: CacheCommand, json: bool) -> Result {
     let cache = CacheAdmin::open()?;
-    let (verb, usage) = match command {
+    let (action, usage) = match command {
         CacheCommand::Stats => ("holds", cache.stats()),
         CacheCommand::Gc => ("removed", cache.gc()),
         CacheCommand::Clear => ("removed", cache.clear()),
@@ -16,22 +27,23 @@ pub fn run(command: CacheCommand, json: bool) -> Result {
         }
         CacheCommand::Import { file } => ("imported", cache.import(&file)?),
     };
-    let (dir, entries, bytes, limit) = (
-        cache.dir().display().to_string(),
-        usage.entries,
-        usage.bytes,
-        cache.limit(),
-    );
-    match json {
-        true => say!(
-            "{:#}",
-            serde_json::json!({ "dir": dir, "action": verb, "entries": entries, "bytes": bytes, "limit": limit })
-        ),
-        false => say!(
-            "{dir}: {verb} {entries} entries, {} (the limit is {})",
-            HumanBytes(bytes),
-            HumanBytes(limit)
-        ),
+    let summary = Summary {
+        dir: cache.dir().display().to_string(),
+        action,
+        entries: usage.entries as u64,
+        bytes: usage.bytes,
+        limit: cache.limit(),
+    };
+    if json {
+        say_json(&summary);
+    } else {
+        say!(
+            "{}: {action} {} entries, {} (the limit is {})",
+            summary.dir,
+            summary.entries,
+            HumanBytes(summary.bytes),
+            HumanBytes(summary.limit)
+        );
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,15 +1,9 @@
 //! `cargo cukiln`: parses a command, calls the libraries, and prints.
 
-/// As `println!`, but a reader that has gone away, as `head` does, is no panic.
-macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
-    }};
-}
+#[macro_use]
+mod output;
 
 mod args;
-
 mod cache;
 mod compile;
 mod doctor;
@@ -20,9 +14,37 @@ mod verify;
 
 use args::{Cli, Command};
 use clap::Parser;
-use std::process::ExitCode;
+use cukiln_build::tool::{self, Part};
+use output::say_json;
+use serde::Serialize;
+use std::{path::Path, process::ExitCode};
 
 type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Serialize)]
+struct Failure {
+    ok: bool,
+    error: String,
+}
+
+#[derive(Serialize)]
+struct Bumped {
+    old: String,
+    new: String,
+}
+
+fn bump_version(config: &Path, part: Part, json: bool) -> Result {
+    let (old, new) = tool::bump_version(config, part)?;
+    if json {
+        say_json(&Bumped {
+            old: old.to_string(),
+            new: new.to_string(),
+        });
+    } else {
+        say!("{}: {old} -> {new}", config.display());
+    }
+    Ok(ExitCode::SUCCESS)
+}
 
 fn run(Cli { command, json }: Cli) -> Result {
     match command {
@@ -40,35 +62,42 @@ fn run(Cli { command, json }: Cli) -> Result {
         Command::Init { dir, git, path } => init::run(&dir, git, path),
         Command::Cache(command) => cache::run(command, json),
         Command::Toolchain(command) => toolchain::run(command, json),
-        Command::BumpVersion { part, project } => {
-            let (old, new) = cukiln_build::tool::bump_version(&project.file(), part)?;
-            match json {
-                true => say!(
-                    "{:#}",
-                    serde_json::json!({ "old": old.to_string(), "new": new.to_string() })
-                ),
-                false => say!("{}: {old} -> {new}", project.file().display()),
-            }
-            Ok(ExitCode::SUCCESS)
-        }
+        Command::BumpVersion { part, project } => bump_version(&project.file(), part, json),
     }
 }
 
-fn main() -> ExitCode {
+/// The command line. Exits after `--help`, or if it is wrong.
+fn parse_arguments() -> Cli {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
     // Cargo passes the subcommand's own name first.
-    let arguments = std::env::args_os()
-        .enumerate()
-        .filter(|(index, argument)| *index != 1 || argument != "cukiln");
-    let cli = Cli::parse_from(arguments.map(|(_, argument)| argument));
-    let json = cli.json;
-    run(cli).unwrap_or_else(|error| {
-        if json {
-            say!(
-                "{:#}",
-                serde_json::json!({ "ok": false, "error": error.to_string() })
-            );
+    if arguments.get(1).is_some_and(|first| first == "cukiln") {
+        arguments.remove(1);
+    }
+    Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        // clap quotes a wrong argument as it is, and a shell's glob can put any file's name there.
+        let has_controls = arguments
+            .iter()
+            .any(|argument| argument.to_string_lossy().contains(char::is_control));
+        if error.use_stderr() && has_controls {
+            tell!("{}", error.to_string().trim_end());
+            std::process::exit(error.exit_code());
         }
-        eprintln!("error: {error}");
+        error.exit()
+    })
+}
+
+fn main() -> ExitCode {
+    let cli = parse_arguments();
+    let json = cli.json;
+    let result = run(cli).and_then(|code| output::check_written().map(|()| code));
+    result.unwrap_or_else(|error| {
+        if json {
+            say_json(&Failure {
+                ok: false,
+                error: error.to_string(),
+            });
+        }
+        tell!("error: {error}");
         ExitCode::FAILURE
     })
 }

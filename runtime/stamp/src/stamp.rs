@@ -193,6 +193,25 @@ pub fn is_stamped(file: &[u8]) -> bool {
     Prefix::first(file).is_some()
 }
 
+/// The origin of the kernels that `file` expects, if it is a program or library with generated code in it.
+///
+/// Such a file lists the text of its artifacts' stamps, without the spaces that fill an artifact's own.
+pub fn expected_by(file: &[u8]) -> Option<Origin> {
+    // Each is parsed, so a file of nothing but the magic must not have them all tried.
+    const MAX_TRIED: usize = 1 << 16;
+    let starts =
+        (0..file.len()).filter(|&at| file[at] == MAGIC[0] && file[at..].starts_with(&MAGIC));
+    starts.take(MAX_TRIED).find_map(|at| {
+        let slot = file.get(at..at + SIZE)?;
+        let text = slot.utf8_chunks().next()?.valid();
+        let stamp: Stamp = text.parse().ok()?;
+        let after = slot.strip_prefix(stamp.to_string().as_bytes())?;
+        // An artifact's own stamp is followed by spaces, even if some of them are damaged.
+        let spaces = after.iter().filter(|&&byte| byte == b' ').count();
+        (2 * spaces < after.len()).then_some(stamp.origin)
+    })
+}
+
 fn checksum(file: &[u8], digits: usize) -> Digest {
     blake3::Hasher::new()
         .update(&file[..digits])

@@ -96,10 +96,12 @@ pub fn toml_error(text: &str, error: &toml::de::Error) -> ParseError {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if c.is_control() && c != '\n' && c != '\t' {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
+        match c {
+            '\n' | '\t' => shown.push(c),
+            '\0'..='\x1f' => shown.extend(c.escape_default()),
+            // JSON text may hold these raw, so they get JSON's own escape and it stays valid.
+            '\x7f'..='\u{9f}' => shown += &format!("\\u{:04x}", u32::from(c)),
+            _ => shown.push(c),
         }
     }
     shown
@@ -108,6 +110,14 @@ pub fn printable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn printable_text_has_no_control_character_but_line_breaks_and_tabs() {
+        assert_eq!(
+            printable("é\x1b[2J\r\u{9b}\x7f\t\r\n"),
+            "é\\u{1b}[2J\\r\\u009b\\u007f\t\n"
+        );
+    }
 
     #[test]
     fn quoted_text_is_one_basic_string_that_reads_back() {
