@@ -125,6 +125,42 @@ fn names_depend_on_neither_the_arch_nor_a_position() {
             .gpus(gpu)
             .ok()
             .driver_log;
-        assert!(log.contains(&format!("_SM_{gpu}0_NS")), "{log}");
+        assert!(log.contains(&format!("_{gpu}0")), "{log}");
     }
+}
+
+#[test]
+fn no_name_of_the_users_clashes_in_generated_rust() {
+    let clashing = "struct Params { char flag; alignas(8) int n; int _pad1; };\n\
+                    enum type { self, self_ };\nenum __DECLARED { one };\nunion __Bindings { int a; };\nunion __arg { int a; };\n\
+                    struct Opaque1Align1 { int mine; };\nstruct Empty {};\nstruct Self { int a; };\nstruct Self_ { int b; };\n\
+                    extern \"C\" __global__ void k(Params p, enum type type, enum __DECLARED __DECLARED, __Bindings b, \
+                    union __arg __arg, Opaque1Align1 o, Empty e, Self s, Self_ t, int* None) {}\n";
+    let main = "cukiln::include_kernels!();\nuse kernels::a::*;\n\
+                pub const PARAMS: Params = Params { flag: 0, _pad1_: [0; 7], n: 0, _pad1: 1i32 };\n\
+                pub const MINE: Opaque1Align1 = Opaque1Align1 { mine: 1 };\n\
+                fn main() { let _ = (kernels::self_::Module::__DECLARED_, kernels::self__::Module::load, kernels::open(\".\")); }";
+    let project = simple().with_cargo(main);
+    project.write("cuda/a.cu", clashing);
+    project.write(
+        "cuda/self.cu",
+        "extern \"C\" __global__ void __DECLARED() {}",
+    );
+    for module in ["self_", "AsRef", "str", "u8", "Some", "std", "open"] {
+        project.write(format!("cuda/{module}.cu"), crate::kernel("1"));
+    }
+    project.cargo("check").ok();
+}
+
+#[test]
+fn an_edited_interface_file_cannot_add_code() {
+    let project = simple().with_cargo("cukiln::include_kernels!();\nfn main() {}");
+    project.write(
+        "kernels.interface",
+        "format 1\nmodule a sm_80\nkernel k k(){}pub/**/fn/**/extra -\n",
+    );
+    project
+        .cargo("check")
+        .env("CUKILN_SKIP", "1")
+        .fails(&["kernels.interface:3", "cannot read this line"]);
 }

@@ -1,218 +1,145 @@
-//! Rust for one module: its `Module` type, a method for each kernel, and its `Variant` type.
+//! Rust for one module's `Module` type, which has a method for each kernel.
 
 use super::{strings, types::rust_type};
-use crate::interface::{Interface, Kernel, rust_identifier, stable, unique};
-use crate::plan::{Module, Variant, names::identifier};
-use cukiln_stamp::text::{join, list};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use crate::interface::{Access, Interface, Kernel, Scope, Type, stable};
+use cukiln_stamp::text::list;
+use std::collections::{BTreeMap, HashMap};
 
-/// The symbols behind each method. There are several where a library puts the arch in its namespace's name.
-fn groups(interface: &Interface) -> Vec<Vec<(&String, &Kernel)>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
+/// What `Module` has besides its kernels.
+const OWN_ITEMS: [&str; 6] = [
+    "load",
+    "load_variant",
+    "kernel",
+    "untyped",
+    "clone",
+    "__DECLARED",
+];
+
+/// The values that a method can see besides the users' tuple structs. A parameter can't have the name of any.
+const VALUES_IN_SCOPE: [&str; 8] = [
+    "launch", "ARCHS", "KERNELS", "Module", "Some", "None", "Ok", "Err",
+];
+
+/// A kernel as a caller sees it.
+struct Method<'a> {
+    kernel: &'a Kernel,
+    /// There are several where a library puts the arch in its namespace's name.
+    symbols: Vec<&'a str>,
+    archs: Vec<&'a str>,
+}
+
+fn methods(interface: &Interface) -> Vec<Method<'_>> {
+    let mut methods = BTreeMap::new();
     for (symbol, kernel) in &interface.kernels {
         let key = stable(symbol);
+        // Overloads can differ in nothing but what `stable` leaves out.
         let signature = (key != *symbol).then(|| interface.signature(kernel));
-        groups
-            .entry((key, signature))
-            .or_default()
-            .push((symbol, kernel));
+        let method = methods.entry((key, signature)).or_insert_with(|| Method {
+            kernel,
+            symbols: Vec::new(),
+            archs: Vec::new(),
+        });
+        method.symbols.push(symbol);
+        method.archs.extend(kernel.archs.iter().map(String::as_str));
     }
-    groups.into_values().collect()
+    methods.into_values().collect()
 }
 
-/// Each kernel's method name. Overloads are told apart by their parameters' types.
-fn method_names(kernels: &[&Kernel]) -> Vec<String> {
+/// Each method's name. Overloads are told apart by their parameters' types.
+fn names(methods: &[Method<'_>]) -> Vec<String> {
     let mut uses = HashMap::<_, usize>::new();
-    kernels
-        .iter()
-        .for_each(|kernel| *uses.entry(&kernel.name).or_default() += 1);
-    let mut taken: HashSet<_> = ["load", "load_variant", "kernel", "untyped", "clone"]
-        .map(String::from)
-        .into();
-    let name = |kernel: &Kernel| match uses[&kernel.name] {
-        1 => unique(&kernel.name, &mut taken),
-        _ => {
-            let types = kernel.params.iter().map(|param| {
-                identifier(
-                    &param
-                        .ty
-                        .replace('*', "mut_ptr_")
-                        .replace('&', "ptr_")
-                        .replace('#', ""),
-                )
-            });
-            unique(
-                &join([kernel.name.clone()].into_iter().chain(types), "_"),
-                &mut taken,
-            )
+    for method in methods {
+        *uses.entry(&method.kernel.name).or_default() += 1;
+    }
+    let mut scope = Scope::with(OWN_ITEMS);
+    let mut names = Vec::new();
+    for Method { kernel, .. } in methods {
+        let mut name = kernel.name.clone();
+        if uses[&kernel.name] > 1 {
+            for param in &kernel.params {
+                name += &format!("_{}", in_words(&param.ty));
+            }
         }
-    };
-    kernels.iter().copied().map(name).collect()
+        names.push(scope.declare(&name));
+    }
+    names
 }
 
-fn method(
-    index: usize,
-    name: &str,
-    symbol: &str,
-    kernel: &Kernel,
-    interface: &Interface,
-) -> String {
-    // A parameter can't have the name of a constant or a tuple struct that is in scope.
-    let in_scope = [
-        "launch", "ARCHS", "KERNELS", "Module", "Some", "None", "Ok", "Err",
-    ];
-    let mut taken: HashSet<_> = in_scope
-        .into_iter()
-        .chain(interface.types.keys().map(String::as_str))
-        .map(String::from)
-        .collect();
-    let (mut params, mut args) = (String::new(), String::new());
-    for param in &kernel.params {
-        let (name, ty) = (
-            rust_identifier(&unique(&param.name, &mut taken)),
-            rust_type(&param.ty),
-        );
-        if param.ty.starts_with(['*', '&']) {
-            params += &format!(", {name}: impl Into<{ty}>");
-            args += &format!("__arg::<{ty}>(&{name}.into()), ");
-        } else {
-            params += &format!(", {name}: {ty}");
-            args += &format!("__arg(&{name}), ");
-        }
+/// A type as part of an identifier.
+fn in_words(ty: &Type) -> String {
+    match ty {
+        Type::Pointer(Access::Const, target) => format!("ptr_{}", in_words(target)),
+        Type::Pointer(Access::Mutable, target) => format!("mut_ptr_{}", in_words(target)),
+        Type::Array { length, element } => format!("_{length}_{}", in_words(element)),
+        Type::Defined(name) => name.clone(),
+        Type::Void | Type::Bool | Type::Number(_) | Type::Cuda(_) => ty.to_string(),
     }
-    format!(
-        "    /// Launches `{symbol}`.\n    ///\n    /// # Safety\n    /// The kernel must be sound with this launch and these arguments.\n    \
-         #[inline]\n    pub unsafe fn {}(&self, launch: ::cukiln::Launch<'_>{params}) -> ::cukiln::Result<()> {{\n        \
-         unsafe {{ self.0.launch({index}, &launch, &mut [{args}]) }}\n    }}\n",
-        rust_identifier(name)
-    )
 }
 
-/// The Rust type that holds all of a macro's `values`, and each as a literal of it.
-fn typed_values(values: &[&str]) -> (&'static str, Vec<String>) {
-    fn all<T: std::str::FromStr + std::fmt::Debug>(
-        values: &[&str],
-        ty: &'static str,
-    ) -> Option<(&'static str, Vec<String>)> {
-        Some((
-            ty,
-            values
-                .iter()
-                .map(|value| Some(format!("{:?}", value.parse::<T>().ok()?)))
-                .collect::<Option<_>>()?,
-        ))
-    }
-    let numeric = values
-        .iter()
-        .all(|value| value.parse::<f64>().is_ok_and(f64::is_finite));
-    let float = || all::<f64>(values, "f64").filter(|_| numeric);
-    let typed = all::<u32>(values, "u32")
-        .or_else(|| all::<i64>(values, "i64"))
-        .or_else(float)
-        .or_else(|| all::<bool>(values, "bool"));
-    typed.unwrap_or_else(|| {
-        (
-            "&'static str",
-            values.iter().map(|value| format!("{value:?}")).collect(),
+impl Method<'_> {
+    /// Its entry in the table that the runtime checks against the image.
+    fn declaration(&self) -> String {
+        format!(
+            "        ::cukiln::__private::Declared {{ symbols: {}, sizes: &[{}], archs: {:?} }},\n",
+            strings(&self.symbols),
+            list(self.kernel.params.iter().map(|param| param.size)),
+            list(&self.archs),
         )
-    })
-}
-
-fn variant_type(module: &Module) -> String {
-    let (mut fields, mut values) = (String::new(), vec![String::new(); module.variants.len()]);
-    let mut taken = HashSet::from(["__name".to_owned()]);
-    for (axis, (key, _)) in module.variants[0].0.iter().enumerate() {
-        let field = rust_identifier(&unique(&key.to_lowercase(), &mut taken));
-        let (ty, literals) = typed_values(
-            &module
-                .variants
-                .iter()
-                .map(|variant| variant.0[axis].1.as_str())
-                .collect::<Vec<_>>(),
-        );
-        fields += &format!("    /// The value of `{key}`.\n    pub {field}: {ty},\n");
-        values
-            .iter_mut()
-            .zip(literals)
-            .for_each(|(values, literal)| *values += &format!("{field}: {literal}, "));
     }
-    let literal = |(values, variant): (&String, &Variant)| {
-        format!("Self {{ {values}__name: {:?} }}", variant.name())
-    };
-    format!(
-        r#"/// One combination of the module's variants.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Variant {{
-{fields}    __name: &'static str,
-}}
-impl Variant {{
-    /// Every variant that was built.
-    pub const ALL: &'static [Self] = &[{all}];
-    /// Its name, as in its files' names.
-    pub const fn name(self) -> &'static str {{
-        self.__name
+
+    /// The function `name`, which launches entry `index` of that table. `scope` has the names that it can see.
+    fn function(&self, name: &str, index: usize, mut scope: Scope) -> String {
+        let mut params = String::new();
+        let mut args = String::new();
+        for param in &self.kernel.params {
+            let name = scope.declare(&param.name);
+            let ty = rust_type(&param.ty);
+            if let Type::Pointer(..) = param.ty {
+                params += &format!(", {name}: impl Into<{ty}>");
+                args += &format!("::cukiln::__private::arg::<{ty}>(&{name}.into()), ");
+            } else {
+                params += &format!(", {name}: {ty}");
+                args += &format!("::cukiln::__private::arg(&{name}), ");
+            }
+        }
+        format!(
+            r#"    /// Launches `{symbol}`.
+    ///
+    /// # Safety
+    /// The kernel must be sound with this launch and these arguments.
+    #[inline]
+    pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{params}) -> ::cukiln::Result<()> {{
+        unsafe {{ self.0.launch({index}, &launch, &mut [{args}]) }}
     }}
-}}
-impl ::cukiln::Variant for Variant {{
-    type Module = Module;
-    const MODULE: &'static str = {name:?};
-    const ALL: &'static [Self] = Self::ALL;
-    fn name(self) -> &'static str {{
-        self.__name
-    }}
-    fn load(self, bundle: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Module> {{
-        Module::load_variant(bundle, device, self)
-    }}
-}}
-impl Module {{
-    /// Checks and loads one variant. `load` gives the first.
-    pub fn load_variant(bundle: &::cukiln::Bundle, device: &::cukiln::Device, variant: Variant) -> ::cukiln::Result<Self> {{
-        __Bindings::load(bundle, device, &["{name}-", variant.__name].concat(), __DECLARED).map(Self)
-    }}
-}}
 "#,
-        all = list(values.iter().zip(module.variants.iter()).map(literal)),
-        name = module.name,
-    )
+            symbol = self.symbols[0].escape_default(),
+        )
+    }
 }
 
-pub(super) fn bindings(module: &Module, interface: &Interface) -> String {
-    let (mut declared, mut methods) = (String::new(), String::new());
-    let groups = groups(interface);
-    let names = method_names(&groups.iter().map(|group| group[0].1).collect::<Vec<_>>());
-    for (index, (group, name)) in groups.iter().zip(names).enumerate() {
-        let ((symbol, kernel), symbols) =
-            (group[0], strings(group.iter().map(|(symbol, _)| symbol)));
-        let sizes = list(kernel.params.iter().map(|param| param.size));
-        let archs = list(
-            group
-                .iter()
-                .flat_map(|(_, kernel)| kernel.archs.split(','))
-                .filter(|arch| *arch != "-"),
-        );
-        declared += &format!(
-            "    __Declared {{ symbols: {symbols}, sizes: &[{sizes}], archs: {archs:?} }},\n"
-        );
-        methods += &method(index, &name, symbol, kernel, interface);
+/// `first_variant` is what the bundle calls the module that `Module::load` loads.
+pub(super) fn bindings(first_variant: &str, interface: &Interface) -> String {
+    let methods = methods(interface);
+    let types = interface.types.keys().map(String::as_str);
+    let scope = Scope::with(types.chain(VALUES_IN_SCOPE));
+    let mut declarations = String::new();
+    let mut functions = String::new();
+    for (index, (method, name)) in methods.iter().zip(names(&methods)).enumerate() {
+        declarations += &method.declaration();
+        functions += &method.function(&name, index, scope.clone());
     }
-    let variants = if module.variants[0].0.is_empty() {
-        String::new()
-    } else {
-        variant_type(module)
-    };
     format!(
-        r#"use ::cukiln::__private::{{Bindings as __Bindings, Declared as __Declared, arg as __arg}};
-/// The symbols of its kernels.
+        r#"/// The symbols of its kernels.
 pub const KERNELS: &[&str] = {symbols};
-static __DECLARED: &[__Declared] = &[
-{declared}];
 /// The module, loaded on a device.
 #[derive(Clone, Debug)]
-pub struct Module(__Bindings);
-{variants}impl Module {{
+pub struct Module(::cukiln::__private::Bindings);
+impl Module {{
+    const __DECLARED: &'static [::cukiln::__private::Declared] = &[
+{declarations}    ];
     /// Checks the image that suits `device` and loads it, unless `bundle` already has.
     pub fn load(bundle: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Self> {{
-        __Bindings::load(bundle, device, {name:?}, __DECLARED).map(Self)
+        ::cukiln::__private::Bindings::load(bundle, device, {first_variant:?}, Self::__DECLARED).map(Self)
     }}
     /// Looks a kernel up by its symbol.
     pub fn kernel(&self, symbol: &str) -> ::cukiln::Result<::cukiln::Kernel> {{
@@ -222,9 +149,39 @@ pub struct Module(__Bindings);
     pub fn untyped(&self) -> &::cukiln::Module {{
         self.0.module()
     }}
-{methods}}}
+{functions}}}
 "#,
         symbols = strings(interface.kernels.keys()),
-        name = module.variants[0].of(&module.name),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kernel_gets_one_method_with_a_name_of_its_own() {
+        for (kernels, expected) in [
+            ("kernel a load -\nkernel b match -", "load_ r#match"),
+            (
+                "kernel a k - x:&f32:8\nkernel b k - x:*[2]#S:8 y:Dim3:12\nkernel c k -",
+                "k_ptr_f32 k_mut_ptr__2_S_Dim3 k",
+            ),
+            ("kernel a k - x:i64:8\nkernel b k - x:i64:8", "k_i64 k_i64_"),
+            (
+                "kernel _ZN7_SM_8001kEv k sm_80\nkernel _ZN7_SM_9001kEv k sm_90",
+                "k",
+            ),
+        ] {
+            let interface = Interface::parse(kernels.lines()).unwrap();
+            assert_eq!(names(&methods(&interface)).join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn a_symbol_is_escaped_wherever_it_is_written() {
+        let interface = Interface::parse(["kernel a\"\u{202e}\x0b k -"]).unwrap();
+        let source = bindings("m", &interface);
+        assert_eq!(source.matches(r#"a\"\u{202e}\u{b}"#).count(), 3, "{source}");
+    }
 }

@@ -1,134 +1,220 @@
 //! Readable identifiers for C++ names.
+//!
+//! A mangled name is split into its words, and not demangled. A demangler would write out each back-reference, so that
+//! `ns::Array<ns::Half, 4>` would no longer be `ns_Array_Half_4`, and these names are in users' code and in stamps.
 
-use crate::plan::names::identifier;
-use std::collections::HashSet;
+use super::identifier;
 
-const KEYWORDS: &[&str] = &[
-    "abstract", "as", "async", "await", "become", "box", "break", "const", "continue", "do", "dyn",
-    "else", "enum", "extern", "false", "final", "fn", "for", "gen", "if", "impl", "in", "let",
-    "loop", "macro", "match", "mod", "move", "mut", "override", "priv", "pub", "ref", "return",
-    "static", "struct", "trait", "true", "try", "type", "typeof", "unsafe", "unsized", "use",
-    "virtual", "where", "while", "yield",
-];
+/// Whether a namespace only tells builds apart: an anonymous one, or a library's inline one for its version and archs.
+fn is_incidental(word: &str) -> bool {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    let is_abi_version = ["__", "__cxx"]
+        .iter()
+        .any(|start| word.strip_prefix(start).is_some_and(is_number));
+    word.starts_with("_GLOBAL__N") || is_abi_version || lists_archs(word)
+}
 
-/// `name` as Rust accepts it: raw if it is a keyword, and with `_` after it if it can't even be raw.
-pub(crate) fn rust_identifier(name: &str) -> String {
-    match name {
-        "self" | "Self" | "super" | "crate" | "_" => format!("{name}_"),
-        _ if KEYWORDS.binary_search(&name).is_ok() => format!("r#{name}"),
-        _ => name.into(),
+/// Whether a namespace is one that Thrust, CUB or libcu++ names after the archs that it is compiled for.
+fn lists_archs(word: &str) -> bool {
+    match word.split('_').collect::<Vec<_>>()[..] {
+        // `THRUST_300001_SM_800_NS` in CUDA 13.0, and `_V_300500_SM_800` in 13.5.
+        ["THRUST" | "CUB", .., _] if word.contains("_SM_") => true,
+        ["", "V", version, "SM", ref archs @ ..] => are_numbers(&[version]) && are_numbers(archs),
+        ["", "SM", ref archs @ ..] => are_numbers(archs),
+        // `CUB_200302_800_NS`, in CUDA 12.4.
+        ["THRUST" | "CUB", ref numbers @ .., "NS"] => are_numbers(numbers),
+        _ => false,
     }
 }
 
-/// `name`, with as many `_` after it as make it new to `taken`.
-pub(crate) fn unique(name: &str, taken: &mut HashSet<String>) -> String {
-    let mut name = name.to_owned();
-    while !taken.insert(rust_identifier(&name)) {
-        name.push('_');
-    }
-    name
-}
-
-/// Whether a namespace only tells builds apart: an anonymous one, or a library's inline one with its version and archs.
-fn is_incidental(part: &str) -> bool {
-    let numbered = |start| {
-        part.strip_prefix(start)
-            .is_some_and(|rest: &str| rest.parse::<u32>().is_ok())
-    };
-    let of_cccl =
-        (part.starts_with("THRUST_") || part.starts_with("CUB_")) && part.contains("_SM_");
-    part.starts_with("_GLOBAL__N") || numbered("__") || numbered("__cxx") || of_cccl
+fn are_numbers(words: &[&str]) -> bool {
+    !words.is_empty() && words.iter().all(|word| word.parse::<u32>().is_ok())
 }
 
 /// A kernel's symbol, or what stands for it if it differs between archs or toolkits.
 pub(crate) fn stable(symbol: &str) -> String {
+    // Splitting is slow in a build script, which is not optimised, and few symbols need it.
+    let may_list_archs = symbol.contains("_SM_") || symbol.contains("_NS");
     let varies = symbol.contains("_GLOBAL__N")
-        || symbol.contains("_SM_") && all_parts(symbol).iter().any(|part| is_incidental(part));
+        || may_list_archs && all_words(symbol).into_iter().any(lists_archs);
     if varies {
-        parts(symbol).join(" ")
+        words(symbol).join(" ")
     } else {
         symbol.into()
     }
 }
 
-/// A parameter's or a member's name, without what the front end adds to a pack's elements and to a base class.
-pub(super) fn declared(name: &str) -> String {
-    if let Some(base) = name.strip_prefix("__b_") {
-        return identifier(&parts(&format!("_Z{base}")).join("_"));
-    }
-    let in_pack = name.strip_prefix("__").and_then(|rest| {
-        let (numbers, name) = rest.split_at(rest.match_indices('_').nth(2)?.0);
-        numbers
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'_')
-            .then_some(&name[1..])
-    });
-    identifier(in_pack.unwrap_or(name))
+/// The name of a struct, union or enum, from its tag in the front end's C.
+pub(super) fn of_type(tag: &str) -> String {
+    identifier(&words(tag).join("_"))
 }
 
-/// `ns::scale<float, (int)-2>` as `ns_scale_float_neg2`.
+/// An enumerator's name, without those of its enum and its namespaces.
+pub(super) fn of_enumerator(name: &str) -> Option<String> {
+    words(name).pop().map(identifier)
+}
+
+/// A parameter's or a member's name, without what the front end adds to a base class and to a pack's elements.
+pub(super) fn of_variable(name: &str) -> String {
+    match name.strip_prefix("__b_") {
+        Some(base_class) => of_type(&format!("_Z{base_class}")),
+        None => identifier(pack_name(name).unwrap_or(name)),
+    }
+}
+
+/// `args` for `__2_93804_62_args`, which has the element's index and the pack's line and column.
+fn pack_name(element: &str) -> Option<&str> {
+    let parts: Vec<_> = element.strip_prefix("__")?.splitn(4, '_').collect();
+    let [index, line, column, name] = parts[..] else {
+        return None;
+    };
+    let mut digits = [index, line, column].into_iter().flat_map(str::bytes);
+    digits.all(|byte| byte.is_ascii_digit()).then_some(name)
+}
+
+/// A name as C++ source has it: `ns::scale<float, (int)-2>` as `ns_scale_float_neg2`.
 pub(super) fn from_source(name: &str) -> String {
+    const LEFT_OUT: [&str; 6] = ["", "_NV_ANON_NAMESPACE", "struct", "enum", "union", "const"];
     let name = name
         .replace("(bool)1", "true")
         .replace("(bool)0", "false")
         .replace('-', " neg")
         .replace('*', " ptr ");
     // What stands in parentheses is a cast.
-    let uncast = name
+    let uncast: String = name
         .split('(')
         .map(|part| part.split_once(')').map_or(part, |(_, rest)| rest))
-        .collect::<String>();
-    let words = uncast.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let words = words.filter(|word| {
-        !matches!(
-            *word,
-            "" | "_NV_ANON_NAMESPACE" | "struct" | "enum" | "union" | "const"
-        )
-    });
-    identifier(&words.flat_map(parts).collect::<Vec<_>>().join("_"))
+        .collect();
+    let kept: Vec<_> = uncast
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !LEFT_OUT.contains(word))
+        .flat_map(words)
+        .collect();
+    identifier(&kept.join("_"))
 }
 
-/// The parts of a mangled name: `ns`, `Array`, `float` and `3` for `ns::Array<float, 3>`. Any other name is its own.
-pub(super) fn parts(name: &str) -> Vec<String> {
-    all_parts(name)
-        .into_iter()
-        .filter(|part| !is_incidental(part))
-        .collect()
+/// The words of a mangled name: `ns`, `Array`, `float` and `3` for `ns::Array<float, 3>`. Any other name is one word.
+fn words(name: &str) -> Vec<&str> {
+    let mut words = all_words(name);
+    words.retain(|word| !is_incidental(word));
+    words
 }
 
-fn all_parts(name: &str) -> Vec<String> {
+fn all_words(name: &str) -> Vec<&str> {
     let Some(mut rest) = name.strip_prefix("_Z").filter(|name| name.is_ascii()) else {
-        return vec![name.into()];
+        return vec![name];
     };
-    let mut parts = Vec::new();
-    while let Some(first) = rest.chars().next() {
-        let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
-        let literal = rest
-            .strip_prefix('L')
-            .and_then(|rest| rest.get(1..)?.split_once('E'));
-        let (part, tail) = match (
-            rest[..digits]
-                .parse()
-                .ok()
-                .and_then(|length| rest[digits..].split_at_checked(length)),
-            literal,
-        ) {
-            (Some(identifier), _) => identifier,
-            (_, Some((value, tail))) if value.trim_start_matches('n').parse::<u64>().is_ok() => {
-                (value, tail)
-            }
-            _ if rest.starts_with("Ut") => ("unnamed", &rest[2..]),
-            _ if rest.starts_with("St") => ("std", &rest[2..]),
-            _ => {
-                let builtins = "b bool c char a schar h uchar s short t ushort i int j uint l long m ulong x llong y ullong f float d double P ptr";
-                let mut words = builtins
-                    .split(' ')
-                    .skip_while(|word| word.len() > 1 || !word.starts_with(first));
-                (words.nth(1).unwrap_or_default(), &rest[1..])
-            }
-        };
-        parts.extend((!part.is_empty()).then(|| part.to_owned()));
-        rest = tail;
+    let mut words = Vec::new();
+    while !rest.is_empty() {
+        let word;
+        (word, rest) = split_identifier(rest)
+            .or_else(|| split_literal(rest))
+            .unwrap_or_else(|| split_code(rest));
+        if !word.is_empty() {
+            words.push(word);
+        }
     }
-    parts
+    words
+}
+
+/// Takes an identifier, such as `5Array`, off the start of `mangled`.
+fn split_identifier(mangled: &str) -> Option<(&str, &str)> {
+    let (length, rest) = mangled.split_at(mangled.find(|c: char| !c.is_ascii_digit())?);
+    rest.split_at_checked(length.parse().ok()?)
+}
+
+/// Takes an integer off the start of `mangled`: `Li3E` gives `3`, and `Lin3E` gives `n3`.
+fn split_literal(mangled: &str) -> Option<(&str, &str)> {
+    let (value, rest) = mangled.strip_prefix('L')?.get(1..)?.split_once('E')?;
+    let is_integer = value.trim_start_matches('n').parse::<u64>().is_ok();
+    is_integer.then_some((value, rest))
+}
+
+/// Takes one of the mangling's own codes off the start of `mangled`. Those that are only grammar give an empty word.
+fn split_code(mangled: &str) -> (&'static str, &str) {
+    let word = match mangled.as_bytes() {
+        [b'U', b't', ..] => return ("unnamed", &mangled[2..]),
+        [b'S', b't', ..] => return ("std", &mangled[2..]),
+        [b'b', ..] => "bool",
+        [b'c', ..] => "char",
+        [b'a', ..] => "schar",
+        [b'h', ..] => "uchar",
+        [b's', ..] => "short",
+        [b't', ..] => "ushort",
+        [b'i', ..] => "int",
+        [b'j', ..] => "uint",
+        [b'l', ..] => "long",
+        [b'm', ..] => "ulong",
+        [b'x', ..] => "llong",
+        [b'y', ..] => "ullong",
+        [b'f', ..] => "float",
+        [b'd', ..] => "double",
+        [b'P', ..] => "ptr",
+        _ => "",
+    };
+    (word, &mangled[1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_is_named_by_its_words() {
+        for (tag, name) in [
+            ("Params", "Params"),
+            ("_Z5ArrayIsLi2EE", "Array_short_2"),
+            ("_Z5ShiftIPKjLin3EE", "Shift_ptr_uint_n3"),
+            ("_ZN2ns5ArrayINS_4HalfELi4EEE", "ns_Array_Half_4"),
+            ("_ZN4AnonUt_E", "Anon_unnamed"),
+            ("_ZSt4pairIidE", "std_pair_int_double"),
+            ("_ZN4cuda3std3__45arrayIiLm3EEE", "cuda_std_array_int_3"),
+            ("_ZN16_GLOBAL__N__a_cu1SE", "S"),
+            ("_ZN10CUB_Config1SE", "CUB_Config_S"),
+            ("_Z99", "_"),
+            ("größe", "gruf6udfe"),
+        ] {
+            assert_eq!(of_type(tag), name);
+        }
+    }
+
+    #[test]
+    fn no_toolkits_versioned_namespace_is_in_a_name() {
+        for namespace in [
+            "CUB_200302_800_NS",
+            "THRUST_200302_800_900_NS",
+            "THRUST_300001_SM_800_NS",
+            "_V_300500_SM_800_900",
+            "_SM_900",
+        ] {
+            let tag = format!("N6thrust{}{namespace}7complexIfEE", namespace.len());
+            assert_eq!(of_type(&format!("_Z{tag}")), "thrust_complex_float");
+            assert_eq!(stable(&format!("_Z1kP{tag}")), "k ptr thrust complex float");
+        }
+        assert_eq!(stable("_Z6IS_SM_Pf"), "_Z6IS_SM_Pf");
+    }
+
+    #[test]
+    fn a_kernel_is_named_as_in_its_source() {
+        for (source, name) in [
+            ("ns::scale<float, (int)-2> ", "ns_scale_float_neg2"),
+            ("flag<(bool)1, const ::ns::P *>", "flag_true_ns_P_ptr"),
+            ("_NV_ANON_NAMESPACE::hidden", "hidden"),
+        ] {
+            assert_eq!(from_source(source), name);
+        }
+    }
+
+    #[test]
+    fn a_variable_loses_what_the_front_end_added() {
+        for (written, name) in [
+            ("count", "count"),
+            ("__b_N2ns4BaseE", "ns_Base"),
+            ("__2_93804_62_more_args", "more_args"),
+            ("__a_b_c_d", "__a_b_c_d"),
+            ("cost$", "cost_"),
+        ] {
+            assert_eq!(of_variable(written), name);
+        }
+    }
 }
