@@ -3,7 +3,7 @@
 use crate::{Result, say_json};
 use cukiln_stamp::manifest::{self, Manifest};
 use cukiln_stamp::text::{join, list};
-use cukiln_stamp::{Policy, Stamp, Target, check, elf, files, image, stamp};
+use cukiln_stamp::{Policy, Stamp, Target, check, exports, files, image, stamp};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -122,7 +122,7 @@ impl Description {
             _ => Vec::new(),
         };
         let exports = match target {
-            Target::Shared(_) => elf::exports(&bytes).unwrap_or_default(),
+            Target::Shared(_) => exports(&bytes).unwrap_or_default(),
             _ => Vec::new(),
         };
         Ok(Self {

@@ -6,7 +6,7 @@ mod system;
 pub(crate) use system::cause;
 
 use crate::{Error, ErrorKind, Image, Reason, Refusal, Result, lock};
-use cukiln_stamp::{Digest, Stamp, elf};
+use cukiln_stamp::{Digest, Stamp, exports};
 use std::collections::BTreeMap;
 use std::{ops::Deref, sync::Mutex};
 
@@ -84,7 +84,7 @@ impl Registry {
         }
         // SAFETY: the caller vouches for the constructors.
         let library = unsafe { system::load(image)? };
-        let exports = elf::exports(image.as_bytes()).unwrap_or_default();
+        let exports = exports(image.as_bytes()).unwrap_or_default();
         let library = Library(Box::leak(Box::new(Loaded {
             file: image.file().into(),
             library,

@@ -54,7 +54,7 @@ pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> Result<usize, 
 }
 
 /// A section of names, each ending in NUL.
-struct Strings<'a> {
+pub(crate) struct Strings<'a> {
     table: &'a [u8],
     /// How many more bytes of names may be read. Names can overlap, so a small file could otherwise list gigabytes.
     room: usize,
@@ -62,13 +62,13 @@ struct Strings<'a> {
 
 impl<'a> Strings<'a> {
     /// The names in `table`, for the entries of a table that is `entries_size` bytes long.
-    fn new(table: &'a [u8], entries_size: usize) -> Self {
+    pub fn new(table: &'a [u8], entries_size: usize) -> Self {
         const MAX_OVERLAP: usize = 64;
         let room = (table.len() + entries_size).saturating_mul(MAX_OVERLAP);
         Self { table, room }
     }
 
-    fn at(&mut self, offset: usize) -> Result<&'a str, ParseError> {
+    pub fn at(&mut self, offset: usize) -> Result<&'a str, ParseError> {
         let rest = self.table.get(offset..).ok_or_else(malformed)?;
         let name = CStr::from_bytes_until_nul(rest).map_err(|_| malformed())?;
         self.room = self

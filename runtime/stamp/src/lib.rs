@@ -12,6 +12,7 @@ pub mod elf;
 pub mod files;
 pub mod image;
 pub mod manifest;
+mod pe;
 mod refusal;
 mod select;
 pub mod stamp;
@@ -26,3 +27,12 @@ pub use select::{Machine, select};
 pub use stamp::{Origin, Stamp, Target};
 pub use text::ParseError;
 pub use version::{CACHE_VERSION, Version};
+
+/// The names that a shared library exports, sorted. It may be an ELF file or a DLL.
+pub fn exports(library: &[u8]) -> Result<Vec<&str>, ParseError> {
+    if pe::is_pe(library) {
+        pe::exports(library)
+    } else {
+        elf::exports(library)
+    }
+}
