@@ -1,6 +1,6 @@
 //! A GPU and its primary context.
 
-use crate::driver::{Driver, Handle, call};
+use crate::driver::{Driver, Handle, NO_DEVICE, call};
 use crate::{Capability, CudaVersion, Error, ErrorKind, Machine, Result};
 use std::ffi::{CStr, c_int};
 use std::{fmt, sync::Arc};
@@ -17,6 +17,7 @@ pub fn driver_version() -> Result<CudaVersion> {
 #[derive(Clone)]
 pub struct Device(Arc<Primary>);
 
+/// A retained primary context, and what never changes about its GPU.
 struct Primary {
     driver: &'static Driver,
     ordinal: usize,
@@ -30,6 +31,7 @@ struct Primary {
 /// Keeps a device's context current.
 pub(crate) struct Entered {
     pub driver: &'static Driver,
+    /// Whether another context was current, and must be put back.
     pushed: bool,
 }
 
@@ -43,7 +45,7 @@ impl Device {
         if count > 0 {
             Ok(count as usize)
         } else {
-            Err(driver.error(100, "cuDeviceGetCount"))
+            Err(driver.error(NO_DEVICE, "cuDeviceGetCount"))
         }
     }
 
@@ -139,6 +141,7 @@ impl Device {
         unsafe { call!(entered.driver, cuCtxSynchronize()) }
     }
 
+    /// Makes its context current, for as long as the result lives.
     #[inline]
     pub(crate) fn enter(&self) -> Result<Entered> {
         let driver = self.0.driver;

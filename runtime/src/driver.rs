@@ -37,8 +37,12 @@ pub(crate) struct LaunchConfig {
     pub attribute_count: c_uint,
 }
 
+// The values of `CUresult` that mean more to us than a failed call.
+const STUB_LIBRARY: u32 = 34;
+pub(crate) const NO_DEVICE: u32 = 100;
 pub(crate) const NOT_FOUND: u32 = 500;
 
+/// Defines `Driver`, with a field for each function. An older driver may lack the optional ones.
 macro_rules! functions {
     (required { $($name:ident($($arg:ty),*);)* } optional { $($new:ident($($new_arg:ty),*);)* }) => {
         #[allow(non_snake_case, clippy::type_complexity)]
@@ -184,55 +188,31 @@ impl Driver {
         self.error_with_log(code, action, "")
     }
 
+    /// As [`error`](Self::error), with what the driver's PTX compiler wrote.
     pub fn error_with_log(&self, code: u32, action: &str, log: &str) -> Error {
-        let help = match code {
-            34 => {
-                let what =
-                    "the CUDA driver library is the toolkit's stub, which is only for linking";
-                let help = "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver";
-                return Error::new(ErrorKind::StubDriver, what, help);
+        match code {
+            STUB_LIBRARY => Error::new(
+                ErrorKind::StubDriver,
+                "the CUDA driver library is the toolkit's stub, which is only for linking",
+                "take the `stubs` folder out of LD_LIBRARY_PATH or CUKILN_DRIVER, and install the NVIDIA driver",
+            ),
+            NO_DEVICE => Error::new(
+                ErrorKind::NoDevice,
+                "no CUDA device: the driver is installed but sees no GPU",
+                "check that the machine has a GPU, that the container is given it, and CUDA_VISIBLE_DEVICES",
+            ),
+            _ => {
+                let mut what = format!("{action} failed with {}", self.describe(code));
+                if !log.is_empty() {
+                    what += &format!("\n       log: {}", log.trim_end());
+                }
+                Error::new(ErrorKind::Driver(code), what, remedy(code))
             }
-            100 => {
-                let help = "check that the machine has a GPU, that the container is given it, and CUDA_VISIBLE_DEVICES";
-                return Error::new(
-                    ErrorKind::NoDevice,
-                    "no CUDA device: the driver is installed but sees no GPU",
-                    help,
-                );
-            }
-            1 => {
-                "check the sizes, the grid, the block and the shared memory against the device's limits"
-            }
-            2 => "free device memory, or allocate less",
-            200 | 209 | 300 => {
-                "the driver rejects this image for this GPU: add the GPU's own arch and rebuild"
-            }
-            218 => "the driver could not compile the PTX: add a cubin for this GPU to `archs`",
-            221 | 223 => {
-                "PTX compilation is missing or turned off here: add a cubin for this GPU to `archs`"
-            }
-            222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
-            201 | 400 | 709 => {
-                "use streams and events of this device's primary context, and don't reset it"
-            }
-            701 => "use a smaller block, or give the kernel `__launch_bounds__`",
-            700 | 702 | 710 | 714..=719 | 721 => {
-                "a kernel faulted and the process must restart; compute-sanitizer finds where"
-            }
-            802 => {
-                "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager"
-            }
-            804 => {
-                "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
-            }
-            803 => {
-                "the driver library does not match the kernel module: reinstall the driver, or reboot"
-            }
-            912 => {
-                "the grid must be a multiple of the cluster, which portably has at most 8 blocks"
-            }
-            _ => "look this code up under CUresult in the CUDA driver API manual",
-        };
+        }
+    }
+
+    /// The driver's own name and words for `code`.
+    fn describe(&self, code: u32) -> String {
         let text = |lookup: unsafe extern "system" fn(u32, *mut *const c_char) -> u32| {
             let mut text = std::ptr::null();
             // SAFETY: the pointer is valid, and on success it is set to a static C string.
@@ -242,18 +222,43 @@ impl Driver {
             }
         };
         let name = text(self.cuGetErrorName).unwrap_or("an unknown error".into());
-        let words = text(self.cuGetErrorString)
-            .map(|words| format!(": {words}"))
-            .unwrap_or_default();
-        let log = if log.is_empty() {
-            String::new()
-        } else {
-            format!("\n       log: {}", log.trim_end())
-        };
-        Error::new(
-            ErrorKind::Driver(code),
-            format!("{action} failed with {name} ({code}){words}{log}"),
-            help,
-        )
+        match text(self.cuGetErrorString) {
+            Some(words) => format!("{name} ({code}): {words}"),
+            None => format!("{name} ({code})"),
+        }
+    }
+}
+
+/// What to do about a `CUresult`. The numbers are those of `cuda.h`.
+fn remedy(code: u32) -> &'static str {
+    match code {
+        1 => {
+            "check the sizes, the grid, the block and the shared memory against the device's limits"
+        }
+        2 => "free device memory, or allocate less",
+        200 | 209 | 300 => {
+            "the driver rejects this image for this GPU: add the GPU's own arch and rebuild"
+        }
+        218 => "the driver could not compile the PTX: add a cubin for this GPU to `archs`",
+        221 | 223 => {
+            "PTX compilation is missing or turned off here: add a cubin for this GPU to `archs`"
+        }
+        222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
+        201 | 400 | 709 => {
+            "use streams and events of this device's primary context, and don't reset it"
+        }
+        701 => "use a smaller block, or give the kernel `__launch_bounds__`",
+        700 | 702 | 710 | 714..=719 | 721 => {
+            "a kernel faulted and the process must restart; compute-sanitizer finds where"
+        }
+        802 => "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager",
+        804 => {
+            "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
+        }
+        803 => {
+            "the driver library does not match the kernel module: reinstall the driver, or reboot"
+        }
+        912 => "the grid must be a multiple of the cluster, which portably has at most 8 blocks",
+        _ => "look this code up under CUresult in the CUDA driver API manual",
     }
 }

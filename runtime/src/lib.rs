@@ -20,24 +20,34 @@
 //! # Ok(()) }
 //! ```
 
+mod error;
+
+// From a name to checked bytes, with no driver: `bundle` chooses an artifact from `catalog`, which reads it into
+// `bytes`, and `image` checks it.
 mod bundle;
 mod bytes;
 mod catalog;
-#[cfg(feature = "cudarc")]
-pub mod cudarc;
+mod image;
+
+// Loading a checked image: through the system's loader, or through the driver.
+mod library;
+mod module;
+
+// The driver's functions, and safe handles for its objects.
 mod device;
 mod driver;
-mod error;
-mod image;
-mod launch;
-mod library;
 mod memory;
-mod module;
-mod ptr;
 mod stream;
+
+// The plain values that a launch takes.
+mod launch;
+mod ptr;
+pub mod types;
+
+#[cfg(feature = "cudarc")]
+pub mod cudarc;
 #[cfg(feature = "tuning")]
 pub mod tuning;
-pub mod types;
 
 pub use bundle::Bundle;
 pub use cukiln_stamp::{
