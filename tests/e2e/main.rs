@@ -14,6 +14,7 @@ mod loading;
 mod no_toolkit;
 mod properties;
 mod released;
+mod shared_libraries;
 mod switches;
 mod team;
 mod text;
