@@ -9,6 +9,7 @@ mod config;
 mod formats;
 mod freshness;
 mod hidden_inputs;
+mod install;
 mod libraries;
 mod loading;
 mod no_toolkit;

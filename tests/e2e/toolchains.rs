@@ -155,35 +155,6 @@ fn a_toolkit_newer_than_any_that_is_known() {
 }
 
 #[test]
-fn an_install_is_whole_or_absent() {
-    let project = simple();
-    let python = |body: &str| {
-        project.script("../bin/python3", &format!("while [ \"$1\" != --target ]; do shift; done; mkdir -p \"$2/nvidia/cu13/bin\"; cp /bin/true \"$2/nvidia/cu13/bin/nvcc\"; {body}"));
-        project
-            .cukiln("toolchain install")
-            .env("XDG_DATA_HOME", project.beside("data"))
-            .env("PATH", path_with(&project.beside("bin")))
-    };
-    let installed = || {
-        project
-            .beside("data/cukiln/toolchains")
-            .join(cukiln_build::tool::PINNED)
-            .exists()
-    };
-    python("exit 1").fails(&["pip did not install", "licence"]);
-    assert_eq!(
-        (python("kill -9 $PPID").run().code, installed()),
-        (None, false)
-    );
-    python("").ok();
-    assert_eq!(
-        project.list("../data/cukiln/toolchains"),
-        [".lock", cukiln_build::tool::PINNED]
-    );
-    assert_eq!(python("exit 1").ok().children(), 0);
-}
-
-#[test]
 #[cfg_attr(
     not(conda),
     ignore = "needs the conda-forge packages: install micromamba and run `cargo xtask test`"

@@ -1,7 +1,8 @@
-//! What the tasks share: folders, commands and the toolchain.
+//! What the tasks share: folders, commands and the default toolkit.
 
 use crate::Result;
 use cukiln_build::{ErrorKind, tool};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -13,21 +14,32 @@ pub fn root() -> PathBuf {
     own.parent().unwrap_or(Path::new(".")).into()
 }
 
+/// Cargo's target folder.
 pub fn target() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
+/// The folder for what only this project's tasks install. No build looks for a toolkit there.
+pub fn dev_dir() -> Result<PathBuf> {
+    Ok(tool::data_dir()?.join("dev"))
+}
+
+/// A program that runs Cargo or is Cargo. It doesn't get the variables that describe this package, which would make
+/// build scripts that read them run again.
+pub fn outside_package(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
 /// Cargo in the checkout, with arguments separated by spaces.
 pub fn cargo(arguments: &str) -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    // Those that describe this package would make build scripts that read them run again.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|s| name.to_string_lossy().starts_with(s))
-    }) {
-        cargo.env_remove(name);
-    }
+    let mut cargo = outside_package(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(arguments.split_whitespace()).current_dir(root());
     cargo
 }
@@ -44,11 +56,10 @@ fn failed(command: &Command, why: impl std::fmt::Display) -> String {
 /// Runs a command that shows its own output, and must succeed.
 pub fn run(command: &mut Command) -> Result {
     let status = command.status().map_err(|error| failed(command, error))?;
-    if status.success() {
-        Ok(())
-    } else {
-        Err(failed(command, status).into())
+    if !status.success() {
+        return Err(failed(command, status).into());
     }
+    Ok(())
 }
 
 /// The standard output of a command that must succeed.
@@ -58,32 +69,26 @@ pub fn read(command: &mut Command) -> Result<String> {
         .output()
         .map_err(|error| failed(command, error))?;
     if !output.status.success() {
-        return Err(failed(
-            command,
-            format!(
-                "{}\n{}",
-                output.status,
-                String::from_utf8_lossy(&output.stderr)
-            ),
-        )
-        .into());
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(failed(command, format!("{}\n{stderr}", output.status)).into());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
-/// The toolchain that builds use, after installing one if there is none.
+/// Whether `program` is on PATH and runs.
+pub fn has(program: &str) -> bool {
+    read(Command::new(program).arg("--version")).is_ok()
+}
+
+/// The toolkit that builds use. If there is none, `toolchain install` chooses and installs one first.
 pub fn toolchain() -> Result<tool::Description> {
     if tool::describe().is_err_and(|error| error.kind() == ErrorKind::NoToolkit) {
-        eprintln!(
-            "There is no CUDA toolkit here, so installing nvcc {}.\n{}",
-            tool::PINNED,
-            tool::LICENCE
-        );
-        tool::install()?;
+        eprintln!("There is no CUDA toolkit here, so running `cargo cukiln toolchain install`.");
+        run(&mut cargo("run --package cargo-cukiln toolchain install"))?;
     }
     let toolchain = tool::describe()?;
-    toolchain
-        .problem
-        .clone()
-        .map_or(Ok(toolchain), |problem| Err(problem.into()))
+    match toolchain.problem {
+        Some(problem) => Err(problem.into()),
+        None => Ok(toolchain),
+    }
 }

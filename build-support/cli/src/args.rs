@@ -2,7 +2,7 @@
 
 use clap::{Args, Parser, Subcommand};
 use cukiln::{Capability, CudaVersion};
-use cukiln_build::tool::Part;
+use cukiln_build::tool::{Part, Wanted};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -61,7 +61,7 @@ pub enum Command {
         #[command(flatten)]
         project: Project,
     },
-    /// Report on the toolkit, the host compiler, the driver, the GPUs and the cache
+    /// Try a small build, and report on the toolkit, the driver, the GPUs and the caches
     #[command(
         after_help = "It exits with 1 if something must be fixed.\n\nExample:\n  cargo cukiln doctor --json"
     )]
@@ -146,11 +146,16 @@ pub enum CacheCommand {
 
 #[derive(Subcommand)]
 pub enum ToolchainCommand {
-    /// Install a pinned nvcc from NVIDIA's wheels into your data folder, without root
+    /// Install a CUDA toolkit into your data folder, without root
     #[command(
-        after_help = "It needs Python with pip.\n\nExample:\n  cargo cukiln toolchain install"
+        after_help = "CUDA 13 and later need Python with pip. CUDA 12 needs micromamba, mamba or conda.\n\nExamples:\n  cargo cukiln toolchain install\n  cargo cukiln toolchain install 12.8"
     )]
-    Install,
+    Install {
+        /// A release, such as 13.2 [default: the newest tested one that suits this machine]
+        // Not `version`, which is the name of clap's own `--version`.
+        #[arg(value_name = "VERSION")]
+        release: Option<Wanted>,
+    },
     /// List the toolkits that can be found; a build uses the first
     #[command(after_help = "Example:\n  cargo cukiln toolchain list --json")]
     List,

@@ -1,22 +1,19 @@
-//! Installs a pinned toolkit from NVIDIA's own wheels. Only commands call this, never a build.
+//! Installs a toolkit, whole or not at all. Only commands call this, never a build.
+//!
+//! Toolkits stand side by side, each in a folder named after its nvcc's full version. One is put together in a hidden
+//! folder, where no build looks, and renamed into place once its nvcc has run.
 
-use crate::config::env::{self, Env};
-use crate::nvcc::find::{in_toolkit, newest_first, which};
+use super::packages;
+use super::releases::Wanted;
+use crate::config::env;
+use crate::nvcc::find::{in_toolkit, newest_first};
 use crate::{Error, ErrorKind, Result, base::process};
 use std::fs::{self, File};
-use std::{path::PathBuf, process::Command};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-/// The version of nvcc that [`install`] gets.
-pub const PINNED: &str = "13.0.88";
 /// What to tell the user first.
 pub const LICENCE: &str = "The CUDA toolkit is NVIDIA's, and using it means accepting their licence: https://docs.nvidia.com/cuda/eula/";
-const WHEELS: [&str; 5] = [
-    "nvidia-cuda-nvcc==13.0.88",
-    "nvidia-cuda-crt==13.0.88",
-    "nvidia-nvvm==13.0.88",
-    "nvidia-cuda-runtime==13.0.96",
-    "nvidia-cuda-cccl==13.0.85",
-];
 
 /// cukiln's folder among the user's data.
 pub fn data_dir() -> Result<PathBuf> {
@@ -39,62 +36,97 @@ pub(crate) fn installed() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Installs the pinned toolkit unless it is there, and returns its nvcc. pip's progress goes to standard error.
-pub fn install() -> Result<PathBuf> {
-    let parent = data_dir()?.join("toolchains");
-    let (destination, staging) = (parent.join(PINNED), parent.join(".partial"));
-    let lock = fs::create_dir_all(&parent)
-        .and_then(|()| File::create(parent.join(".lock")))
-        .map_err(Error::io("write to", &parent))?;
-    lock.lock().map_err(Error::io("lock", &parent))?;
-    // No build looks here, so an interrupted install is invisible until this clears it.
-    let _ = fs::remove_dir_all(&staging);
-    if let Some(nvcc) = in_toolkit(&destination) {
-        return Ok(nvcc);
+/// A toolkit that was installed.
+#[derive(Debug)]
+pub struct Installed {
+    /// Its nvcc.
+    pub nvcc: PathBuf,
+    /// That nvcc's full version.
+    pub version: Wanted,
+}
+
+/// A folder of installed toolkits.
+pub struct Shelf {
+    dir: PathBuf,
+}
+
+impl Shelf {
+    /// The one that builds search.
+    pub fn for_builds() -> Result<Self> {
+        Ok(Self::at(data_dir()?.join("toolchains")))
     }
-    let failed = |what: String| {
-        Error::new(
-            ErrorKind::Toolchain,
-            what,
-            "it needs Python 3 with pip, and access to a package index",
-        )
-    };
-    let path = Env::default().path();
-    let python = ["python3", "python"]
-        .iter()
-        .find_map(|name| which(name, &path))
-        .ok_or_else(|| failed("no Python on PATH".into()))?;
-    // The pip of a killed install may still be writing, so each attempt has a folder of its own.
-    let attempt = staging.join(std::process::id().to_string());
-    let mut pip = Command::new(python);
-    pip.args([
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-compile",
-        "--only-binary=:all:",
-        "--target",
-    ])
-    .arg(&attempt)
-    .args(WHEELS);
-    let status = process::run_visibly(
-        pip.env("PIP_ROOT_USER_ACTION", "ignore")
-            .env("PIP_USER", "0")
-            .env("PIP_REQUIRE_VIRTUALENV", "0"),
-    );
-    let result = match status {
-        Ok(status) if status.success() && in_toolkit(&attempt).is_some() => {
-            let _ = fs::remove_dir_all(&destination);
-            fs::rename(&attempt, &destination).map_err(Error::io("create", &destination))
+
+    /// The one in `dir`.
+    pub fn at(dir: PathBuf) -> Self {
+        Self { dir }
+    }
+
+    /// The newest toolkit here that `wanted` covers.
+    pub fn find(&self, wanted: &Wanted) -> Option<Installed> {
+        newest_first(&self.dir, "").into_iter().find_map(|dir| {
+            let version = dir.file_name()?.to_str()?.parse().ok()?;
+            let nvcc = in_toolkit(&dir).filter(|_| wanted.covers(&version))?;
+            Some(Installed { nvcc, version })
+        })
+    }
+
+    /// Installs `wanted` unless it is here. The package manager's progress goes to standard error.
+    pub fn install(&self, wanted: &Wanted) -> Result<Installed> {
+        let _lock = self.lock()?;
+        let partial = self.dir.join(".partial");
+        // What an interrupted install left.
+        let _ = fs::remove_dir_all(&partial);
+        if let Some(installed) = self.find(wanted) {
+            return Ok(installed);
         }
-        Ok(status) => Err(failed(format!(
-            "pip did not install nvcc {PINNED} ({status})"
-        ))),
-        Err(error) => Err(failed(format!("cannot run pip: {error}"))),
-    };
-    let _ = fs::remove_dir_all(&staging);
-    result?;
-    in_toolkit(&destination)
-        .ok_or_else(|| failed(format!("no nvcc in `{}`", destination.display())))
+        // The package manager of a killed install may still be writing, so each attempt has a folder of its own.
+        let result = self.attempt(wanted, &partial.join(std::process::id().to_string()));
+        let _ = fs::remove_dir_all(&partial);
+        result
+    }
+
+    fn lock(&self) -> Result<File> {
+        let lock = fs::create_dir_all(&self.dir)
+            .and_then(|()| File::create(self.dir.join(".lock")))
+            .map_err(Error::io("write to", &self.dir))?;
+        lock.lock().map_err(Error::io("lock", &self.dir))?;
+        Ok(lock)
+    }
+
+    fn attempt(&self, wanted: &Wanted, scratch: &Path) -> Result<Installed> {
+        fs::create_dir_all(scratch).map_err(Error::io("create", scratch))?;
+        let staged = scratch.join("toolkit");
+        packages::fetch(wanted, &staged, scratch)?;
+        let unusable = || {
+            Error::new(
+                ErrorKind::Toolchain,
+                format!(
+                    "the packages of CUDA {wanted} have no nvcc of that version that runs here"
+                ),
+                "try another version, or NVIDIA's installer",
+            )
+        };
+        let version = nvcc_version(&staged, scratch)
+            .filter(|version| wanted.covers(version))
+            .ok_or_else(unusable)?;
+        let destination = self.dir.join(version.to_string());
+        packages::relocate(&staged, &destination)?;
+        // A folder that is in the way has no nvcc, so it is not a finished install, and not ours to remove.
+        fs::rename(&staged, &destination).map_err(|error| {
+            Error::new(
+                ErrorKind::Io,
+                format!("cannot create `{}`: {error}", destination.display()),
+                "if something is there already, move it away and try again",
+            )
+        })?;
+        self.find(&version).ok_or_else(unusable)
+    }
+}
+
+/// The version that the nvcc in `toolkit` prints, in a line that ends like `release 13.0, V13.0.88`.
+fn nvcc_version(toolkit: &Path, scratch: &Path) -> Option<Wanted> {
+    let mut nvcc = Command::new(in_toolkit(toolkit)?);
+    let printed = process::run(nvcc.arg("--version"), scratch).ok()?.stdout;
+    let (_, rest) = printed.split_once(", V")?;
+    rest.split_whitespace().next()?.parse().ok()
 }
