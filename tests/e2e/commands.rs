@@ -49,38 +49,6 @@ fn build_leaves_no_earlier_artifact_and_keeps_other_files() {
 }
 
 #[test]
-fn doctor_names_each_mismatch_with_its_fix() {
-    let project = simple();
-    project
-        .cukiln("doctor")
-        .ok()
-        .says(&["nvcc ", "gcc ", "no CUDA driver", "cache"]);
-    project
-        .cukiln("doctor")
-        .gpus("86,990")
-        .ok()
-        .says(&["Test GPU 86, sm_86", "newer than the toolkit"]);
-    let old = project
-        .cukiln("doctor --json")
-        .gpus("86")
-        .env("TEST_DRIVER", "11080")
-        .fails(&["update the driver"]);
-    assert_eq!(old.json()["ok"], false);
-    assert_eq!(
-        project.cukiln("toolchain list --json").ok().json()["toolkits"][0]["found_by"],
-        "NVCC"
-    );
-    project
-        .cukiln("doctor")
-        .env("CUKILN_ARCHS", "80 35")
-        .fails(&["CUKILN_ARCHS: the toolkit cannot compile for sm_35"]);
-    project
-        .cukiln("doctor")
-        .env("CUDA_COMPUTE_CAP", "banana")
-        .fails(&["CUDA_COMPUTE_CAP", "like sm_80"]);
-}
-
-#[test]
 fn every_command_has_help_with_an_example() {
     let project = Project::new(&[]);
     let (mut commands, mut count) = (vec![String::new()], 0);

@@ -6,6 +6,7 @@ mod cache;
 mod commands;
 mod conditions;
 mod config;
+mod doctor;
 mod formats;
 mod freshness;
 mod hidden_inputs;

@@ -6,4 +6,4 @@ mod tools;
 
 pub use project::Project;
 pub use run::{Ran, Run};
-pub use tools::{checkout, cli, machine_code, nvcc, test_driver, tree};
+pub use tools::{checkout, cli, machine_code, nvcc, test_driver, toolkit_version, tree};

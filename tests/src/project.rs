@@ -2,6 +2,7 @@
 
 use crate::Run;
 use crate::tools::{checkout, cli, machine_code, nvcc, shared_dir, spy, tree};
+use crate::tools::{choose_host_compiler, test_driver_version};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -152,7 +153,8 @@ impl Project {
         fs::create_dir(&dir).unwrap();
         let ours = [
             "CUKILN_",
-            "CUDA_",
+            "CUDA",
+            "TORCH_CUDA",
             "NVCC",
             "CARGO_PKG",
             "CARGO_MANIFEST",
@@ -172,7 +174,9 @@ impl Project {
             .current_dir(&self.dir)
             .env("NVCC", nvcc())
             .env("CUKILN_CACHE_DIR", &self.cache)
-            .env("CUKILN_DRIVER", "/no/libcuda.so.1");
+            .env("CUKILN_DRIVER", "/no/libcuda.so.1")
+            .env("TEST_DRIVER", test_driver_version());
+        choose_host_compiler(&mut command);
         command
             .env("LD_PRELOAD", spy())
             .env("SPY_LOG", dir.join("processes"))
@@ -274,19 +278,24 @@ impl Project {
     /// A toolkit of links to the real one, with its own copy of each program in `changed`, and returns its nvcc.
     pub fn toolkit_copy(&self, name: &str, changed: &[&str]) -> PathBuf {
         let (real, copy) = (nvcc().ancestors().nth(2).unwrap(), self.beside(name));
-        fs::create_dir_all(copy.join("bin")).unwrap();
-        for (from, to) in [
-            (real.to_owned(), copy.clone()),
-            (real.join("bin"), copy.join("bin")),
-        ] {
-            for name in self.list(&from).into_iter().filter(|name| name != "bin") {
-                if name == "nvcc" || changed.contains(&&*name) {
-                    self.command("cp")
-                        .arg(from.join(&name))
-                        .arg(to.join(&name))
-                        .ok();
-                } else {
-                    std::os::unix::fs::symlink(from.join(&name), to.join(&name)).unwrap();
+        // nvcc finds its programs by paths from its own folder. In conda's layout those lead through
+        // `targets/<platform>/../..`, which would end in the real toolkit if either folder were a link.
+        let mut folders = vec![PathBuf::new(), "bin".into()];
+        if real.join("targets").is_dir() {
+            folders.push("targets".into());
+            let platforms = self.list(real.join("targets"));
+            folders.extend(platforms.iter().map(|name| Path::new("targets").join(name)));
+        }
+        for folder in &folders {
+            fs::create_dir_all(copy.join(folder)).unwrap();
+            for name in self.list(real.join(folder)) {
+                let entry = folder.join(&name);
+                let (from, to) = (real.join(&entry), copy.join(&entry));
+                if folder == Path::new("bin") && (name == "nvcc" || changed.contains(&&*name)) {
+                    // In a process of its own: a file that this one has open for writing can't be run.
+                    self.command("cp").arg(from).arg(to).ok();
+                } else if !folders.contains(&entry) {
+                    std::os::unix::fs::symlink(from, to).unwrap();
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! Programs and libraries that are found or built once for all tests.
 
+use cukiln_build::tool::Description;
+use cukiln_stamp::CudaVersion;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command, sync::LazyLock};
@@ -35,10 +37,34 @@ fn succeed(command: &mut Command) {
     );
 }
 
-/// The nvcc that a build here would use.
+static TOOLKIT: LazyLock<Description> = LazyLock::new(|| cukiln_build::tool::describe().unwrap());
+
+/// The nvcc that a build here would use. Set `NVCC` to run the tests on another.
 pub fn nvcc() -> &'static Path {
-    static NVCC: LazyLock<PathBuf> = LazyLock::new(|| cukiln_build::tool::describe().unwrap().nvcc);
-    &NVCC
+    &TOOLKIT.nvcc
+}
+
+/// The release of [`nvcc`].
+pub fn toolkit_version() -> CudaVersion {
+    TOOLKIT.release.parse().unwrap()
+}
+
+/// Hands `command` the host compiler that `CUKILN_TEST_HOST_COMPILER` names, if it names one.
+pub(crate) fn choose_host_compiler(command: &mut Command) {
+    let Some(compiler) = std::env::var_os("CUKILN_TEST_HOST_COMPILER") else {
+        return;
+    };
+    // Older releases of nvcc don't read the variable.
+    if command.get_program() == nvcc() {
+        command.arg("-ccbin").arg(&compiler);
+    }
+    command.env("NVCC_CCBIN", compiler);
+}
+
+/// The test driver's version as `TEST_DRIVER` spells it: 13.0, or the toolkit's if that is newer, so that its PTX loads.
+pub(crate) fn test_driver_version() -> String {
+    let version = toolkit_version().max(CudaVersion::new(13, 0));
+    (version.major * 1000 + version.minor * 10).to_string()
 }
 
 /// The `cargo-cukiln` program.

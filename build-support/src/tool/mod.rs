@@ -17,3 +17,9 @@ pub use install::{Installed, LICENCE, Shelf, data_dir};
 pub use pin::format_sample;
 pub use releases::{Choice, Clash, Glibc, HostCompiler, Release, System, Wanted, choose};
 pub use request::{Request, Summary};
+
+/// Whether the team cache answers, in a sentence. `None` if CUKILN_REMOTE is unset.
+pub fn check_team_cache() -> Option<Result<String, crate::Error>> {
+    let remote = crate::config::env::setting("CUKILN_REMOTE")?;
+    Some(Ok(format!("{remote} is set, and was not tried")))
+}
