@@ -93,7 +93,7 @@ fn the_drivers_version_limits_ptx_more_than_cubins() {
     };
     project.build().env("CUKILN_ARCHS", "80+PTX").ok();
     verify("9.0", "12.9").fails(&[
-        "CUDA 13.0",
+        &format!("CUDA {}", cukiln_tests::toolkit_version()),
         "CUDA 12.9 driver",
         "update the NVIDIA driver",
         "rebuild with a CUDA toolkit",

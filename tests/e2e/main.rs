@@ -7,6 +7,7 @@ mod commands;
 mod conditions;
 mod config;
 mod doctor;
+mod every_toolkit;
 mod formats;
 mod freshness;
 mod hidden_inputs;

@@ -2,9 +2,13 @@
 
 mod bench;
 mod bump;
+mod debian;
 mod demo;
+mod matrix;
 mod shell;
+mod suite;
 mod test;
+mod toolkits;
 
 use std::process::ExitCode;
 
@@ -13,10 +17,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "cargo xtask TASK
 
   demo                     build the example kernels, load them, and show a refusal
-  test [ARGUMENTS]         run all tests; the arguments go to `cargo test`
+  test [ARGUMENTS]         run all tests, then a short set on other toolkits; arguments go to `cargo test` alone
+  matrix [ROWS] [-- ARGS]  run the end-to-end tests on each toolkit, or on rows such as 12.4 and clang; ARGS go to
+                           the tests; --fetch only installs the toolkits and tries their plain nvcc
   gpu-check                build and run the program that checks every kernel on a GPU
-  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc
-  toolchain                install nvcc if there is none
+  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only downloads the kernels
+  toolchain [VERSION]      install nvcc if there is none
   bump-cache-version [major|minor|patch] [--package NAME]";
 
 fn main() -> ExitCode {
@@ -25,7 +31,9 @@ fn main() -> ExitCode {
         ["demo"] => demo::demo(),
         ["gpu-check"] => demo::gpu_check(),
         ["toolchain"] => shell::toolchain().map(drop),
+        ["toolchain", version] => shell::toolchain_or(Some(version)).map(drop),
         ["test", ref rest @ ..] => test::run(rest),
+        ["matrix", ref rest @ ..] => matrix::run(rest),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["bump-cache-version", ref rest @ ..] => bump::run(rest),
         [] | ["help" | "--help" | "-h"] => {
@@ -34,11 +42,11 @@ fn main() -> ExitCode {
         }
         _ => Err(format!("no such task\n\n{USAGE}").into()),
     };
-    result.map_or_else(
-        |error| {
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+    }
 }

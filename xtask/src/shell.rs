@@ -82,9 +82,14 @@ pub fn has(program: &str) -> bool {
 
 /// The toolkit that builds use. If there is none, `toolchain install` chooses and installs one first.
 pub fn toolchain() -> Result<tool::Description> {
+    toolchain_or(None)
+}
+
+/// The same, but if there is none then `version` is the one to install.
+pub fn toolchain_or(version: Option<&str>) -> Result<tool::Description> {
     if tool::describe().is_err_and(|error| error.kind() == ErrorKind::NoToolkit) {
         eprintln!("There is no CUDA toolkit here, so running `cargo cukiln toolchain install`.");
-        run(&mut cargo("run --package cargo-cukiln toolchain install"))?;
+        run(cargo("run --package cargo-cukiln toolchain install").args(version))?;
     }
     let toolchain = tool::describe()?;
     match toolchain.problem {
