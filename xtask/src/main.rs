@@ -21,7 +21,7 @@ const USAGE: &str = "cargo xtask TASK
   matrix [ROWS] [-- ARGS]  run the end-to-end tests on each toolkit, or on rows such as 12.4 and clang; ARGS go to
                            the tests; --fetch only installs the toolkits and tries their plain nvcc
   gpu-check                build and run the program that checks every kernel on a GPU
-  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only downloads the kernels
+  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only gets the kernels and sccache
   toolchain [VERSION]      install nvcc if there is none
   bump-cache-version [major|minor|patch] [--package NAME]";
 

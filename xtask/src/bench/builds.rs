@@ -1,27 +1,17 @@
-//! The cases that build the corpus.
+//! The cases that build candle's modules.
 
 use super::corpus::MODULES;
 use super::peers::{Sccache, Server};
-use super::{Bench, path_dependencies, row, seconds, time, write, write_crate};
+use super::timing::{Timing, row, time};
+use super::{Bench, copy_dir, novel, path_dependencies, write, write_crate};
 use crate::{Result, shell::read};
 use std::{fs, path::Path};
 
-/// Text that no earlier run has cached.
-fn novel(run: usize) -> String {
-    format!(
-        "{}{run}",
-        std::time::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_secs()
-            % 1_000_000
-    )
-}
-
 impl Bench {
-    fn cold(&self, project: &Path) -> Result<f64> {
-        self.empty("cache")?;
-        time(&mut self.cukiln(project, "cache")?)
+    /// Times a build of `project` after emptying the cache called `cache`.
+    fn cold(&self, project: &Path, cache: &str) -> Result<Timing> {
+        self.empty(cache)?;
+        time(&mut self.cukiln(project, cache)?)
     }
 
     /// sccache, with both caches warm for `project`.
@@ -35,166 +25,145 @@ impl Bench {
 
 pub(super) fn cold(bench: &Bench) -> Result {
     let project = bench.whole_corpus("corpus")?;
-    let sccache = |_| Sccache::start(&bench.empty("sccache")?)?.build(bench, &project);
-    let [ours, bare, theirs] = bench.medians([
-        &|_| bench.cold(&project),
+    let [ours, bare, sccache] = bench.medians([
+        &|_| bench.cold(&project, "cache"),
         &|_| bench.bare(&project, &MODULES, &[90]),
-        &sccache,
+        &|_| Sccache::start(&bench.empty("sccache")?)?.build(bench, &project),
     ])?;
-    row("Cold", ours, "bare nvcc", bare, Some(1.1));
-    row("Cold", ours, "sccache", theirs, Some(1.0));
+    bench.compare_modules(&bench.dir.join("out"))?;
+    row("Cold", ours, "bare nvcc", bare, Some(1.05));
+    row("Cold", ours, "sccache", sccache, Some(1.0));
     Ok(())
 }
 
 pub(super) fn warm(bench: &Bench) -> Result {
-    let (project, cudaforge) = (bench.whole_corpus("corpus")?, bench.cudaforge()?);
+    let project = bench.whole_corpus("corpus")?;
+    let cudaforge = bench.cudaforge()?;
     let sccache = bench.warm_up(&project)?;
     let outputs = bench.empty("outputs")?;
     fs::rename(bench.dir.join("out"), &outputs)?;
-    write_crate(
-        &project,
-        "app",
-        &path_dependencies(),
-        "cukiln_build::build();",
-        "fn main() {}",
-    )?;
+    let build = "cukiln_build::build();";
+    write_crate(&project, "app", &path_dependencies(), build, "fn main() {}")?;
     read(&mut bench.cargo(&project, "build"))?;
     let copy = |_| {
         let to = bench.empty("out")?;
-        seconds(|| {
-            Ok(fs::read_dir(&outputs)?
-                .flatten()
-                .try_for_each(|file| fs::copy(file.path(), to.join(file.file_name())).map(drop))?)
-        })
+        Timing::of(|| copy_dir(&outputs, &to))
     };
     let [command, script, theirs, copy, cudaforge] = bench.medians([
         &|_| time(&mut bench.cukiln(&project, "cache")?),
-        &|_| bench.script(&project),
+        &|_| bench.script(&project, "cache"),
         &|_| sccache.build(bench, &project),
         &copy,
-        &|_| bench.script(&cudaforge),
+        &|_| bench.script(&cudaforge, "cache"),
     ])?;
+    let case = "Warm, release command";
+    row(case, command, &sccache.name()?, theirs, Some(0.02));
+    row(case, command, "a plain copy", copy, Some(4.0));
+    let case = "Warm, unoptimised build script";
+    row(case, script, "sccache", theirs, Some(0.1));
+    let peer = "cudaforge after `cargo clean`";
+    row(case, script, peer, cudaforge, None);
+    Ok(())
+}
+
+fn comment(bench: &Bench) -> Result {
+    let lines = |run| format!("// Comment {}.\n", novel(run)).repeat(run + 2);
+    header_edit(bench, "Comment lines added to a shared header", lines, 0.2)
+}
+
+pub(super) fn helper(bench: &Bench) -> Result {
+    let helper = |run| {
+        format!(
+            "#ifndef HELPER\n#define HELPER\ninline __device__ int unused_{}() {{ return 1; }}\n#endif\n",
+            novel(run)
+        )
+    };
+    let case = "An unused helper added to a shared header";
+    header_edit(bench, case, helper, 0.45)
+}
+
+/// Puts each run's `addition` at the top of a header that every module includes. It must not change the code.
+fn header_edit(bench: &Bench, case: &str, addition: fn(usize) -> String, target: f64) -> Result {
+    let project = bench.whole_corpus("corpus")?;
+    let sccache = bench.warm_up(&project)?;
+    let header = project.join("cuda/compatibility.cuh");
+    let original = fs::read_to_string(&header)?;
+    let edits: Vec<_> = (0..=bench.runs)
+        .map(|run| addition(run) + &original)
+        .collect();
+    let ours = |run: usize| {
+        write(&header, &edits[run])?;
+        let mut build = bench.cukiln(&project, "cache")?;
+        let mut report = String::new();
+        let timing = Timing::of(|| {
+            report = read(build.arg("--json"))?;
+            Ok(())
+        })?;
+        if report.contains("\"ptxas\"") {
+            return Err(format!("{case}: ptxas ran").into());
+        }
+        Ok(timing)
+    };
+    let theirs = |run: usize| {
+        write(&header, &edits[run])?;
+        sccache.build(bench, &project)
+    };
+    // Shown apart, because it may pay for what later edits reuse.
+    let first = ours(bench.runs)?;
+    let [later, theirs] = bench.medians([&ours, &theirs])?;
+    bench.compare_modules(&bench.dir.join("out"))?;
     row(
-        "Warm, release command",
-        command,
-        &sccache.name()?,
-        theirs,
-        Some(0.02),
-    );
-    row("Warm, release command", command, "a plain copy", copy, None);
-    row(
-        "Warm, unoptimised build script",
-        script,
+        &format!("{case}, the first time"),
+        first,
         "sccache",
         theirs,
-        Some(0.1),
-    );
-    row(
-        "Warm, unoptimised build script",
-        script,
-        "cudaforge after `cargo clean`",
-        cudaforge,
         None,
     );
+    row("Each later time", later, "sccache", theirs, Some(target));
     Ok(())
 }
 
 pub(super) fn edits(bench: &Bench) -> Result {
-    let project = bench.whole_corpus("corpus")?;
-    let (sccache, header) = (
-        bench.warm_up(&project)?,
-        project.join("cuda/compatibility.cuh"),
-    );
-    let original = fs::read_to_string(&header)?;
-    type Edit = fn(usize, &str) -> String;
-    let comment: Edit = |run, novel| format!("// Comment {novel}.\n").repeat(run + 2);
-    let helper: Edit = |_, novel| {
-        format!(
-            "#ifndef HELPER\n#define HELPER\ninline __device__ int unused_{novel}() {{ return 1; }}\n#endif\n"
-        )
-    };
-    for (case, edit, target) in [
-        ("Comment lines added to a shared header", comment, 0.2),
-        ("An unused helper added to it", helper, 1.0),
-    ] {
-        let edits: Vec<_> = (0..bench.runs)
-            .map(|run| edit(run, &novel(run)) + &original)
-            .collect();
-        let ours = |run: usize| {
-            write(&header, &edits[run])?;
-            let mut report = String::new();
-            let seconds = seconds(|| {
-                read(bench.cukiln(&project, "cache")?.arg("--json")).map(|json| report = json)
-            })?;
-            if report.contains("\"ptxas\"") {
-                Err(format!("{case}: ptxas ran").into())
-            } else {
-                Ok(seconds)
-            }
-        };
-        let [ours, theirs] = bench.medians([&ours, &|run| {
-            write(&header, &edits[run]).and_then(|()| sccache.build(bench, &project))
-        }])?;
-        row(case, ours, "sccache", theirs, Some(target));
-    }
-    Ok(())
+    comment(bench)?;
+    helper(bench)
 }
 
 pub(super) fn archs(bench: &Bench) -> Result {
     const ARCHS: [u32; 6] = [80, 86, 89, 90, 100, 120];
-    let project = bench.corpus(
-        "six",
-        &format!("archs = {ARCHS:?}\nshare_front_end = true"),
-        &MODULES[3..],
-    )?;
-    let ours = |_| {
-        bench
-            .empty("six-cache")
-            .and_then(|_| time(&mut bench.cukiln(&project, "six-cache")?))
-    };
-    let [ours, bare] = bench.medians([&ours, &|_| bench.bare(&project, &MODULES[3..], &ARCHS)])?;
-    row(
-        "Cold, 8 modules for 6 archs, `share_front_end`",
-        ours,
-        "bare nvcc",
-        bare,
-        Some(0.92),
-    );
+    let modules = &MODULES[3..];
+    let settings = format!("archs = {ARCHS:?}\nshare_front_end = true");
+    let project = bench.corpus("six", &settings, modules)?;
+    let ours = |_| bench.cold(&project, "six-cache");
+    let [ours, bare] = bench.medians([&ours, &|_| bench.bare(&project, modules, &ARCHS)])?;
+    let case = "Cold, 8 modules for 6 archs, `share_front_end`";
+    row(case, ours, "bare nvcc", bare, Some(0.92));
     Ok(())
 }
 
 pub(super) fn fast(bench: &Bench) -> Result {
+    const DEVICE_CODE: &str = "amax / 127;";
     let project = bench.whole_corpus("corpus")?;
     let build = || time(bench.cukiln(&project, "cache")?.env("CUKILN_FAST", "1"));
     build()?;
-    let (source, old) = (project.join("cuda/quantized.cu"), "amax / 127;");
-    let original = Some(fs::read_to_string(&source)?)
-        .filter(|text| text.contains(old))
-        .ok_or("the line to edit is not there")?;
-    let edit = |run| {
-        write(
-            &source,
-            original.replacen(old, &format!("amax / {}.f;", novel(run)), 1),
-        )
+    let source = project.join("cuda/quantized.cu");
+    let original = fs::read_to_string(&source)?;
+    if !original.contains(DEVICE_CODE) {
+        return Err("the line to edit is not there".into());
+    }
+    let ours = |run| {
+        let edited = format!("amax / {}.f;", novel(run));
+        write(&source, original.replacen(DEVICE_CODE, &edited, 1))?;
+        build()
     };
-    let [ours, bare] = bench.medians([&|run| edit(run).and_then(|()| build()), &|run| {
-        edit(run).and_then(|()| bench.bare(&project, &MODULES[..1], &[90]))
-    }])?;
-    row(
-        "One kernel of `quantized.cu` edited, `CUKILN_FAST=1`",
-        ours,
-        "bare nvcc",
-        bare,
-        Some(0.2),
-    );
+    let [ours, bare] = bench.medians([&ours, &|_| bench.bare(&project, &MODULES[..1], &[90])])?;
+    let case = "One kernel of `quantized.cu` edited, `CUKILN_FAST=1`";
+    row(case, ours, "bare nvcc", bare, Some(0.2));
     Ok(())
 }
 
 pub(super) fn team(bench: &Bench) -> Result {
-    let (first, second) = (
-        bench.whole_corpus("corpus")?,
-        bench.whole_corpus("elsewhere")?,
-    );
+    let first = bench.whole_corpus("corpus")?;
+    let second = bench.whole_corpus("elsewhere")?;
     let server = Server::nginx(&bench.empty("nginx")?)?;
     let url = format!("http://127.0.0.1:{}", server.port);
     read(
@@ -204,21 +173,12 @@ pub(super) fn team(bench: &Bench) -> Result {
             .env("CUKILN_REMOTE_WRITE", "1"),
     )?;
     let fetch = |_| {
-        bench.empty("second-cache").and_then(|_| {
-            time(
-                bench
-                    .cukiln(&second, "second-cache")?
-                    .env("CUKILN_REMOTE", &url),
-            )
-        })
+        bench.empty("second-cache")?;
+        let mut build = bench.cukiln(&second, "second-cache")?;
+        time(build.env("CUKILN_REMOTE", &url))
     };
-    let [ours, cold] = bench.medians([&fetch, &|_| bench.cold(&first)])?;
-    row(
-        "Empty local cache, team cache over loopback",
-        ours,
-        "a cold build",
-        cold,
-        Some(0.05),
-    );
+    let [ours, cold] = bench.medians([&fetch, &|_| bench.cold(&first, "cache")])?;
+    let case = "Empty local cache, team cache over loopback";
+    row(case, ours, "a cold build", cold, Some(0.05));
     Ok(())
 }

@@ -1,98 +1,118 @@
 //! `bench`: each case alternates cukiln with its peers on the same two jobs, and reports medians and their ratio.
 
 mod builds;
+mod code;
 mod corpus;
 mod downstream;
+mod heavy;
+mod library;
 mod peers;
+mod processes;
 mod scale;
+mod timing;
 
 use crate::Result;
 use crate::shell::{self, cargo, target};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Mutex};
+use timing::Timing;
 
 const JOBS: usize = 2;
 
 type Case = fn(&Bench) -> Result;
-const CASES: [(&str, Case); 10] = [
-    ("downstream", downstream::run),
+/// The cases that run when none is named.
+const CASES: &[(&str, Case)] = &[
+    ("downstream", downstream::by_git_url),
+    ("toolkits", downstream::toolkits),
     ("cold", builds::cold),
     ("warm", builds::warm),
     ("edits", builds::edits),
     ("archs", builds::archs),
     ("fast", builds::fast),
     ("team", builds::team),
+    ("host-edit", heavy::host_edit),
+    ("flash-cold", heavy::cold),
+    ("flash-added-arch", heavy::added_arch),
+    ("flash-two-archs", heavy::two_archs),
+    ("flash-virtual", heavy::virtual_arch),
+    ("flash-memory", heavy::memory),
+    ("flash-fast", heavy::fast),
+    ("flash-warm", heavy::warm),
     ("compile", peers::compile_time),
     ("scale", scale::units),
     ("open", scale::open),
 ];
+/// Parts of those, which can be run alone.
+const PARTS: &[(&str, Case)] = &[("helper", builds::helper)];
 
+#[derive(Clone)]
 struct Bench {
+    /// Holds the projects, their caches and their outputs.
     dir: PathBuf,
     nvcc: PathBuf,
     runs: usize,
 }
 
-/// Something to time. It returns its own seconds, so that it can prepare first.
-type Contender<'a> = &'a dyn Fn(usize) -> Result<f64>;
-
-fn seconds(work: impl FnOnce() -> Result) -> Result<f64> {
-    let start = Instant::now();
-    work().map(|()| start.elapsed().as_secs_f64())
-}
-
-fn time(command: &mut Command) -> Result<f64> {
-    seconds(|| shell::read(command).map(drop))
-}
+/// Something to time, given the run's number. It returns its own timing, so that it can prepare first.
+type Contender<'a> = &'a dyn Fn(usize) -> Result<Timing>;
 
 fn write(path: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result {
-    path.as_ref().parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(parent) = path.as_ref().parent() {
+        fs::create_dir_all(parent)?;
+    }
     Ok(fs::write(path, text)?)
 }
 
-/// Prints one row: cukiln's seconds beside a peer's, and whether their ratio is within `target`.
-fn row(case: &str, ours: f64, peer: &str, theirs: f64, target: Option<f64>) {
-    let show = |seconds: f64| {
-        if seconds < 1.0 {
-            format!("{:.2} ms", seconds * 1e3)
+fn copy_dir(from: &Path, to: &Path) -> Result {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let copy = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            copy_dir(&entry.path(), &copy)?;
         } else {
-            format!("{seconds:.2} s")
+            fs::copy(entry.path(), copy)?;
         }
+    }
+    Ok(())
+}
+
+/// A number for an edit, which no earlier run has cached.
+fn novel(run: usize) -> String {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("1{}{run}", now.as_secs() % 1_000_000)
+}
+
+/// Times `commands`, started in order, `JOBS` at a time.
+fn run_all(commands: Vec<Command>) -> Result<Timing> {
+    let queue = Mutex::new(commands.into_iter());
+    let next = || queue.lock().ok()?.next();
+    let work = || {
+        while let Some(mut command) = next() {
+            shell::read(&mut command).map_err(|error| error.to_string())?;
+        }
+        Ok::<_, String>(())
     };
-    let verdict = target.map(|target| {
-        format!(
-            "{target}x: {}",
-            if ours / theirs <= target {
-                "met"
-            } else {
-                "MISSED"
+    Timing::of(|| {
+        std::thread::scope(|scope| {
+            for job in [(); JOBS].map(|()| scope.spawn(work)) {
+                job.join().map_err(|_| "a job panicked")??;
             }
-        )
-    });
-    println!(
-        "| {case} | {} | {peer}: {} | {:.3}x | {} |",
-        show(ours),
-        show(theirs),
-        ours / theirs,
-        verdict.unwrap_or_default()
-    );
+            Ok(())
+        })
+    })
 }
 
 impl Bench {
     /// The median of each contender, taken in turns.
-    fn medians<const N: usize>(&self, contenders: [Contender<'_>; N]) -> Result<[f64; N]> {
-        let mut times = [const { Vec::new() }; N];
+    fn medians<const N: usize>(&self, contenders: [Contender<'_>; N]) -> Result<[Timing; N]> {
+        let mut timings = [const { Vec::new() }; N];
         for run in 0..self.runs {
             for index in (0..N).map(|turn| (turn + run) % N) {
-                times[index].push(contenders[index](run)?);
+                timings[index].push(contenders[index](run)?);
             }
         }
-        Ok(times.map(|mut times| {
-            *times
-                .select_nth_unstable_by(self.runs / 2, f64::total_cmp)
-                .1
-        }))
+        Ok(timings.map(|timings| Timing::median(&timings)))
     }
 
     /// An empty folder.
@@ -105,10 +125,10 @@ impl Bench {
 
     /// Gives a command this toolkit, and the cache called `cache`.
     fn configure(&self, mut command: Command, cache: &str) -> Command {
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("CUKILN_") || name == "CARGO_TARGET_DIR")
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars() {
+            if name.starts_with("CUKILN_") || name == "CARGO_TARGET_DIR" {
+                command.env_remove(name);
+            }
         }
         command
             .env("NVCC", &self.nvcc)
@@ -159,46 +179,78 @@ fn path_dependencies() -> String {
     )
 }
 
-pub fn run(arguments: &[&str]) -> Result {
-    let (mut runs, mut chosen, mut arguments) = (3, Vec::new(), arguments.iter());
-    while let Some(&argument) = arguments.next() {
-        match CASES.iter().find(|(name, _)| *name == argument) {
-            Some(case) => chosen.push(*case),
-            None if argument == "--runs" => {
-                runs = arguments
-                    .next()
-                    .and_then(|n| n.parse().ok())
-                    .filter(|n| *n > 0)
-                    .ok_or("--runs needs a number")?
-            }
-            None => {
-                return Err(format!(
-                    "no case `{argument}`; there are {:?}",
-                    CASES.map(|(name, _)| name)
-                )
-                .into());
+/// What the command line asks for.
+struct Options {
+    cases: Vec<&'static (&'static str, Case)>,
+    runs: usize,
+    /// Only get the kernels and sccache.
+    fetch: bool,
+}
+
+impl Options {
+    fn parse(arguments: &[&str]) -> Result<Self> {
+        let mut options = Self {
+            cases: Vec::new(),
+            runs: 3,
+            fetch: false,
+        };
+        let known = || CASES.iter().chain(PARTS);
+        let mut arguments = arguments.iter();
+        while let Some(&argument) = arguments.next() {
+            if argument == "--fetch" {
+                options.fetch = true;
+            } else if argument == "--runs" {
+                let runs = arguments.next().and_then(|runs| runs.parse().ok());
+                options.runs = runs.filter(|n| *n > 0).ok_or("--runs needs a number")?;
+            } else if let Some(case) = known().find(|(name, _)| *name == argument) {
+                options.cases.push(case);
+            } else {
+                let names: Vec<_> = known().map(|(name, _)| *name).collect();
+                return Err(format!("no case `{argument}`; there are {}", names.join(", ")).into());
             }
         }
+        if options.cases.is_empty() {
+            options.cases.extend(CASES);
+        }
+        Ok(options)
     }
+}
+
+pub fn run(arguments: &[&str]) -> Result {
+    let options = Options::parse(arguments)?;
     let toolchain = shell::toolchain()?;
-    shell::run(&mut cargo("build --release --package cargo-cukiln"))?;
     let bench = Bench {
         dir: std::env::temp_dir().join("cukiln-bench"),
         nvcc: toolchain.nvcc,
-        runs,
+        runs: options.runs,
     };
+    if options.fetch {
+        for name in ["candle-kernels", "candle-flash-attn"] {
+            println!("{}", corpus::candle_crate(name)?.display());
+        }
+        println!("{}", bench.cutlass()?.display());
+        println!("{}", peers::Sccache::program()?.display());
+        return Ok(());
+    }
+    shell::run(&mut cargo("build --release --package cargo-cukiln"))?;
     println!(
-        "nvcc {}, {}, {JOBS} jobs, medians of {runs}, in {}\n",
+        "nvcc {}, {}, {JOBS} jobs, medians of {}, in {}\n",
         toolchain.release,
         toolchain.host,
+        bench.runs,
         bench.dir.display()
     );
-    println!("| Case | cukiln | Beside | Ratio | Target |\n|---|---|---|---|---|");
-    if chosen.is_empty() {
-        &CASES[..]
-    } else {
-        &chosen
+    println!("{}", timing::HEADER);
+    let mut failures = Vec::new();
+    for (name, case) in options.cases {
+        // A whole run is long, so one case that fails must not cost the results of the others.
+        if let Err(error) = case(&bench) {
+            eprintln!("error: in the case `{name}`: {error}");
+            failures.push(*name);
+        }
     }
-    .iter()
-    .try_for_each(|(_, case)| case(&bench))
+    if !failures.is_empty() {
+        return Err(format!("these cases failed: {}", failures.join(", ")).into());
+    }
+    Ok(())
 }

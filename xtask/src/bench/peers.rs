@@ -1,7 +1,8 @@
 //! sccache, cudaforge and nginx, and the case that compiles the build helpers themselves.
 
-use super::corpus::{FLAGS, MODULES};
-use super::{Bench, JOBS, path_dependencies, row, time, write, write_crate};
+use super::corpus::{FLAGS, MODULES, Nvcc};
+use super::timing::{Timing, row, time};
+use super::{Bench, JOBS, path_dependencies, processes, write, write_crate};
 use crate::Result;
 use crate::shell::{self, read};
 use std::net::{TcpListener, TcpStream};
@@ -25,30 +26,49 @@ impl Server {
                 .spawn()?,
             port,
         };
-        let up = (0..500).any(|_| {
-            TcpStream::connect(("127.0.0.1", port))
-                .inspect_err(|_| std::thread::sleep(Duration::from_millis(20)))
-                .is_ok()
-        });
-        if up {
-            Ok(server)
-        } else {
-            Err("a server did not start".into())
+        for _ in 0..500 {
+            if TcpStream::connect(("127.0.0.1", port)).is_ok() {
+                return Ok(server);
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
+        Err("a server did not start".into())
     }
 
     /// nginx, storing what it is sent in `dir`.
     pub fn nginx(dir: &Path) -> Result<Self> {
-        Self::start(|port| {
-            let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;")).concat();
-            let server = format!("server {{ listen 127.0.0.1:{port}; root store; dav_methods PUT; create_full_put_path on; client_max_body_size 0; }}");
-            write(dir.join("nginx.conf"), format!("daemon off; master_process off; user root; pid pid; events {{}} http {{ access_log off; {temp} {server} }}"))?;
-            let mut nginx = Command::new(if Path::new("/usr/sbin/nginx").exists() { "/usr/sbin/nginx" } else { "nginx" });
-            nginx.args(["-c", "nginx.conf", "-e", "error.log", "-p"]).arg(dir);
+        let started = Self::start(|port| {
+            write(dir.join("nginx.conf"), nginx_settings(port))?;
+            // Debian keeps it off the PATH of ordinary users.
+            let debians = Path::new("/usr/sbin/nginx");
+            let mut nginx = Command::new(if debians.exists() {
+                debians
+            } else {
+                Path::new("nginx")
+            });
+            nginx
+                .args(["-c", "nginx.conf", "-e", "error.log", "-p"])
+                .arg(dir);
             Ok(nginx)
-        })
-        .map_err(|error| format!("this case needs nginx: {error}").into())
+        });
+        started.map_err(|error| format!("this case needs nginx: {error}").into())
     }
+}
+
+fn nginx_settings(port: u16) -> String {
+    let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path temp;"))
+        .concat();
+    format!(
+        "daemon off; master_process off; user root; pid pid; events {{}}
+        http {{
+            access_log off; {temp}
+            server {{
+                listen 127.0.0.1:{port}; root store;
+                dav_methods PUT; create_full_put_path on; client_max_body_size 0;
+            }}
+        }}"
+    )
 }
 
 impl Drop for Server {
@@ -63,18 +83,20 @@ pub struct Sccache {
 }
 
 impl Sccache {
-    /// Starts sccache on the cache in `dir`, after building it if this is the first time.
-    pub(super) fn start(dir: &Path) -> Result<Self> {
-        let root = cukiln_build::tool::data_dir()?.join("dev/sccache");
+    /// The program, after building it if this is the first time.
+    pub(super) fn program() -> Result<PathBuf> {
+        let root = shell::dev_dir()?.join("sccache");
         let program = root.join("bin/sccache");
         if !program.exists() {
-            shell::run(
-                shell::cargo(
-                    "install sccache --version >=0.16 --locked --no-default-features --root",
-                )
-                .arg(&root),
-            )?;
+            let install = "install sccache --version >=0.16 --locked --no-default-features --root";
+            shell::run(shell::cargo(install).arg(&root))?;
         }
+        Ok(program)
+    }
+
+    /// Starts sccache on the cache in `dir`.
+    pub(super) fn start(dir: &Path) -> Result<Self> {
+        let program = Self::program()?;
         let server = Server::start(|port| {
             let mut server = Command::new(&program);
             server
@@ -92,14 +114,32 @@ impl Sccache {
             .into())
     }
 
-    pub(super) fn build(&self, bench: &Bench, project: &Path) -> Result<f64> {
-        bench.direct(project, &MODULES, &[90], &|| {
+    /// Runs `work`, which gets sccache in place of nvcc. The compilers are the server's children, so the server's CPU
+    /// time is added to what `work` measured.
+    pub(super) fn time(
+        &self,
+        bench: &Bench,
+        work: impl FnOnce(Nvcc<'_>) -> Result<Timing>,
+    ) -> Result<Timing> {
+        let server_cpu = || processes::cpu_seconds(self.server.process.id());
+        let before = server_cpu();
+        let mut timing = work(&|| {
             let mut command = Command::new(&self.program);
             command
                 .env("SCCACHE_SERVER_PORT", self.server.port.to_string())
                 .arg(&bench.nvcc);
             command
-        })
+        })?;
+        timing.cpu = match (timing.cpu, before, server_cpu()) {
+            (Some(clients), Some(before), Some(after)) => Some(clients + after - before),
+            _ => None,
+        };
+        Ok(timing)
+    }
+
+    /// Times a build of candle's modules.
+    pub(super) fn build(&self, bench: &Bench, project: &Path) -> Result<Timing> {
+        self.time(bench, |nvcc| bench.cubins(project, &MODULES, &[90], nvcc))
     }
 }
 
@@ -107,7 +147,7 @@ const CUDAFORGE: &str = "[build-dependencies]\ncudaforge = '=0.1.6'\n";
 
 impl Bench {
     /// Times the build script of the crate in `project`, which Cargo has compiled, on an empty `OUT_DIR`.
-    pub(super) fn script(&self, project: &Path) -> Result<f64> {
+    pub(super) fn script(&self, project: &Path, cache: &str) -> Result<Timing> {
         let builds = fs::read_dir(project.join("target/debug/build"))?
             .flatten()
             .filter(|dir| dir.file_name().to_string_lossy().starts_with("app-"));
@@ -115,10 +155,8 @@ impl Bench {
             .map(|dir| dir.path().join("build-script-build"))
             .find(|script| script.exists())
             .ok_or("no build script")?;
-        let (mut command, triple) = (
-            self.configure(Command::new(script), "cache"),
-            format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
-        );
+        let triple = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+        let mut command = self.configure(Command::new(script), cache);
         command
             .env("OUT_DIR", self.empty("out")?)
             .env("CARGO_MANIFEST_DIR", project)

@@ -1,7 +1,8 @@
 //! The cases whose cost must not grow with what they don't use.
 
 use super::corpus::MODULES;
-use super::{Bench, path_dependencies, row, time, write, write_crate};
+use super::timing::{Timing, row, time, verdict};
+use super::{Bench, path_dependencies, write, write_crate};
 use crate::{Result, shell::read};
 use std::{path::PathBuf, process::Command};
 
@@ -34,7 +35,8 @@ fn generated(bench: &Bench, count: usize) -> Result<PathBuf> {
 }
 
 pub(super) fn units(bench: &Bench) -> Result {
-    let (few, many) = (generated(bench, 200)?, generated(bench, 2000)?);
+    let few = generated(bench, 200)?;
+    let many = generated(bench, 2000)?;
     let warm = |project| time(&mut bench.cukiln(project, "units-cache")?);
     let [large, small] = bench.medians([&|_| warm(&many), &|_| warm(&few)])?;
     row(
@@ -45,10 +47,8 @@ pub(super) fn units(bench: &Bench) -> Result {
         Some(11.0),
     );
     // Python, which the toolchain's installer needs anyway, reports a child's peak memory.
-    let (build, mut python) = (
-        bench.cukiln(&many, "units-cache")?,
-        bench.configure(Command::new("python3"), "units-cache"),
-    );
+    let build = bench.cukiln(&many, "units-cache")?;
+    let mut python = bench.configure(Command::new("python3"), "units-cache");
     let script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)";
     let kib: f64 = read(
         python
@@ -61,8 +61,8 @@ pub(super) fn units(bench: &Bench) -> Result {
     .parse()?;
     let megabytes = kib * 1024.0 / 1e6;
     println!(
-        "| Its peak memory | {megabytes:.0} MB | | | 200 MB: {} |",
-        if megabytes < 200.0 { "met" } else { "MISSED" }
+        "| Its peak memory | {megabytes:.0} MB | | | {} |",
+        verdict("200 MB", megabytes < 200.0)
     );
     Ok(())
 }
@@ -93,17 +93,17 @@ pub(super) fn open(bench: &Bench) -> Result {
         OPEN,
     )?;
     read(&mut bench.cargo(&project, "build --release"))?;
+    // The program times itself, by the wall clock alone.
     let run = |what| {
-        Ok(
-            read(Command::new(project.join("target/release/app")).arg(what))?
-                .trim()
-                .parse()?,
-        )
+        let printed = read(Command::new(project.join("target/release/app")).arg(what))?;
+        Ok(Timing {
+            wall: printed.trim().parse()?,
+            cpu: None,
+        })
     };
     let often = Bench {
-        dir: bench.dir.clone(),
-        nvcc: bench.nvcc.clone(),
         runs: 51,
+        ..bench.clone()
     };
     let [embedded, folder, hash, file] = often.medians([
         &|_| run("embedded"),
