@@ -38,7 +38,7 @@ fn build_leaves_no_earlier_artifact_and_keeps_other_files() {
     let project = simple();
     project.build().ok();
     project.write("out/mine.cubin", "mine");
-    project.remove("out/bundle.toml");
+
     project.remove("cuda/a.cu");
     project.write("cuda/b.cu", kernel("1"));
     project.build().ok();

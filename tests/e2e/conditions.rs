@@ -101,7 +101,7 @@ fn a_killed_compiler_is_explained_and_finished_units_stay() {
         .build()
         .arg("-j1")
         .when("cicc", &third_dies)
-        .fails(&["cannot build `cuda/", "memory", "-j"]);
+        .fails(&["cannot build `cuda/", "memory", "ran alone"]);
     assert_eq!(project.build().ok().compiles().0, 1);
 }
 

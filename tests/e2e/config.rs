@@ -227,8 +227,8 @@ fn conditions_decide_what_is_built_and_the_crate_can_tell() {
         "[true, false, false, true, true]",
     ]);
     assert_eq!(
-        (ran.compiles(), ran.started("nvcc")),
-        ((0, 0), 2),
+        (ran.compiles(), ran.started("cc1plus") > 0),
+        ((0, 0), true),
         "only `e` is new, and its text is known"
     );
 }

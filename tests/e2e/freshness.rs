@@ -12,7 +12,8 @@ const SUM: &str = "#include \"beside.h\"\n#include <found.h>\n#define NAME \"by_
 const MAIN: &str =
     "cukiln::include_kernels!();\nfn main() { println!(\"{:?}\", kernels::MODULES); }";
 /// Module `a` and one object of the library use the headers. Module `b` and the other object don't.
-const USERS: (usize, usize) = (2, 2);
+/// The object's PTX never changes, so only the module is assembled.
+const USERS: (usize, usize) = (2, 1);
 
 fn world() -> Project {
     let uses = "#include \"../cuda/sum.h\"\n";
@@ -28,7 +29,8 @@ fn world() -> Project {
         ("host/m.cu", "int unrelated() { return 3; }\n"),
     ]);
     let project = project.with_cargo(MAIN);
-    assert_eq!(rebuild(&project, 111).compiles(), (4, 4));
+    // The two objects have no device code, so their PTX is the same.
+    assert_eq!(rebuild(&project, 111).compiles(), (4, 3));
     project
 }
 
@@ -247,8 +249,8 @@ fn edits_that_leave_the_code_alone_stop_early() {
     );
     let commented = rebuild(&project, 111);
     assert_eq!(
-        (commented.compiles(), commented.started("nvcc")),
-        ((0, 0), 2)
+        (commented.compiles(), commented.started("cudafe++")),
+        ((0, 0), 0)
     );
     project.edit(
         "cuda/a.cu",
@@ -280,8 +282,8 @@ fn headers_of_one_pass_are_inputs() {
     project.edit("host/host.h", "1", "2");
     assert_eq!(
         project.cargo("build").ok().compiles(),
-        (2, 2),
-        "the object, for both archs"
+        (0, 0),
+        "no device pass reads it"
     );
     assert_eq!(project.call(project.cargo_bundle(), "host", "value"), 2);
     project.write(
@@ -290,8 +292,8 @@ fn headers_of_one_pass_are_inputs() {
     );
     assert_eq!(
         project.cargo("build").ok().compiles(),
-        (3, 2),
-        "the object, and the module for sm_90"
+        (2, 0),
+        "the object and the module, for sm_90"
     );
     project.cukiln("explain").ok().says(&[
         "a.sm_80.cubin: hit",

@@ -6,4 +6,6 @@ mod tools;
 
 pub use project::Project;
 pub use run::{Ran, Run};
-pub use tools::{checkout, cli, machine_code, nvcc, test_driver, toolkit_version, tree};
+pub use tools::{
+    checkout, cli, embedded_machine_code, machine_code, nvcc, test_driver, toolkit_version, tree,
+};

@@ -198,11 +198,14 @@ impl Project {
 
     /// Cargo, with a target folder that all projects share so that cukiln is compiled once.
     pub fn cargo(&self, arguments: &str) -> Run {
-        let cargo = self
-            .command(env!("CARGO"))
-            .env("CARGO_NET_OFFLINE", "true")
-            .env("CARGO_TARGET_DIR", shared_dir("downstream"));
+        let cargo = self.as_cargo(self.command(env!("CARGO")));
         arguments.split_whitespace().fold(cargo, Run::arg)
+    }
+
+    /// `run`, with the settings for a Cargo that it starts.
+    pub fn as_cargo(&self, run: Run) -> Run {
+        run.env("CARGO_NET_OFFLINE", "true")
+            .env("CARGO_TARGET_DIR", shared_dir("downstream"))
     }
 
     /// The program that `cargo build` made.

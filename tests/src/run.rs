@@ -179,11 +179,11 @@ impl Ran {
             .count()
     }
 
-    /// The most nvcc processes that ran at once.
+    /// The most front ends that ran at once.
     pub fn most_at_once(&self) -> i32 {
         let change = |line: &str| {
-            i32::from(line.starts_with("start ") && line.split(' ').nth(2) == Some("nvcc"))
-                - i32::from(line == "end nvcc")
+            i32::from(line.starts_with("start ") && line.split(' ').nth(2) == Some("cicc"))
+                - i32::from(line == "end cicc")
         };
         let running = self.processes.lines().scan(0, |running, line| {
             Some(std::mem::replace(running, *running + change(line)))

@@ -145,3 +145,24 @@ pub fn machine_code(cubin: &[u8]) -> BTreeMap<String, Vec<u8>> {
     assert!(!code.is_empty());
     code
 }
+
+/// The instructions of each function of the cubins that a library holds uncompressed.
+pub fn embedded_machine_code(library: &[u8]) -> BTreeMap<String, Vec<u8>> {
+    use cukiln_stamp::elf::sections;
+    let mut code = BTreeMap::new();
+    for fatbins in sections(library)
+        .unwrap()
+        .iter()
+        .filter(|section| section.name == ".nv_fatbin")
+    {
+        let starts = (0..fatbins.data.len())
+            .step_by(4)
+            .filter(|&at| fatbins.data[at..].starts_with(b"\x7fELF"));
+        for section in starts.flat_map(|at| sections(&fatbins.data[at..]).unwrap_or_default()) {
+            if section.name.starts_with(".text.") {
+                code.insert(section.name.into(), section.data.into());
+            }
+        }
+    }
+    code
+}

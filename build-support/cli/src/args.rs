@@ -32,6 +32,9 @@ pub enum Command {
         /// The bundle's folder
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// Also write cukiln-timings.html there, a chart of every compiler's time and memory
+        #[arg(long)]
+        timings: bool,
     },
     /// Run the loader's checks on a bundle, and show the image that each module would use
     #[command(
@@ -55,7 +58,10 @@ pub enum Command {
         /// An artifact, or a bundle's folder
         path: PathBuf,
     },
-    /// Say why each unit of this project's last build was compiled, or that it was a hit
+    /// Show how far the running builds are, and what each is compiling
+    #[command(after_help = "Example:\n  cargo cukiln status")]
+    Status,
+    /// Say why each unit of this project's last build was compiled, and its time and memory
     #[command(after_help = "Example:\n  cargo build && cargo cukiln explain")]
     Explain {
         #[command(flatten)]

@@ -1,60 +1,84 @@
-//! `build`, `package`, `interface` and `explain`.
+//! `build`, `package` and `interface`.
 
-use crate::{Result, args::BuildOptions};
-use cukiln_build::tool::{Event, Features, Outcome, Report, Request, Summary, last_reports};
+use crate::args::BuildOptions;
+use crate::explain::UnitJson;
+use crate::output::say_json;
+use crate::{Result, timings};
+use cukiln_build::tool::{Event, Features, Outcome, Pace, Request, Summary};
 use cukiln_stamp::text::counted;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
-use std::{path::Path, process::ExitCode, time::Duration};
+use serde::Serialize;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Mutex;
 
-/// Runs a request with a progress bar, which draws only on a terminal.
-fn with_progress(
-    options: &BuildOptions,
-    run: impl FnOnce(&Request<'_>) -> std::result::Result<Summary, cukiln_build::Error>,
-) -> Result<Summary> {
-    let bar = ProgressBar::no_length().with_style(
-        ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed} {wide_msg}")?
-            .progress_chars("=> "),
-    );
-    let on_event = |event: Event<'_>| match event {
-        Event::Planned(units) => {
-            bar.set_position(0);
-            bar.set_length(units as u64);
-            if !bar.is_hidden() {
-                bar.enable_steady_tick(Duration::from_millis(250));
-            }
-        }
-        Event::Finished(unit) => {
-            bar.set_message(unit.to_owned());
-            bar.inc(1);
-        }
-        Event::Note(text) => bar.suspend(|| eprintln!("note: {text}")),
-        Event::Warning(text) => bar.suspend(|| eprintln!("{text}")),
-    };
+#[derive(Serialize)]
+struct Built<'a> {
+    ok: bool,
+    dir: String,
+    name: &'a str,
+    version: String,
+    toolchain: &'a str,
+    fingerprint: String,
+    artifacts: Vec<&'a str>,
+    hit: usize,
+    preprocessed: usize,
+    compiled: usize,
+    units: Vec<UnitJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct Written {
+    ok: bool,
+    file: String,
+}
+
+fn features(options: &BuildOptions) -> Features {
+    if options.all_features {
+        return Features::All;
+    }
     let named = options
         .features
         .iter()
         .flat_map(|list| list.split_whitespace());
     let default = (!options.no_default_features).then_some("default");
+    Features::Only(named.chain(default).map(String::from).collect())
+}
+
+/// Runs a request. Its progress is a bar on a terminal, and a line now and then elsewhere.
+fn with_progress(
+    options: &BuildOptions,
+    run: impl FnOnce(&Request<'_>) -> std::result::Result<Summary, cukiln_build::Error>,
+) -> Result<Summary> {
+    let shows_progress = cukiln_build::tool::progress_switch()?.unwrap_or(true);
+    let style = ProgressStyle::with_template("[{bar:20}] {wide_msg}")?.progress_chars("=> ");
+    let bar = ProgressBar::no_length().with_style(style);
+    let pace = Mutex::new(Pace::default());
+    let on_event = |event: Event<'_>| match event {
+        Event::Progress(_) if !shows_progress => {}
+        Event::Progress(progress) if bar.is_hidden() => {
+            if pace.lock().is_ok_and(|mut pace| pace.is_due(progress)) {
+                tell!("{progress}");
+            }
+        }
+        Event::Progress(progress) => {
+            bar.set_length(progress.total as u64);
+            bar.set_position(progress.done as u64);
+            bar.set_message(progress.to_string());
+        }
+        Event::Note(text) => bar.suspend(|| tell!("note: {text}")),
+        Event::Warning(text) => bar.suspend(|| tell!("{text}")),
+    };
     let summary = run(&Request {
         config: options.project.file(),
         jobs: options.jobs.map(usize::from),
-        features: if options.all_features {
-            Features::All
-        } else {
-            Features::Only(named.chain(default).map(String::from).collect())
-        },
+        features: features(options),
         target: options.target.clone(),
         verify: options.verify,
         on_event: &on_event,
     });
     bar.finish_and_clear();
     Ok(summary?)
-}
-
-fn units(report: &Report) -> Vec<Value> {
-    let units = report.units.iter();
-    units.map(|unit| json!({ "name": unit.name, "outcome": unit.outcome().name(), "steps": unit.steps, "causes": unit.causes })).collect()
 }
 
 fn show(
@@ -69,44 +93,59 @@ fn show(
         report
             .units
             .iter()
-            .filter(|unit| unit.outcome() == outcome)
+            .filter(|unit| unit.outcome == outcome)
             .count()
     };
-    let [hit, preprocessed, compiled] =
-        [Outcome::Hit, Outcome::Preprocessed, Outcome::Compiled].map(count);
-    let (origin, files) = (
-        &manifest.origin,
-        manifest
+    let origin = &manifest.origin;
+    let built = Built {
+        ok: true,
+        dir: path.to_string_lossy().into(),
+        name: &origin.set,
+        version: origin.version.to_string(),
+        toolchain: &origin.toolchain,
+        fingerprint: origin.fingerprint.to_string(),
+        artifacts: manifest
             .artifacts
             .iter()
-            .map(|artifact| &artifact.file)
-            .collect::<Vec<_>>(),
-    );
+            .map(|artifact| artifact.file.as_str())
+            .collect(),
+        hit: count(Outcome::Hit),
+        preprocessed: count(Outcome::Preprocessed),
+        compiled: count(Outcome::Compiled),
+        units: report.units.iter().map(UnitJson::new).collect(),
+    };
     if json {
-        let summary = json!({
-            "ok": true, "dir": path.to_string_lossy(), "name": origin.set, "version": origin.version.to_string(),
-            "toolchain": origin.toolchain, "fingerprint": origin.fingerprint.to_string(), "artifacts": files,
-            "hit": hit, "preprocessed": preprocessed, "compiled": compiled, "units": units(report),
-        });
-        say!("{summary:#}");
-    } else {
-        let work = match report.units.is_empty() && !files.is_empty() {
-            true => "prebuilt".into(),
-            false => format!("{compiled} compiled, {} from the cache", hit + preprocessed),
-        };
-        say!(
-            "{} {}: {} in {} ({work})",
-            origin.set,
-            origin.version,
-            counted(files.len(), "artifact"),
-            path.display()
-        );
+        say_json(&built);
+        return Ok(ExitCode::SUCCESS);
     }
+    let work = if built.units.is_empty() && !built.artifacts.is_empty() {
+        "prebuilt".into()
+    } else {
+        format!(
+            "{} compiled, {} from the cache",
+            built.compiled,
+            built.hit + built.preprocessed
+        )
+    };
+    say!(
+        "{} {}: {} in {} ({work})",
+        built.name,
+        built.version,
+        counted(built.artifacts.len(), "artifact"),
+        built.dir
+    );
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn build(options: &BuildOptions, out: &Path, json: bool) -> Result {
-    show(&with_progress(options, |request| request.build(out))?, json)
+pub fn build(options: &BuildOptions, out: &Path, with_timings: bool, json: bool) -> Result {
+    let summary = with_progress(options, |request| request.build(out))?;
+    if with_timings {
+        tell!(
+            "the timings are in {}",
+            timings::write(&summary.report, &summary.path)?.display()
+        );
+    }
+    show(&summary, json)
 }
 
 pub fn package(options: &BuildOptions, out: Option<&Path>, json: bool) -> Result {
@@ -118,46 +157,13 @@ pub fn package(options: &BuildOptions, out: Option<&Path>, json: bool) -> Result
 
 pub fn interface(options: &BuildOptions, json: bool) -> Result {
     let path = with_progress(options, |request| request.interface())?.path;
-    match json {
-        true => say!(
-            "{:#}",
-            json!({ "ok": true, "file": path.to_string_lossy() })
-        ),
-        false => say!("wrote {}", path.display()),
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-pub fn explain(project: &Path, json: bool) -> Result {
-    let reports = last_reports(project)?;
     if json {
-        let sets: Vec<_> = reports
-            .iter()
-            .map(|report| json!({ "name": report.set, "units": units(report) }))
-            .collect();
-        say!("{:#}", json!({ "sets": sets }));
-        return Ok(ExitCode::SUCCESS);
-    }
-    for report in &reports {
-        say!("the last build of `{}`:", report.set);
-        for unit in &report.units {
-            match unit.outcome() {
-                Outcome::Hit => say!("  {}: hit", unit.name),
-                Outcome::Preprocessed => say!(
-                    "  {}: hit after preprocessing: {}",
-                    unit.name,
-                    unit.causes.join("; ")
-                ),
-                Outcome::Compiled => {
-                    say!(
-                        "  {}: compiled: {} [{}]",
-                        unit.name,
-                        unit.causes.join("; "),
-                        unit.steps.join(", ")
-                    )
-                }
-            }
-        }
+        say_json(&Written {
+            ok: true,
+            file: path.to_string_lossy().into(),
+        });
+    } else {
+        say!("wrote {}", path.display());
     }
     Ok(ExitCode::SUCCESS)
 }

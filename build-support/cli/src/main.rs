@@ -7,8 +7,10 @@ mod args;
 mod cache;
 mod compile;
 mod doctor;
+mod explain;
 mod init;
 mod inspect;
+mod timings;
 mod toolchain;
 mod verify;
 
@@ -48,10 +50,15 @@ fn bump_version(config: &Path, part: Part, json: bool) -> Result {
 
 fn run(Cli { command, json }: Cli) -> Result {
     match command {
-        Command::Build { options, out } => compile::build(&options, &out, json),
+        Command::Build {
+            options,
+            out,
+            timings,
+        } => compile::build(&options, &out, timings, json),
         Command::Package { options, out } => compile::package(&options, out.as_deref(), json),
         Command::Interface { options } => compile::interface(&options, json),
-        Command::Explain { project } => compile::explain(&project.dir()?, json),
+        Command::Explain { project } => explain::explain(&project.dir()?, json),
+        Command::Status => explain::status(json),
         Command::Verify {
             dir,
             device,

@@ -1,5 +1,6 @@
 //! The builder's error.
 
+use cukiln_stamp::text::printable;
 use std::{fmt, io, path::Path};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,51 +31,67 @@ pub enum ErrorKind {
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    /// Empty for work that was given up because other work failed.
-    message: String,
+    cause: String,
+    help: String,
+    /// Whether this work was only given up, because other work failed.
+    cancelled: bool,
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, what: impl fmt::Display, help: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display, help: impl fmt::Display) -> Self {
+        // Messages quote names, values and compilers' output, which must not steer the terminal.
+        let cause = printable(&cause.to_string());
+        let help = printable(&help.to_string());
         Self {
             kind,
-            message: format!("{what}\n  help: {help}"),
+            cause,
+            help,
+            cancelled: false,
         }
     }
 
     /// A mistake in the configuration at `place`, such as `kernels.toml:7`.
-    pub(crate) fn config(place: &str, what: impl fmt::Display, help: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Config, format!("{place}: {what}"), help)
+    pub(crate) fn config(place: &str, cause: impl fmt::Display, help: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Config, format!("{place}: {cause}"), help)
     }
 
     /// For `map_err`: failing to `action` the file at `path`.
     pub(crate) fn io<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
         move |error| {
-            let what = format!("cannot {action} `{}`: {error}", path.display());
-            Self::new(
-                ErrorKind::Io,
-                what,
-                "check the path, its permissions and the free space",
-            )
+            if is_disk_full(&error) {
+                return Self::disk_full(path);
+            }
+            let cause = format!("cannot {action} `{}`: {error}", path.display());
+            Self::new(ErrorKind::Io, cause, "check the path and its permissions")
         }
     }
 
-    /// The message without its remedy.
-    pub(crate) fn cause(&self) -> &str {
-        self.message
-            .rsplit_once("\n  help: ")
-            .map_or(&self.message, |(cause, _)| cause)
+    /// There was no room for a write at `path`.
+    pub(crate) fn disk_full(path: &Path) -> Self {
+        let cause = format!(
+            "the disk is full: no space is left for `{}`",
+            path.display()
+        );
+        let help =
+            "free some space, or raise the quota, and build again; what finished stays cached";
+        Self::new(ErrorKind::Io, cause, help)
     }
 
     pub(crate) fn cancelled() -> Self {
+        let error = Self::new(ErrorKind::Compile, "the build was stopped", "build again");
         Self {
-            kind: ErrorKind::Compile,
-            message: String::new(),
+            cancelled: true,
+            ..error
         }
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.message.is_empty()
+        self.cancelled
+    }
+
+    /// The message without its remedy.
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
     }
 
     /// What went wrong.
@@ -83,15 +100,22 @@ impl Error {
     }
 }
 
+pub(crate) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        write!(f, "{}\n  help: {}", self.cause, self.help)
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        fmt::Display::fmt(self, f)
     }
 }
 

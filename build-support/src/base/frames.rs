@@ -31,11 +31,3 @@ pub(crate) fn texts(bytes: &[u8]) -> Option<Vec<&str>> {
         .map(|part| str::from_utf8(part).ok())
         .collect()
 }
-
-/// Exactly two parts, the first of which may be large and keeps the allocation.
-pub(crate) fn into_pair(mut bytes: Vec<u8>) -> Option<(Vec<u8>, Vec<u8>)> {
-    let (length, second) = split(&bytes).map(|[first, second]| (first.len(), second.to_vec()))?;
-    bytes.truncate(8 + length);
-    bytes.drain(..8);
-    Some((bytes, second))
-}

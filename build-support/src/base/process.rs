@@ -1,10 +1,29 @@
 //! The only module that starts processes.
 
-use crate::config::env;
-use std::fs::{self, File};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::{io, path::Path};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
+/// The variable that holds the team cache's token. No tool is given it.
+pub(crate) const TOKEN_VARIABLE: &str = "CUKILN_REMOTE_TOKEN";
+
+/// Variables that tools must not see: their contents are already among the arguments, or they
+/// would make a tool write elsewhere.
+const HIDDEN_VARIABLES: [&str; 6] = [
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
+    TOKEN_VARIABLE,
+];
+
+/// How much of each of a tool's streams is read.
+const MAX_OUTPUT: u64 = 16 << 20;
+
+/// A process that has ended.
 pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
@@ -13,76 +32,102 @@ pub(crate) struct Finished {
     pub peak: u64,
 }
 
-/// Whether `text` is harmless and unchanged inside the double quotes that nvcc puts around paths for its shell.
-pub(crate) fn survives_shell(text: &str) -> bool {
-    !text.chars().any(|c| {
-        c.is_control()
-            || matches!(c, '$' | '`' | '"')
-            || c == if cfg!(windows) { '%' } else { '\\' }
-    })
+/// How a process ended, before its streams are read.
+pub(super) struct Exit {
+    pub status: ExitStatus,
+    pub peak: u64,
 }
 
-/// Whether `text` can also be the value of an nvcc option, where commas and quotes have meanings.
-pub(crate) fn survives_option(text: &str) -> bool {
-    survives_shell(text) && !text.contains([',', '\''])
+/// Lets another thread look at a tool while it runs, and stop it. It does so on Linux alone.
+#[derive(Default)]
+pub(crate) struct Handle {
+    /// The process's id, or zero before it starts and after it ends.
+    pub(super) id: AtomicI32,
+    stopped: AtomicBool,
 }
 
-/// Runs a tool that keeps its temporary files and its output in `dir`.
+impl Handle {
+    /// The bytes of memory that each tool uses now, with its descendants.
+    pub fn resident<'a>(handles: impl Iterator<Item = &'a Self>) -> Vec<u64> {
+        resident(
+            &handles
+                .map(|handle| handle.id.load(Relaxed))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+        stop(self.id.load(Relaxed));
+    }
+
+    pub fn was_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+}
+
+/// Runs a tool that keeps its temporary files, and what it prints, in `dir`.
 pub(crate) fn run(command: &mut Command, dir: &Path) -> io::Result<Finished> {
-    let (out, err) = (dir.join("tool.stdout"), dir.join("tool.stderr"));
-    // These are already among the arguments, or would make the tool write elsewhere.
-    let unset = [
-        "NVCC_PREPEND_FLAGS",
-        "NVCC_APPEND_FLAGS",
-        "NVCC_CCBIN",
-        "DEPENDENCIES_OUTPUT",
-        "SUNPRO_DEPENDENCIES",
-    ];
-    for name in unset.into_iter().chain([env::TOKEN]) {
+    run_with(command, dir, &Handle::default())
+}
+
+/// As [`run`], for a tool that `handle` watches.
+pub(crate) fn run_with(command: &mut Command, dir: &Path, handle: &Handle) -> io::Result<Finished> {
+    for name in HIDDEN_VARIABLES {
         command.env_remove(name);
     }
+    for name in ["TMPDIR", "TMP", "TEMP"] {
+        command.env(name, dir);
+    }
     // The search path that the preprocessor prints is read in English.
+    command.env("LC_ALL", "C");
+    let stdout = dir.join("tool.stdout");
+    let stderr = dir.join("tool.stderr");
     command
-        .env("LC_ALL", "C")
-        .envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, dir)));
-    let child = command
         .stdin(Stdio::null())
-        .stdout(File::create(&out)?)
-        .stderr(File::create(&err)?)
-        .spawn()?;
-    let (status, peak) = wait(child)?;
-    let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        .stdout(File::create(&stdout)?)
+        .stderr(File::create(&stderr)?);
+    let Exit { status, peak } = spawn_and_wait(command, handle)?;
     Ok(Finished {
         status,
-        stdout: read(&out)?,
-        stderr: read(&err)?,
+        stdout: read_start(&stdout)?,
+        stderr: read_start(&stderr)?,
         peak,
     })
 }
 
 /// Runs a program whose progress the user should see.
 pub(crate) fn run_visibly(command: &mut Command) -> io::Result<ExitStatus> {
-    command.stdin(Stdio::null()).stdout(io::stderr()).status()
+    let exit = spawn_and_wait(
+        command.stdin(Stdio::null()).stdout(io::stderr()),
+        &Handle::default(),
+    )?;
+    Ok(exit.status)
 }
 
-#[cfg(unix)]
-fn wait(child: Child) -> io::Result<(ExitStatus, u64)> {
-    use std::os::unix::process::ExitStatusExt;
-    // SAFETY: `rusage` is plain numbers.
-    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-    // SAFETY: the child is ours and not yet reaped, and the pointers are valid.
-    while unsafe { libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage) } < 0 {
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
-        }
-    }
-    Ok((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * 1024))
+#[cfg(target_os = "linux")]
+use super::running::{resident, spawn_and_wait, stop};
+
+#[cfg(not(target_os = "linux"))]
+fn resident(ids: &[i32]) -> Vec<u64> {
+    vec![0; ids.len()]
 }
 
-#[cfg(not(unix))]
-fn wait(mut child: Child) -> io::Result<(ExitStatus, u64)> {
-    Ok((child.wait()?, 0))
+#[cfg(not(target_os = "linux"))]
+fn stop(_: i32) {}
+
+#[cfg(not(target_os = "linux"))]
+fn spawn_and_wait(command: &mut Command, _: &Handle) -> io::Result<Exit> {
+    Ok(Exit {
+        status: command.status()?,
+        peak: 0,
+    })
+}
+
+fn read_start(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 impl Finished {
@@ -93,11 +138,7 @@ impl Finished {
 
     /// Whether it, or a step of it, met the end that running out of memory brings.
     pub fn was_killed(&self) -> bool {
-        #[cfg(unix)]
-        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL) {
-            return true;
-        }
-        let signs = [
+        const SIGNS: [&str; 6] = [
             "Killed",
             "signal 9",
             "bad_alloc",
@@ -105,9 +146,15 @@ impl Finished {
             "Out of memory",
             "Memory allocation failure",
         ];
+        /// What a shell exits with when its child got SIGKILL.
+        const KILLED_IN_SHELL: i32 = 137;
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL) {
+            return true;
+        }
         // Indented lines quote the source.
-        let said =
-            |line: &str| !line.starts_with(' ') && signs.iter().any(|sign| line.contains(sign));
-        self.status.code() == Some(137) || self.stderr.lines().any(said)
+        let mut own_lines = self.stderr.lines().filter(|line| !line.starts_with(' '));
+        self.status.code() == Some(KILLED_IN_SHELL)
+            || own_lines.any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
     }
 }

@@ -1,39 +1,71 @@
 //! Names for paths that don't depend on where things are.
 //!
-//! A name is relative to the project (`cuda/a.cu`), starts with a named root (`$OUT_DIR/gen.cu`, `$toolkit/include/…`),
-//! or, failing both, is an absolute path.
+//! A name is relative to the project (`cuda/a.cu`), starts with a named root (`$OUT_DIR/gen.cu`,
+//! `$toolkit/include/…`), or, failing both, is an absolute path.
 
-use crate::{Error, Result, config::env::Env};
+use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 
 pub(crate) const TOOLKIT: &str = "$toolkit";
 pub(crate) const OUT_DIR: &str = "$OUT_DIR";
 
+/// A folder that names can start with.
+pub(crate) struct Root {
+    /// Such as `$OUT_DIR`.
+    pub name: String,
+    pub path: String,
+}
+
 pub(crate) struct Roots {
-    /// The folder of kernels.toml, which is nvcc's working directory.
+    /// The folder of kernels.toml, where relative paths start.
     pub project: PathBuf,
-    /// Each root's name and path, the longest path first.
-    named: Vec<(String, String)>,
+    /// The longest path first, so that a root inside another wins.
+    named: Vec<Root>,
 }
 
 /// `path` as text, with the separator that names use.
 pub(crate) fn text(path: &Path) -> Result<String> {
-    let text = path
-        .to_str()
-        .ok_or_else(|| Error::config(&path.display().to_string(), "not UTF-8", "rename it"))?;
+    let Some(text) = path.to_str() else {
+        return Err(Error::config(
+            &path.display().to_string(),
+            "not UTF-8",
+            "rename it",
+        ));
+    };
     Ok(if cfg!(windows) {
-        text.trim_start_matches(r"\\?\").replace('\\', "/")
+        from_windows(text)
     } else {
         text.into()
     })
 }
 
+/// A Windows path with `/`, and without the `\\?\` that `canonicalize` adds and few tools take.
+pub(crate) fn from_windows(path: &str) -> String {
+    let plain = match path.strip_prefix(r"\\?\UNC\") {
+        Some(share) => format!("//{share}"),
+        None => path.trim_start_matches(r"\\?\").to_owned(),
+    };
+    plain.replace('\\', "/")
+}
+
+/// Whether `name` starts at the top of a file system or a Windows drive.
+pub(crate) fn is_absolute(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'/', ..] | [b'A'..=b'Z' | b'a'..=b'z', b':', b'/', ..])
+}
+
+/// Whether `name` starts at the project's folder.
+pub(crate) fn is_in_project(name: &str) -> bool {
+    !is_absolute(name) && !name.starts_with('$')
+}
+
 /// `name` inside the folder `dir`, which may be empty.
 pub(crate) fn join(dir: &str, name: &str) -> String {
-    match dir {
-        _ if dir.is_empty() || Path::new(name).is_absolute() => name.into(),
-        _ if dir.ends_with('/') => format!("{dir}{name}"),
-        _ => format!("{dir}/{name}"),
+    if dir.is_empty() || is_absolute(name) {
+        name.into()
+    } else if dir.ends_with('/') {
+        format!("{dir}{name}")
+    } else {
+        format!("{dir}/{name}")
     }
 }
 
@@ -42,9 +74,18 @@ pub(crate) fn parent(name: &str) -> &str {
     name.rfind('/').map_or("", |at| &name[..at.max(1)])
 }
 
-fn below<'a>(path: &'a str, root: &str) -> Option<&'a str> {
-    path.strip_prefix(root)
-        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+/// The last part of `name`.
+pub(crate) fn file_name(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
+/// What follows `folder` in `path`, if that is the folder or lies below it: nothing, or `/…`.
+pub(crate) fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let (start, rest) = path.split_at_checked(folder.len())?;
+    // Windows tools spell one path in several cases.
+    let on_drive = !folder.starts_with('/') && is_absolute(folder);
+    let same = start == folder || on_drive && start.eq_ignore_ascii_case(folder);
+    (same && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
 }
 
 impl Roots {
@@ -56,87 +97,61 @@ impl Roots {
     }
 
     pub fn add(&mut self, name: &str, path: &Path) -> Result<()> {
-        if !self.named.iter().any(|(known, _)| known == name) {
-            self.named.push((
-                name.into(),
-                text(&self.project.join(path))?.trim_end_matches('/').into(),
-            ));
+        if self.named.iter().all(|root| root.name != name) {
+            let path = text(&self.project.join(path))?
+                .trim_end_matches('/')
+                .to_owned();
+            self.named.push(Root {
+                name: name.into(),
+                path,
+            });
             self.named
-                .sort_by_key(|(_, path)| std::cmp::Reverse(path.len()));
+                .sort_by_key(|root| std::cmp::Reverse(root.path.len()));
         }
         Ok(())
     }
 
-    pub fn named(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.named
-            .iter()
-            .map(|(name, path)| (name.as_str(), path.as_str()))
+    pub fn named(&self) -> &[Root] {
+        &self.named
     }
 
-    /// The name of a path as a user typed it at `place`. A leading `$VARIABLE` becomes a root.
-    pub fn typed(&mut self, path: &str, place: &str, env: &Env) -> Result<String> {
-        let mut path = path.trim().replace('\\', "/");
-        if let Some(rest) = path.strip_prefix('$') {
-            let (variable, rest) = rest.split_once('/').unwrap_or((rest, ""));
-            let variable = variable.trim_start_matches('{').trim_end_matches('}');
-            let valid = !variable.is_empty()
-                && variable
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b == b'_');
-            let value = valid.then(|| env.var(variable)).flatten().ok_or_else(|| {
-                let help = "OUT_DIR exists only under Cargo, and DEP_* only for a direct dependency with `links`; \
-                            write `./$…` for a folder whose name starts with `$`";
-                Error::config(place, format!("`{path}` needs the variable {variable}, which is not set"), help)
-            })?;
-            let root = format!("${variable}");
-            self.add(&root, Path::new(&value))?;
-            path = format!("{root}/{rest}");
-        } else if Path::new(&path).is_absolute() {
-            // A named root may lie inside the project, as OUT_DIR does, or around it.
-            let project = text(&self.project)?;
-            let longer = self
-                .named()
-                .any(|(_, root)| root.len() > project.len() && below(&path, root).is_some());
-            path = match below(&path, &project) {
-                Some(rest) if !longer => self.name(rest.trim_start_matches('/')),
-                _ => self.name(&path),
-            };
-        }
-        let parts: Vec<_> = path
-            .split('/')
-            .filter(|part| !part.is_empty() && *part != ".")
-            .collect();
-        let clean = parts.join("/");
-        Ok(match clean.as_bytes() {
-            _ if path.starts_with('/') => format!("/{clean}"),
-            [] => ".".into(),
-            [b'$' | b'-' | b'@', ..] if !path.starts_with('$') => format!("./{clean}"),
-            _ => clean,
-        })
-    }
-
-    /// The name of a path as a tool printed it, from the project's folder.
+    /// The name of a path as a tool printed it. Joined to the project's folder, or to its root, it
+    /// is spelt as the tool spelt it.
     pub fn name(&self, path: &str) -> String {
-        let rooted = self
-            .named()
-            .find_map(|(name, root)| Some(format!("{name}{}", below(path, root)?)));
-        rooted.unwrap_or_else(|| {
-            if path.starts_with('$') {
-                format!("./{path}")
-            } else {
-                path.into()
+        for root in &self.named {
+            if let Some(rest) = below(path, &root.path) {
+                return format!("{}{rest}", root.name);
             }
-        })
+        }
+        if path.starts_with('$') {
+            format!("./{path}")
+        } else {
+            path.into()
+        }
     }
 
-    /// The argument for a tool that runs in the project's folder. `None` for a root that this build lacks.
-    pub fn try_arg(&self, name: &str) -> Option<String> {
-        match name.starts_with('$') {
-            true => self
-                .named()
-                .find_map(|(root, path)| Some(format!("{path}{}", below(name, root)?))),
-            false => Some(name.into()),
+    /// As [`name`](Self::name), but an absolute path inside the project becomes relative.
+    pub fn shortest_name(&self, path: &str) -> String {
+        let project = self.project.to_string_lossy();
+        // A named root may lie inside the project, as OUT_DIR does, or around it.
+        let holds_path =
+            |root: &Root| root.path.len() > project.len() && below(path, &root.path).is_some();
+        match below(path, &project) {
+            Some(rest) if !self.named.iter().any(holds_path) => {
+                self.name(rest.trim_start_matches('/'))
+            }
+            _ => self.name(path),
         }
+    }
+
+    /// The argument for a tool that runs in the project's folder. `None` for a root that this build
+    /// lacks.
+    pub fn try_arg(&self, name: &str) -> Option<String> {
+        if !name.starts_with('$') {
+            return Some(name.into());
+        }
+        let expand = |root: &Root| Some(format!("{}{}", root.path, below(name, &root.name)?));
+        self.named.iter().find_map(expand)
     }
 
     pub fn arg(&self, name: &str) -> String {
@@ -147,17 +162,58 @@ impl Roots {
         self.project.join(self.arg(name))
     }
 
-    /// Puts paths for the root names in a tool's message.
-    pub fn expand(&self, message: &str) -> String {
-        self.named().fold(message.into(), |message, (name, path)| {
-            message.replace(&format!("{name}/"), &format!("{path}/"))
-        })
+    /// Puts root names for their paths, in text that is cached or is part of a key.
+    pub fn contract(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for Root { name, path } in &self.named {
+            if let Some(start) = text.strip_suffix(path) {
+                text = format!("{start}{name}");
+            }
+            text = text.replace(&format!("{path}/"), &format!("{name}/"));
+        }
+        text
     }
 
-    /// The reverse of `expand`, for a message that is cached.
-    pub fn contract(&self, message: &str) -> String {
-        self.named().fold(message.into(), |message, (name, path)| {
-            message.replace(&format!("{path}/"), &format!("{name}/"))
-        })
+    /// The reverse of `contract`, for a message that is shown.
+    pub fn expand(&self, message: &str) -> String {
+        let mut message = message.to_owned();
+        for Root { name, path } in &self.named {
+            message = message.replace(&format!("{name}/"), &format!("{path}/"));
+        }
+        message
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_get_the_name_of_their_innermost_root() {
+        let mut roots = Roots::new("/app".into());
+        roots.add(OUT_DIR, Path::new("/app/target/out")).unwrap();
+        roots.add(TOOLKIT, Path::new("/cuda")).unwrap();
+        let cases = [
+            ("/app/cuda/a.cu", "cuda/a.cu"),
+            ("/app/target/out/gen.cu", "$OUT_DIR/gen.cu"),
+            ("/cuda/include/cuda.h", "$toolkit/include/cuda.h"),
+            ("/cuda-12/cuda.h", "/cuda-12/cuda.h"),
+            ("/app/$odd/a.cu", "./$odd/a.cu"),
+        ];
+        for (path, name) in cases {
+            assert_eq!(roots.shortest_name(path), name);
+        }
+    }
+
+    #[test]
+    fn windows_paths_keep_their_share_and_ignore_case() {
+        assert_eq!(from_windows(r"\\?\C:\app\a.cu"), "C:/app/a.cu");
+        assert_eq!(
+            from_windows(r"\\?\UNC\server\share\a.cu"),
+            "//server/share/a.cu"
+        );
+        assert_eq!(below("c:/users/app/a.cu", "C:/Users/App"), Some("/a.cu"));
+        assert_eq!(below("/users/app/a.cu", "/Users/App"), None);
+        assert!(!is_in_project("C:/given.txt") && is_in_project("given.txt"));
     }
 }

@@ -1,15 +1,30 @@
 //! Working folders that clean up after themselves, and after builds that were killed.
 
-use crate::{Error, ErrorKind, Result, base::process::survives_option};
+use super::error::is_disk_full;
+use super::publish::unique_name;
+use super::words::survives_option;
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::files::children;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, ops::Deref};
 
-const FOLDER: &str = ".cukiln-work";
+/// The file whose lock a living build holds.
+const LOCK: &str = "lock";
+/// The file that shows that a build has worked in the folder.
+const USED: &str = "used";
 
 /// A folder that is removed on drop.
 pub(crate) struct TempDir(PathBuf);
+
+impl TempDir {
+    /// Whether the disk has no room for even a small file here.
+    ///
+    /// ptxas and cicc report success when their last write fails, so this is asked after each tool.
+    pub fn is_full(&self) -> bool {
+        fs::write(self.0.join("room"), [1; 8192]).is_err_and(|error| is_disk_full(&error))
+    }
+}
 
 impl Deref for TempDir {
     type Target = Path;
@@ -27,16 +42,37 @@ impl Drop for TempDir {
 
 /// One build's working folder. Its path is one that nvcc can take.
 pub(crate) struct Scratch {
-    dir: TempDir,
+    dir: PathBuf,
     _lock: File,
+}
+
+/// The folder that holds one user's working folders. Users may share the place around it.
+fn parent_name() -> String {
+    #[cfg(unix)]
+    // SAFETY: it takes no argument and can't fail.
+    return format!(".cukiln-work-{}", unsafe { libc::geteuid() });
+    #[cfg(not(unix))]
+    ".cukiln-work".into()
 }
 
 /// The lock of the folder `dir`, unless a living build has it.
 fn claim(dir: &Path) -> io::Result<Option<File>> {
-    let lock = File::create(dir.join("lock"))?;
+    let lock = File::create(dir.join(LOCK))?;
     match lock.try_lock() {
         Err(fs::TryLockError::WouldBlock) => Ok(None),
-        _ => Ok(dir.join("lock").exists().then_some(lock)),
+        _ => Ok(dir.join(LOCK).exists().then_some(lock)),
+    }
+}
+
+/// Removes the folders in `parent` that killed builds left, apart from `own`.
+fn remove_abandoned(parent: &Path, own: &Path) {
+    for other in children(parent) {
+        if other != own
+            && other.join(USED).exists()
+            && let Ok(Some(_lock)) = claim(&other)
+        {
+            let _ = fs::remove_dir_all(other);
+        }
     }
 }
 
@@ -45,52 +81,43 @@ impl Scratch {
     pub fn new(places: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let mut tried = Vec::new();
         for place in places {
-            match place
-                .to_str()
-                .is_some_and(survives_option)
-                .then(|| Self::within(&place.join(FOLDER)))
-            {
-                Some(Ok(scratch)) => return Ok(scratch),
-                Some(Err(error)) => tried.push(format!("`{}`: {error}", place.display())),
-                None => tried.push(format!("`{}`: nvcc can't take this path", place.display())),
+            if !place.to_str().is_some_and(survives_option) {
+                tried.push(format!("`{}`: nvcc can't take this path", place.display()));
+                continue;
+            }
+            match Self::within(&place.join(parent_name())) {
+                Ok(scratch) => return Ok(scratch),
+                Err(error) => tried.push(format!("`{}`: {error}", place.display())),
             }
         }
-        let what = format!("no folder to work in:\n  {}", tried.join("\n  "));
-        Err(Error::new(
-            ErrorKind::Io,
-            what,
-            "set TMPDIR to a writable folder without `$`, commas or quotes in its path",
-        ))
+        let cause = format!("no folder to work in:\n  {}", tried.join("\n  "));
+        let help = "set TMPDIR to a writable folder without `$`, commas or quotes in its path";
+        Err(Error::new(ErrorKind::Io, cause, help))
     }
 
-    /// The lowest free number, so that a build's paths repeat and a launcher's own cache can hit.
+    /// Takes the lowest free number, so that paths repeat and a launcher's own cache can hit.
     fn within(parent: &Path) -> io::Result<Self> {
-        let mut last = io::Error::other("too many builds at once");
-        for dir in (0..4096).map(|number| parent.join(number.to_string())) {
-            match fs::create_dir_all(&dir).and_then(|()| claim(&dir)) {
-                Ok(Some(lock)) => {
-                    // What a killed build left, here or under another number.
-                    let abandoned = |other: &PathBuf| *other != dir && other.join("used").exists();
-                    for other in children(parent).filter(abandoned) {
-                        if let Ok(Some(_lock)) = claim(&other) {
-                            let _ = fs::remove_dir_all(other);
-                        }
-                    }
-                    // Its compilers may still be writing, so that number is left for later.
-                    if File::create_new(dir.join("used")).is_ok() {
-                        return Ok(Self {
-                            dir: TempDir(dir),
-                            _lock: lock,
-                        });
-                    }
-                }
-                Ok(None) => {}
+        let mut last_error = io::Error::other("too many builds at once");
+        for number in 0..4096 {
+            let dir = parent.join(number.to_string());
+            let lock = match fs::create_dir_all(&dir).and_then(|()| claim(&dir)) {
+                Ok(Some(lock)) => lock,
+                Ok(None) => continue,
                 // Another build has just removed the empty parent.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => last = error,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    last_error = error;
+                    continue;
+                }
                 Err(error) => return Err(error),
+            };
+            remove_abandoned(parent, &dir);
+            // The compilers of a build that was killed here may still write, so a used number is
+            // left for later.
+            if File::create_new(dir.join(USED)).is_ok() {
+                return Ok(Self { dir, _lock: lock });
             }
         }
-        Err(last)
+        Err(last_error)
     }
 
     pub fn path(&self) -> &Path {
@@ -103,12 +130,9 @@ impl Scratch {
         loop {
             let path = self.dir.join(format!("{name}-{attempt}"));
             match fs::create_dir(&path) {
+                Ok(()) => return Ok(TempDir(path)),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                made => {
-                    return made
-                        .map_err(Error::io("create", &path))
-                        .map(|()| TempDir(path.clone()));
-                }
+                Err(error) => return Err(Error::io("create", &path)(error)),
             }
         }
     }
@@ -116,70 +140,15 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let dir = std::mem::take(&mut self.dir.0);
-        // Renaming frees the number at once, so no other build claims a folder that is half removed.
-        let doomed = dir.with_extension(unique());
-        let _ = fs::remove_dir_all(if fs::rename(&dir, &doomed).is_ok() {
-            &doomed
-        } else {
-            &dir
-        });
-        let _ = dir.parent().map(fs::remove_dir);
-    }
-}
-
-/// The entries of a folder, or none if it can't be read.
-pub(crate) fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let mut paths: Vec<_> = fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths.into_iter()
-}
-
-fn unique() -> String {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let now = std::time::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .subsec_nanos();
-    format!(
-        "{}-{now}-{}",
-        std::process::id(),
-        COUNT.fetch_add(1, Ordering::Relaxed)
-    )
-}
-
-/// The start of the name of a file that is being written.
-pub(crate) const STAGED: &str = ".cukiln-staged-";
-
-/// Writes `parts` to `path` by rename, so that no reader sees half a file.
-pub(crate) fn publish(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    let staged = path.with_file_name(format!("{STAGED}{}", unique()));
-    let write = || {
-        let mut file = File::create_new(&staged).or_else(|_| {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            File::create_new(&staged)
-        })?;
-        parts
-            .iter()
-            .try_for_each(|part| io::Write::write_all(&mut file, part))?;
-        drop(file);
-        fs::rename(&staged, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&staged)))
-}
-
-/// Publishes `bytes`, unless the file already holds them.
-pub(crate) fn update(path: &Path, bytes: &[u8]) -> Result<()> {
-    let same = fs::metadata(path).is_ok_and(|old| old.len() == bytes.len() as u64)
-        && fs::read(path).is_ok_and(|old| old == bytes);
-    if same {
-        Ok(())
-    } else {
-        publish(path, &[bytes]).map_err(Error::io("write", path))
+        // Renaming frees the number at once, so no other build claims a half-removed folder.
+        let renamed = self.dir.with_extension(unique_name());
+        let doomed = match fs::rename(&self.dir, &renamed) {
+            Ok(()) => &renamed,
+            Err(_) => &self.dir,
+        };
+        let _ = fs::remove_dir_all(doomed);
+        if let Some(parent) = self.dir.parent() {
+            let _ = fs::remove_dir(parent);
+        }
     }
 }

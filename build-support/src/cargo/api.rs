@@ -1,7 +1,8 @@
 //! The chained builder. Each method has the meaning of the kernels.toml key of its name.
 
+use super::script;
+use crate::Error;
 use crate::config::{self, Config, Kind, Typed};
-use crate::{Error, cargo::script};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -71,6 +72,13 @@ macro_rules! settings {
             $this
         }
 
+        /// Adds a folder to search for another project's headers, whose warnings are not shown.
+        #[track_caller]
+        pub fn system_include(#[allow(unused_mut)] mut $this: $receiver, dir: impl AsRef<Path>) -> $receiver {
+            $this.$($path).+.system_include.push(typed(dir.as_ref().display()));
+            $this
+        }
+
         /// Defines a macro.
         #[track_caller]
         pub fn define(#[allow(unused_mut)] mut $this: $receiver, name: &str, value: impl Display) -> $receiver {
@@ -97,7 +105,14 @@ macro_rules! settings {
             $this
         }
 
-        /// Runs a module's front end once for plain archs whose preprocessed text is equal. It can change the code.
+        /// Runs the front end once, for this arch, and assembles its PTX for each plain arch from it up.
+        #[track_caller]
+        pub fn virtual_arch(#[allow(unused_mut)] mut $this: $receiver, arch: impl Display) -> $receiver {
+            $this.$($path).+.virtual_arch = Some(typed(arch));
+            $this
+        }
+
+        /// Runs the front end once for plain archs whose preprocessed text is equal. It can change the code.
         pub fn share_front_end(#[allow(unused_mut)] mut $this: $receiver, on: bool) -> $receiver {
             $this.$($path).+.share_front_end = Some(on);
             $this
@@ -208,7 +223,7 @@ impl Entry {
         Self::new(Kind::Static).name(name)
     }
 
-    /// Names a module that has one source.
+    /// Names a module that has one source, or several with [`rdc`](Self::rdc).
     #[track_caller]
     pub fn name(mut self, name: &str) -> Self {
         self.entry.name = Some(typed(name));
@@ -268,10 +283,10 @@ impl Entry {
     /// Builds a module once for each value of the macro `name`, and for every combination with other such macros.
     #[track_caller]
     pub fn variants(mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        self.entry.variants.push((
-            typed(name),
-            values.into_iter().map(|value| value.to_string()).collect(),
-        ));
+        self.entry.variants.push(config::Axis {
+            key: typed(name),
+            values: values.into_iter().map(|value| value.to_string()).collect(),
+        });
         self
     }
 
@@ -288,7 +303,7 @@ impl Entry {
         self
     }
 
-    /// Compiles a library as relocatable device code, and links that.
+    /// Compiles the sources as relocatable device code, and links that.
     pub fn rdc(mut self, on: bool) -> Self {
         self.entry.rdc = on;
         self

@@ -1,5 +1,8 @@
-//! The way in from a build script.
+//! The way in from a build script. No other layer prints a Cargo directive.
 
 pub(crate) mod api;
-pub(crate) mod script;
-pub(crate) mod watch;
+mod directives;
+mod link;
+mod script;
+mod terminal;
+mod watch;

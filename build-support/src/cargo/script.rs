@@ -1,223 +1,333 @@
 //! A build as a build script: what goes to `OUT_DIR`, and what Cargo is told.
 
-use crate::cargo::watch::{Watch, holds_build_output};
-use crate::config::Config;
+use super::directives::{Directives, warn};
+use super::terminal::Terminal;
+use super::{link, watch};
+use crate::base::names::identifier;
+use crate::base::publish::update;
+use crate::base::roots::Roots;
+use crate::base::threads::lock;
+use crate::bundle::Folder;
+use crate::config::env::setting;
+use crate::config::{Config, Platform};
+use crate::exec::Event;
+use crate::inputs::listing::{Disk, Listing};
 use crate::interface::file::{InterfaceFile, UPDATE_HELP};
-use crate::plan::{Plan, archs, names::identifier};
-use crate::session::{Event, Session};
-use crate::{
-    Built, Error, ErrorKind, Result, base::roots::Roots, base::scratch::update, codegen,
-    config::env, lock, plan::links as link_plan,
-};
+use crate::plan::{Plan, archs};
+use crate::session::{Prebuilts, Session, Watch};
+use crate::{Built, Error, ErrorKind, Result, codegen};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// The folders of the sets that this build script has built.
 static SETS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-fn show(event: Event<'_>) {
-    if let Event::Note(text) | Event::Warning(text) = event {
-        env::warn(text);
-    }
+/// What a script does about a set's kernels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Compile,
+    /// Only the typed API is made, from the interface file.
+    Skip,
+    /// Features turn every entry off, which leaves an empty set.
+    Off,
 }
 
-pub(crate) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
-    let from_cargo = |name| {
-        let help = "call it from build.rs; elsewhere, use `cargo cukiln build`";
-        env::setting(name).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Config,
-                format!("cukiln-build is not running under Cargo: {name} is not set"),
-                help,
-            )
-        })
+/// One set's part of a build script.
+struct Script<'a> {
+    session: Session<'a>,
+    out_dir: PathBuf,
+    /// The set's folder in `OUT_DIR`.
+    dir: PathBuf,
+    directives: Directives,
+}
+
+struct Outcome {
+    plan: Plan,
+    roots: Roots,
+    watch: Watch,
+    /// The generated Rust.
+    source: String,
+}
+
+fn from_cargo(name: &str) -> Result<String> {
+    let cause = format!("cukiln-build is not running under Cargo: {name} is not set");
+    setting(name).ok_or_else(|| {
+        Error::new(
+            ErrorKind::Config,
+            cause,
+            "call it from build.rs; elsewhere, use `cargo cukiln build`",
+        )
+    })
+}
+
+pub(super) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
+    let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
+    let package = PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?);
+    let terminal = Terminal::open()?;
+    let show = |event: Event<'_>| match event {
+        Event::Progress(progress) => terminal.show(progress),
+        Event::Note(text) | Event::Warning(text) => warn(text),
     };
-    let (out_dir, package) = (
-        PathBuf::from(from_cargo("OUT_DIR")?),
-        PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?),
-    );
     let mut session = Session::new(
         file.map(|file| package.join(file)).as_deref(),
         extra,
         Some(&package),
         &show,
     )?;
-    (session.platform.target, session.platform.host) = (from_cargo("TARGET")?, from_cargo("HOST")?);
-    session.jobs = env::setting("NUM_JOBS")
+    let features = setting("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
+    let crt_static = features.split(',').any(|feature| feature == "crt-static");
+    session.platform = Platform {
+        target: from_cargo("TARGET")?,
+        host: from_cargo("HOST")?,
+        crt_static,
+    };
+    session.jobs = setting("NUM_JOBS")
         .and_then(|jobs| jobs.parse().ok())
         .unwrap_or(session.jobs);
+    session.note_unknown_features();
+
     let folder = identifier(&session.identity.name);
     if lock(&SETS).contains(&folder) {
-        let what = format!(
+        let cause = format!(
             "this build script builds two sets named `{}`",
             session.identity.name
         );
-        return Err(Error::new(
-            ErrorKind::Config,
-            what,
-            "give the second a `name`, and include it with `cukiln::include_kernels!(that_name)`",
-        ));
+        let help =
+            "give the second a `name`, and include it with `cukiln::include_kernels!(that_name)`";
+        return Err(Error::new(ErrorKind::Config, cause, help));
     }
-    session.note_unknown_features();
     let dir = out_dir.join("cukiln").join(&folder);
-    let skip = session.env.switch("CUKILN_SKIP")? || session.env.var("DOCS_RS").is_some();
-    let off = session.config.is_switched_off(&session.features);
-    let built = if skip || off {
-        without_toolkit(&session, &dir, skip)
-    } else {
-        compile(&session, &dir)
+    let mut script = Script {
+        session,
+        out_dir,
+        dir,
+        directives: Directives::default(),
     };
-    // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as this path is missing.
-    let (plan, roots, watch, source) =
-        built.inspect_err(|_| env::rerun_for(&dir.join("rerun-after-failure")))?;
-
-    let (generated, mut sets) = (dir.join("kernels.rs"), lock(&SETS));
-    update(&generated, source.as_bytes())?;
-    // `include_kernels!` finds the file through these, so that it can say what is missing.
-    for name in [format!("SET_{folder}")]
-        .into_iter()
-        .chain(sets.is_empty().then(|| "FIRST_SET".into()))
-    {
-        env::directive(
-            "rustc-env",
-            format!("__CUKILN_{name}={}", generated.display()),
-        );
+    let built = script.run(folder);
+    if built.is_err() {
+        // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as
+        // this path is missing.
+        script.directives = Directives::default();
+        script
+            .directives
+            .rerun_for(&script.dir.join("rerun-after-failure"));
     }
-    sets.push(folder);
-    if let Some(folder) = plan.folders.iter().find(|name| {
-        !roots.path(name).starts_with(&out_dir) && holds_build_output(&roots.path(name))
-    }) {
-        env::warn(&format!(
-            "Cargo can't watch `{}` for new sources, because it holds the build's output: put the sources in a folder of their own",
-            roots.path(folder).display()
-        ));
-    }
-    session.env.declare();
-    watch.declare(&dir.join("watch"), &out_dir);
-    declare_cfgs(&plan, skip);
-    Ok(Built {
-        bundle: (!skip && !off).then(|| dir.join("bundle")),
-        archs: plan.archs.iter().map(ToString::to_string).collect(),
-    })
+    script.directives.print();
+    built
 }
 
-fn compile(session: &Session<'_>, dir: &Path) -> Result<(Plan, Roots, Watch, String)> {
-    let mut product = session.produce(dir, true)?;
-    session.keep_interface(&mut product, session.env.switch("CUKILN_UPDATE_INTERFACE")?)?;
-    let (bundle, links) = (dir.join("bundle"), dir.join("link"));
-    product.bundle.write(&bundle)?;
-    let _ = std::fs::remove_dir_all(&links);
-    let places = link_plan::Places {
-        bundle: &bundle,
-        links: &links,
-        toolkit: &product.library_dirs,
-    };
-    product.watch.files.extend(link_plan::declare(
-        &product.plan.libraries,
-        &places,
-        &session.platform,
-        &product.roots,
-        &session.env,
-    )?);
-    let source = codegen::generate(
-        &session.identity,
-        &product.plan,
-        &product.bundle.interfaces,
-        Some(&product.bundle.manifest.artifacts),
-    );
-    Ok((product.plan, product.roots, product.watch, source))
-}
+impl Script<'_> {
+    fn run(&mut self, folder: String) -> Result<Built> {
+        let mode = self.mode()?;
+        let outcome = if mode == Mode::Compile {
+            self.compile()?
+        } else {
+            self.without_toolkit(mode)?
+        };
+        self.declare_source(&outcome.source, folder)?;
+        self.declare_inputs(&outcome)?;
+        self.declare_cfgs(&outcome.plan, mode)?;
+        Ok(Built {
+            bundle: (mode == Mode::Compile).then(|| self.dir.join("bundle")),
+            archs: outcome.plan.archs.iter().map(ToString::to_string).collect(),
+        })
+    }
 
-/// With `skip`, the typed API from the interface file. Otherwise the empty set that is left when features turn every
-/// entry off. It touches neither the toolkit nor the cache.
-fn without_toolkit(
-    session: &Session<'_>,
-    dir: &Path,
-    skip: bool,
-) -> Result<(Plan, Roots, Watch, String)> {
-    let (mut roots, path) = (session.roots()?, session.interface_path());
-    let mut plan = Plan::new(
-        &session.config,
-        &session.facts(|| archs::automatic(None, false, &session.env).0),
-        &mut roots,
-    )?;
-    if skip {
-        session.note(
-            "CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused",
+    fn mode(&self) -> Result<Mode> {
+        let Session {
+            env,
+            config,
+            features,
+            ..
+        } = &self.session;
+        if env.switch("CUKILN_SKIP")? || env.var("DOCS_RS").is_some() {
+            return Ok(Mode::Skip);
+        }
+        Ok(if config.is_switched_off(features) {
+            Mode::Off
+        } else {
+            Mode::Compile
+        })
+    }
+
+    fn compile(&mut self) -> Result<Outcome> {
+        let session = &self.session;
+        let mut product = session.produce(&self.dir, Prebuilts::MayServe)?;
+        if session.env.switch("CUKILN_UPDATE_INTERFACE")? {
+            session.write_interface(&product)?;
+        } else {
+            session.check_interface(&mut product)?;
+        }
+        let bundle = self.dir.join("bundle");
+        product.bundle.write(&bundle, Folder::Ours, session.jobs)?;
+        let linked = link::declare(
+            session,
+            &product,
+            &bundle,
+            &self.dir.join("link"),
+            &mut self.directives,
+        )?;
+        product.watch.files.extend(linked);
+        let artifacts = &product.bundle.manifest.artifacts;
+        let source = codegen::generate(
+            &session.identity,
+            &product.plan,
+            &product.bundle.interfaces,
+            Some(artifacts),
         );
-    } else {
-        plan.archs.clear();
+        Ok(Outcome {
+            plan: product.plan,
+            roots: product.roots,
+            watch: product.watch,
+            source,
+        })
     }
-    let file = InterfaceFile::read(&path)?.unwrap_or_default();
-    if let Some(module) = plan
-        .modules
-        .iter()
-        .find(|module| file.get(&module.name).is_none())
-    {
-        let (path, module) = (path.display(), &module.name);
-        session.note(&format!("`{path}` is missing or lacks module `{module}`, which so has no typed kernels: with a toolkit, {UPDATE_HELP}"));
-    }
-    let interfaces: Vec<_> = plan
-        .modules
-        .iter()
-        .map(|module| file.get(&module.name).cloned().unwrap_or_default())
-        .collect();
-    let _ = std::fs::remove_dir_all(dir.join("bundle"));
-    let (watch, source) = (
-        session.watch(&plan, &roots, []),
-        codegen::generate(
+
+    /// It touches neither the toolkit nor the cache.
+    fn without_toolkit(&self, mode: Mode) -> Result<Outcome> {
+        let session = &self.session;
+        let mut roots = session.roots()?;
+        let mut plan = Plan::new(
+            &session.config,
+            &session.facts(None, |_| archs::default())?,
+            &mut roots,
+        )?;
+        if mode == Mode::Skip {
+            session.note("CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused");
+        } else {
+            plan.archs.clear();
+        }
+        let path = session.interface_path();
+        let file = InterfaceFile::read(&path)?.unwrap_or_default();
+        if let Some(module) = plan
+            .modules
+            .iter()
+            .find(|module| file.get(&module.name).is_none())
+        {
+            session.note(&format!(
+                "`{}` is missing or lacks module `{}`, which so has no typed kernels: with a toolkit, {UPDATE_HELP}",
+                path.display(),
+                module.name
+            ));
+        }
+        let interfaces: Vec<_> = plan
+            .modules
+            .iter()
+            .map(|module| file.get(&module.name).cloned().unwrap_or_default())
+            .collect();
+        let _ = std::fs::remove_dir_all(self.dir.join("bundle"));
+        let source = codegen::generate(
             &session.identity,
             &plan,
             &interfaces,
-            (!skip).then_some(&[]),
-        ),
-    );
-    Ok((plan, roots, watch, source))
-}
-
-fn declare_cfgs(plan: &Plan, skipped: bool) {
-    let entry_archs = plan
-        .modules
-        .iter()
-        .flat_map(|module| &module.archs)
-        .chain(plan.libraries.iter().flat_map(|library| &library.archs));
-    let valued: [(_, std::collections::BTreeSet<String>); 3] = [
-        (
-            "cukiln_module",
-            plan.modules
-                .iter()
-                .map(|module| module.name.clone())
-                .collect(),
-        ),
-        (
-            "cukiln_library",
-            plan.libraries
-                .iter()
-                .map(|library| library.name.clone())
-                .collect(),
-        ),
-        (
-            "cukiln_arch",
-            entry_archs
-                .filter(|_| !skipped)
-                .map(ToString::to_string)
-                .collect(),
-        ),
-    ];
-    for (name, values) in valued {
-        env::directive("rustc-check-cfg", format!("cfg({name}, values(any()))"));
-        values
-            .iter()
-            .for_each(|value| env::directive("rustc-cfg", format!("{name}=\"{value}\"")));
+            (mode == Mode::Off).then_some(&[]),
+        );
+        Ok(Outcome {
+            watch: session.watch(&plan, &roots, []),
+            plan,
+            roots,
+            source,
+        })
     }
-    plan.known_cfgs
-        .iter()
-        .map(String::as_str)
-        .chain(["cukiln_skipped"])
-        .for_each(|name| env::directive("rustc-check-cfg", format!("cfg({name})")));
-    plan.cfgs
-        .iter()
-        .map(String::as_str)
-        .chain(skipped.then_some("cukiln_skipped"))
-        .for_each(|name| env::directive("rustc-cfg", name));
+
+    /// Writes the generated Rust. `include_kernels!` finds it through variables, so that it can say
+    /// what is missing.
+    fn declare_source(&mut self, source: &str, folder: String) -> Result<()> {
+        let path = self.dir.join("kernels.rs");
+        update(&path, source.as_bytes())?;
+        let mut sets = lock(&SETS);
+        self.directives.add(
+            "rustc-env",
+            format!("__CUKILN_SET_{folder}={}", path.display()),
+        )?;
+        if sets.is_empty() {
+            self.directives.add(
+                "rustc-env",
+                format!("__CUKILN_FIRST_SET={}", path.display()),
+            )?;
+        }
+        sets.push(folder);
+        Ok(())
+    }
+
+    fn declare_inputs(
+        &mut self,
+        Outcome {
+            plan, roots, watch, ..
+        }: &Outcome,
+    ) -> Result<()> {
+        let mut folders = plan.folders.iter().map(|name| roots.path(name));
+        if let Some(folder) = folders
+            .find(|folder| !folder.starts_with(&self.out_dir) && Disk.holds_build_output(folder))
+        {
+            self.session.note(&format!(
+                "Cargo can't watch `{}` for new sources, because it holds the build's output: put the sources in a folder of their own",
+                folder.display()
+            ));
+        }
+        for name in self.session.env.inputs() {
+            self.directives.add("rerun-if-env-changed", name)?;
+        }
+        watch::declare(
+            watch,
+            &self.session.project,
+            &self.dir.join("watch"),
+            &self.out_dir,
+            &mut self.directives,
+        );
+        Ok(())
+    }
+
+    fn declare_cfgs(&mut self, plan: &Plan, mode: Mode) -> Result<()> {
+        let of_modules = plan.modules.iter().map(|module| &module.archs);
+        let entry_archs = of_modules
+            .chain(plan.libraries.iter().map(|library| &library.archs))
+            .flat_map(|archs| &archs.list);
+        let with_values: [(_, BTreeSet<String>); 3] = [
+            (
+                "cukiln_module",
+                plan.modules
+                    .iter()
+                    .map(|module| module.name.clone())
+                    .collect(),
+            ),
+            (
+                "cukiln_library",
+                plan.libraries
+                    .iter()
+                    .map(|library| library.name.clone())
+                    .collect(),
+            ),
+            (
+                "cukiln_arch",
+                entry_archs
+                    .filter(|_| mode != Mode::Skip)
+                    .map(ToString::to_string)
+                    .collect(),
+            ),
+        ];
+        for (name, values) in with_values {
+            self.directives
+                .add("rustc-check-cfg", format!("cfg({name}, values(any()))"))?;
+            for value in values {
+                self.directives
+                    .add("rustc-cfg", format!("{name}=\"{value}\""))?;
+            }
+        }
+        const SKIPPED: &str = "cukiln_skipped";
+        for name in plan.known_cfgs.iter().map(String::as_str).chain([SKIPPED]) {
+            self.directives
+                .add("rustc-check-cfg", format!("cfg({name})"))?;
+        }
+        for name in plan
+            .cfgs
+            .iter()
+            .map(String::as_str)
+            .chain((mode == Mode::Skip).then_some(SKIPPED))
+        {
+            self.directives.add("rustc-cfg", name)?;
+        }
+        Ok(())
+    }
 }

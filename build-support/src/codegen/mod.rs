@@ -43,7 +43,7 @@ pub const ARCHS: &[&str] = {archs};
 {types}{bindings}{variants}}}
 "#,
             own_name = module.name,
-            archs = built_archs(&module.archs, built),
+            archs = built_archs(&module.archs.list, built),
             types = types::definitions(interface, &name, &mut owners),
             bindings = module::bindings(&module.variants[0].of(&module.name), interface),
             variants = variants::items(&module.name, &module.variants),

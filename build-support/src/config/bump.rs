@@ -1,7 +1,8 @@
 //! Bumping a version, in kernels.toml or on its own.
 
 use super::parse::{parse, read_text};
-use crate::{Result, base::scratch};
+use crate::Result;
+use crate::base::publish::update;
 use cukiln_stamp::{ParseError, Version, text::parse_toml};
 use std::{path::Path, str::FromStr};
 
@@ -62,7 +63,7 @@ pub fn bump_version(path: &Path, part: Part) -> Result<(Version, Version)> {
             text.insert_str(start + comment, &format!("version = \"{new}\"{end}"));
         }
     }
-    scratch::update(
+    update(
         &path.canonicalize().unwrap_or_else(|_| path.into()),
         text.as_bytes(),
     )?;

@@ -1,42 +1,40 @@
-//! The only module that reads the environment or prints Cargo directives.
+//! Reading variables, and remembering which ones were inputs of the build.
 
-use crate::{Error, Result, lock};
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use crate::base::threads::lock;
+use crate::config::{Platform, Typed};
+use crate::{Error, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
-/// The variable that holds the team cache's token. Cargo stores the values of declared variables, so it is never one.
-pub(crate) const TOKEN: &str = "CUKILN_REMOTE_TOKEN";
+/// The starts of the names that Cargo sets for a build script, and tracks by itself.
+const SET_BY_CARGO: [&str; 6] = [
+    "OUT_DIR",
+    "DEP_",
+    "CARGO_MANIFEST_",
+    "CARGO_PKG_",
+    "CARGO_CFG_",
+    "CARGO_FEATURE_",
+];
 
-/// Which Cargo features count as enabled.
-#[derive(Clone, Debug)]
-pub enum Features {
-    /// Those that Cargo enabled for the build script.
-    Cargo,
-    /// All of them.
-    All,
-    /// These, and those that they turn on.
-    Only(Vec<String>),
-}
-
-/// The environment. It remembers which variables were inputs.
+/// The variables that can change what is built.
 #[derive(Default)]
 pub(crate) struct Env {
-    inputs: Mutex<BTreeSet<String>>,
+    /// Stands in for the process's variables, in tests.
+    given: Option<BTreeMap<String, String>>,
+    read: Mutex<BTreeSet<String>>,
 }
 
 /// A variable that can't change the output, or that Cargo tracks itself. Empty counts as unset.
 pub(crate) fn setting(name: &str) -> Option<String> {
-    std::env::var_os(name)
-        .filter(|value| !value.is_empty())
-        .map(|value| value.to_string_lossy().into_owned())
+    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
 }
 
-/// A switch's value, however it is spelt.
-pub(crate) fn parse_switch(name: &str, value: Option<String>) -> Result<bool> {
+/// A switch's value, however it is spelt. `place` is where it was set.
+pub(crate) fn parse_switch(place: &str, value: Option<String>) -> Result<bool> {
     match value
-        .as_deref()
-        .unwrap_or("0")
+        .unwrap_or_default()
         .trim()
         .to_ascii_lowercase()
         .as_str()
@@ -44,35 +42,24 @@ pub(crate) fn parse_switch(name: &str, value: Option<String>) -> Result<bool> {
         "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" | "" => Ok(false),
         other => Err(Error::config(
-            name,
+            place,
             format!("`{other}` is neither on nor off"),
             "set it to 1 or 0",
         )),
     }
 }
 
-/// The user's folder for `cache` or `data`, with ours inside it.
+/// Our folder inside one of the user's: the one that the variable `xdg` names, or its default.
 pub(crate) fn user_dir(xdg: &str, below_home: &str) -> Option<PathBuf> {
     let absolute = |name: &str| {
         setting(name)
             .map(PathBuf::from)
             .filter(|path| path.is_absolute())
     };
-    let base = absolute(xdg).or_else(|| absolute("LOCALAPPDATA").filter(|_| cfg!(windows)));
-    Some(
-        base.or_else(|| Some(absolute("HOME")?.join(below_home)))?
-            .join("cukiln"),
-    )
-}
-
-/// The Rust target of the machine that builds.
-pub(crate) fn host_triple() -> String {
-    let system = match (cfg!(windows), cfg!(target_env = "musl")) {
-        (true, _) => "pc-windows-msvc",
-        (_, true) => "unknown-linux-musl",
-        _ => "unknown-linux-gnu",
-    };
-    format!("{}-{system}", std::env::consts::ARCH)
+    let base = absolute(xdg)
+        .or_else(|| absolute("LOCALAPPDATA").filter(|_| cfg!(windows)))
+        .or_else(|| Some(absolute("HOME")?.join(below_home)))?;
+    Some(base.join("cukiln"))
 }
 
 /// The jobserver of Cargo or make, if one was handed down.
@@ -84,75 +71,94 @@ pub(crate) fn jobserver() -> Option<jobserver::Client> {
         .clone()
 }
 
-impl Features {
-    pub(crate) fn has(&self, feature: &str) -> bool {
-        let spelt = |name: &str| name.to_uppercase().replace('-', "_");
-        match self {
-            Self::Cargo => setting(&format!("CARGO_FEATURE_{}", spelt(feature))).is_some(),
-            Self::All => true,
-            Self::Only(names) => names.iter().any(|name| spelt(name) == spelt(feature)),
+impl Env {
+    #[cfg(test)]
+    pub fn of(variables: &[(&str, &str)]) -> Self {
+        let given = variables
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
+        Self {
+            given: Some(given.collect()),
+            ..Self::default()
         }
     }
-}
 
-impl Env {
-    /// A variable that is an input of the build.
-    pub fn var(&self, name: &str) -> Option<String> {
-        // Cargo reruns the script for those that it sets itself.
-        if name != "OUT_DIR" && !name.starts_with("DEP_") && !name.starts_with("CARGO_") {
-            lock(&self.inputs).insert(name.into());
+    /// Counts `name` as an input, for a variable that a tool or the driver reads.
+    pub fn depend_on(&self, name: &str) {
+        if !SET_BY_CARGO.iter().any(|start| name.starts_with(start)) {
+            lock(&self.read).insert(name.into());
         }
-        setting(name)
+    }
+
+    /// The names of the variables that were inputs.
+    pub fn inputs(&self) -> BTreeSet<String> {
+        lock(&self.read).clone()
+    }
+
+    /// A variable whose empty value has a meaning.
+    fn var_or_empty(&self, name: &str) -> Option<String> {
+        self.depend_on(name);
+        match &self.given {
+            Some(given) => given.get(name).cloned(),
+            None => Some(std::env::var_os(name)?.to_string_lossy().into_owned()),
+        }
+    }
+
+    /// A variable that is an input of the build. Empty counts as unset.
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.var_or_empty(name).filter(|value| !value.is_empty())
+    }
+
+    /// As `var`, with the variable's name as its place.
+    pub fn typed(&self, name: &str) -> Option<Typed> {
+        Some(Typed::new(self.var(name)?, name))
     }
 
     pub fn switch(&self, name: &str) -> Result<bool> {
         parse_switch(name, self.var(name))
     }
 
-    /// The folders of `PATH`.
-    pub fn path(&self) -> Vec<PathBuf> {
-        self.var("PATH")
-            .map(|path| std::env::split_paths(&path).collect())
-            .unwrap_or_default()
+    /// The folders in a variable such as `LIBRARY_PATH`.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        self.var(name)
+            .iter()
+            .flat_map(std::env::split_paths)
+            .collect()
     }
 
-    /// The set ones of the variables that `cc` reads for `base`, most specific first.
-    pub fn per_target(&self, base: &str, target: &str, host: &str) -> Vec<(String, String)> {
-        let kind = if target == host { "HOST" } else { "TARGET" };
+    /// The folders of `PATH`. This doesn't make it an input: an editor's differs from a shell's, and
+    /// Cargo compiles a crate again whenever its script reruns. Whoever lets it choose nvcc or the
+    /// host compiler calls [`depend_on`](Self::depend_on).
+    pub fn path(&self) -> Vec<PathBuf> {
+        setting("PATH")
+            .iter()
+            .flat_map(std::env::split_paths)
+            .collect()
+    }
+
+    /// The forms of `base` that the `cc` crate reads and that are set, even to nothing. The most
+    /// specific is first.
+    pub fn per_target_or_empty(&self, base: &str, platform: &Platform) -> Vec<Typed> {
+        let target = &platform.target;
+        let kind = if platform.is_native() {
+            "HOST"
+        } else {
+            "TARGET"
+        };
         let names = [
             format!("{base}_{target}"),
             format!("{base}_{}", target.replace(['-', '.'], "_")),
             format!("{kind}_{base}"),
+            base.into(),
         ];
-        names
-            .into_iter()
-            .chain([base.into()])
-            .filter_map(|name| Some((name.clone(), self.var(&name)?)))
-            .collect()
+        let typed = |name: &String| Some(Typed::new(self.var_or_empty(name)?, name));
+        names.iter().filter_map(typed).collect()
     }
 
-    /// Asks Cargo to rerun the script when a variable that was read changes.
-    pub fn declare(&self) {
-        lock(&self.inputs)
-            .iter()
-            .for_each(|name| directive("rerun-if-env-changed", name));
+    /// As `per_target_or_empty`, without the empty ones.
+    pub fn per_target(&self, base: &str, platform: &Platform) -> Vec<Typed> {
+        let mut values = self.per_target_or_empty(base, platform);
+        values.retain(|value| !value.text.trim().is_empty());
+        values
     }
-}
-
-/// Prints a Cargo directive.
-pub(crate) fn directive(name: &str, value: impl std::fmt::Display) {
-    println!("cargo::{name}={value}");
-}
-
-/// Asks Cargo to rerun the script when `path` changes.
-pub(crate) fn rerun_for(path: &Path) {
-    // A line break would start another directive.
-    if let Some(path) = path.to_str().filter(|path| !path.contains(['\n', '\r'])) {
-        directive("rerun-if-changed", path);
-    }
-}
-
-/// Shows `text` through Cargo.
-pub(crate) fn warn(text: &str) {
-    text.lines().for_each(|line| directive("warning", line));
 }

@@ -1,14 +1,25 @@
-//! A kernel set as its author described it, in kernels.toml or through the builder. Both are checked by the plan.
+//! What the user said: in kernels.toml, through the builder's methods, and in variables.
+//!
+//! Values are kept as they were typed, with their places. `plan` checks them and gives them meaning.
 
 mod bump;
+pub(crate) mod compiler;
 pub(crate) mod env;
-pub(crate) mod package;
+mod features;
+pub(crate) mod flags;
+mod package;
 mod parse;
+mod platform;
+pub(crate) mod variables;
 
 pub use bump::{Part, bump_version};
+pub use features::Features;
+pub(crate) use package::Package;
+#[cfg(test)]
+pub(crate) use parse::parse;
 pub(crate) use parse::read;
+pub(crate) use platform::Platform;
 
-use crate::config::env::Features;
 use cukiln_stamp::Version;
 
 /// The usual name of the configuration file.
@@ -41,6 +52,8 @@ impl Typed {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub include: Vec<Typed>,
+    /// Folders of headers whose warnings are not shown.
+    pub system_include: Vec<Typed>,
     /// `NAME` or `NAME=VALUE`.
     pub defines: Vec<Typed>,
     pub flags: Vec<Typed>,
@@ -48,6 +61,7 @@ pub(crate) struct Settings {
     pub lineinfo: Option<bool>,
     pub debug: Option<bool>,
     pub share_front_end: Option<bool>,
+    pub virtual_arch: Option<Typed>,
 }
 
 impl Settings {
@@ -55,13 +69,16 @@ impl Settings {
     pub fn overlay(&mut self, over: &Self) {
         let Self {
             include,
+            system_include,
             defines,
             flags,
             archs,
             lineinfo,
             debug,
             share_front_end,
+            virtual_arch,
         } = over;
+        self.system_include.extend_from_slice(system_include);
         self.include.extend_from_slice(include);
         self.defines.extend_from_slice(defines);
         self.flags.extend_from_slice(flags);
@@ -71,6 +88,7 @@ impl Settings {
         self.lineinfo = lineinfo.or(self.lineinfo);
         self.debug = debug.or(self.debug);
         self.share_front_end = share_front_end.or(self.share_front_end);
+        self.virtual_arch = virtual_arch.clone().or(self.virtual_arch.take());
     }
 }
 
@@ -80,6 +98,13 @@ pub(crate) enum Kind {
     Module,
     Shared,
     Static,
+}
+
+/// One macro of `variants`, and the values that it takes.
+#[derive(Clone, Debug)]
+pub(crate) struct Axis {
+    pub key: Typed,
+    pub values: Vec<String>,
 }
 
 /// A `[[module]]` or a `[[library]]`.
@@ -92,7 +117,7 @@ pub(crate) struct Entry {
     pub own: Clause,
     /// Contents that it has only on conditions.
     pub when: Vec<Clause>,
-    pub variants: Vec<(Typed, Vec<String>)>,
+    pub variants: Vec<Axis>,
     /// Each is a list of `KEY=VALUE` that together rule a variant out.
     pub exclude_variants: Vec<Vec<Typed>>,
     pub fatbin: bool,
@@ -173,6 +198,12 @@ impl Config {
                 .entries
                 .iter()
                 .any(|entry| entry.own.is_enabled(features))
+    }
+
+    /// Whether features leave any library to build.
+    pub fn has_libraries(&self, features: &Features) -> bool {
+        let is_built = |entry: &Entry| entry.kind != Kind::Module && entry.own.is_enabled(features);
+        self.entries.iter().any(is_built)
     }
 
     /// The clauses of every entry.

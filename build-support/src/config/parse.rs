@@ -1,22 +1,26 @@
 //! Reads kernels.toml.
 
-use super::{Clause, Config, Entry, Kind, Settings, Typed};
+use super::{Axis, Clause, Config, Entry, Kind, Settings, Typed};
 use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::files::read_limited;
 use cukiln_stamp::text::nearest;
-use std::{fs, path::Path};
+use std::{io, path::Path};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const MAX_SIZE: u64 = 4 << 20;
-const SETTINGS: &[&str] = &["include", "defines", "flags", "archs", "lineinfo", "debug"];
-const SET: &[&str] = &[
-    "name",
-    "version",
-    "prebuilt",
+const SETTINGS: &[&str] = &[
+    "include",
+    "system_include",
+    "defines",
+    "flags",
+    "archs",
+    "lineinfo",
+    "debug",
     "share_front_end",
-    "module",
-    "library",
+    "virtual_arch",
 ];
+const SET: &[&str] = &["name", "version", "prebuilt", "module", "library"];
 const ENTRY: &[&str] = &[
     "name",
     "sources",
@@ -27,57 +31,43 @@ const ENTRY: &[&str] = &[
     "cfg",
     "when",
 ];
-const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "share_front_end"];
+const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "rdc"];
 const LIBRARY: &[&str] = &["kind", "rdc", "pic", "cudart", "links", "link_search"];
 const CONDITIONS: &[&str] = &["feature", "min_arch", "below_arch", "min_toolkit", "target"];
-const WHEN: &[&str] = &["sources", "exclude", "cfg", "include", "defines", "flags"];
+const WHEN: &[&str] = &[
+    "sources",
+    "exclude",
+    "cfg",
+    "include",
+    "system_include",
+    "defines",
+    "flags",
+];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
-/// The text of a configuration file, in any encoding that an editor saves.
+/// The text of a configuration file: UTF-8, or the UTF-16 that PowerShell writes.
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let place = path.display().to_string();
-    let metadata = fs::metadata(path).map_err(|error| {
-        let help =
-            "create it with `cargo cukiln init`, or name another with --config or `Build::config`";
-        Error::config(
-            &place,
-            format!("cannot read the configuration: {error}"),
-            help,
-        )
+    let bytes = read_limited(path, MAX_SIZE).map_err(|error| {
+        let help = match error.kind() {
+            io::ErrorKind::InvalidData => "it must be a file of at most 4 MiB: name sources with globs",
+            _ => "create it with `cargo cukiln init`, or name another with --config or `Build::config`",
+        };
+        Error::config(&place, format!("cannot read the configuration: {error}"), help)
     })?;
-    if !metadata.is_file() || metadata.len() > MAX_SIZE {
-        return Err(Error::config(
-            &place,
-            format!("not a file of at most {} MiB", MAX_SIZE >> 20),
-            "name sources with globs",
-        ));
-    }
-    let bytes = fs::read(path).map_err(Error::io("read", path))?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &rest
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(unit)
-                .collect::<Vec<_>>(),
-        )
+        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
     };
     match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => Ok(utf16(rest, u16::from_le_bytes)),
         [0xfe, 0xff, rest @ ..] => Ok(utf16(rest, u16::from_be_bytes)),
         _ => String::from_utf8(bytes).map_err(|error| {
-            let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
-                .iter()
-                .filter(|b| **b == b'\n')
-                .count();
-            Error::config(
-                &format!("{place}:{line}"),
-                "this line is not UTF-8",
-                "save the file as UTF-8",
-            )
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|byte| *byte == b'\n').count();
+            let place = format!("{place}:{line}");
+            Error::config(&place, "this line is not UTF-8", "save the file as UTF-8")
         }),
     }
 }
@@ -89,7 +79,7 @@ pub(crate) fn read(path: &Path) -> Result<Config> {
     )
 }
 
-pub(super) fn parse(file: &str, text: &str) -> Result<Config> {
+pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
     let reader = Reader {
         file,
         text,
@@ -269,6 +259,8 @@ impl Reader<'_> {
         }
         Ok(Settings {
             include: self.list(table, "include")?,
+            system_include: self.list(table, "system_include")?,
+            virtual_arch: self.one(table, "virtual_arch")?,
             defines: self.defines(table)?,
             flags: self.list(table, "flags")?,
             archs,
@@ -290,6 +282,33 @@ impl Reader<'_> {
             cfgs: self.list(table, "cfg")?,
             settings: self.settings(table)?,
         })
+    }
+
+    fn variants(&self, table: &DeTable<'_>) -> Result<Vec<Axis>> {
+        let mut variants = Vec::new();
+        for (_, axes) in self.tables(table, "variants")? {
+            for (key, _) in axes {
+                let values = self.list(axes, key.get_ref())?;
+                variants.push(Axis {
+                    key: Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)),
+                    values: values.into_iter().map(|value| value.text).collect(),
+                });
+            }
+        }
+        Ok(variants)
+    }
+
+    fn exclude_variants(&self, table: &DeTable<'_>) -> Result<Vec<Vec<Typed>>> {
+        let mut rules = Vec::new();
+        for (place, pairs) in self.tables(table, "exclude_variants")? {
+            let mut rule = Vec::new();
+            for (key, value) in pairs {
+                let value = self.scalar(key.get_ref(), value)?.text;
+                rule.push(Typed::new(format!("{}={value}", key.get_ref()), &place));
+            }
+            rules.push(rule);
+        }
+        Ok(rules)
     }
 
     fn entry(&self, table: &DeTable<'_>, heading: &str, place: String) -> Result<Entry> {
@@ -315,37 +334,10 @@ impl Reader<'_> {
                 ));
             }
         };
-        let (mut when, mut variants, mut exclude_variants) = (Vec::new(), Vec::new(), Vec::new());
+        let mut when = Vec::new();
         for (_, clause) in self.tables(table, "when")? {
             self.check_keys(clause, &[CONDITIONS, WHEN], "in a `when` table")?;
             when.push(self.clause(clause)?);
-        }
-        for (_, axes) in self.tables(table, "variants")? {
-            for (key, _) in axes {
-                let values = self
-                    .list(axes, key.get_ref())?
-                    .into_iter()
-                    .map(|value| value.text)
-                    .collect();
-                variants.push((
-                    Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)),
-                    values,
-                ));
-            }
-        }
-        for (place, rule) in self.tables(table, "exclude_variants")? {
-            let pairs = rule.iter().map(|(key, value)| {
-                Ok(format!(
-                    "{}={}",
-                    key.get_ref(),
-                    self.scalar(key.get_ref(), value)?.text
-                ))
-            });
-            exclude_variants.push(
-                pairs
-                    .map(|pair| pair.map(|pair| Typed::new(pair, &place)))
-                    .collect::<Result<_>>()?,
-            );
         }
         Ok(Entry {
             kind,
@@ -353,8 +345,8 @@ impl Reader<'_> {
             name: self.one(table, "name")?,
             own: self.clause(table)?,
             when,
-            variants,
-            exclude_variants,
+            variants: self.variants(table)?,
+            exclude_variants: self.exclude_variants(table)?,
             fatbin: self.switch(table, "fatbin")?.unwrap_or(false),
             rdc: self.switch(table, "rdc")?.unwrap_or(false),
             no_pic: !self.switch(table, "pic")?.unwrap_or(true),

@@ -1,28 +1,56 @@
 //! Runs a plan's units through the cache, in parallel.
+//!
+//! A *unit* is one image, object, fatbin or library. Each tries these in turn:
+//!
+//! 1. `recall`: its result, from the files that it read last time. This starts no process.
+//! 2. `invocation` and `text`: nvcc's plan, and the preprocessor.
+//! 3. `module`, `object` and `link`: the plan's other commands, each as an `action`. The costly ones
+//!    have cache entries of their own.
 
+mod action;
+mod context;
+mod cuda_object;
+mod front_end;
+mod image;
+mod invocation;
 mod job;
-mod library;
+mod link;
+mod made;
 mod module;
-mod preprocess;
+mod module_id;
+mod object;
+pub(crate) mod progress;
+mod recall;
 pub(crate) mod report;
-pub(crate) mod schedule;
+mod run;
+mod schedule;
+mod step;
+mod text;
+mod whole;
 
-pub(crate) use job::{Context, Log, Step, Timings};
-pub(crate) use library::Linked;
-pub(crate) use module::Image;
+pub use context::Event;
+pub(crate) use context::{Context, Parsing};
+pub(crate) use image::Image;
+pub(crate) use job::Log;
+pub(crate) use link::Linked;
+pub(crate) use made::Blob;
+pub(crate) use schedule::{Gate, Limits};
+pub(crate) use step::{Step, Timings};
 
-use crate::plan::{Library, Module, Options, Plan, Variant};
-use crate::{Error, Result, parallel, session::Event};
-use cukiln_stamp::{Arch, Digest};
-use job::Job;
-use preprocess::Pass;
-use std::{collections::BTreeMap, sync::Arc};
+use crate::base::threads::parallel;
+use crate::plan::{Library, Member, Module, Plan, Variant, links};
+use crate::{Error, Result};
+use cukiln_stamp::Arch;
+use job::{Job, first_cause};
+use module::Family;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// One variant of one module.
 pub(crate) struct Images {
     /// One for each of the module's archs.
     pub images: Vec<Image>,
-    pub fatbin: Option<Vec<u8>>,
+    pub fatbin: Option<Blob>,
 }
 
 /// What a plan came to, in the plan's order.
@@ -33,223 +61,249 @@ pub(crate) struct Outputs {
     pub logs: Vec<Log>,
 }
 
-/// The file of one image.
-pub(crate) fn image_file(module: &str, variant: &Variant, arch: Arch) -> String {
-    format!(
-        "{}.{arch}.{}",
-        variant.of(module),
-        if arch.is_ptx() { "ptx" } else { "cubin" }
-    )
+/// Where results may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reuse {
+    FromCache,
+    Nothing,
 }
 
-pub(crate) fn fatbin_file(module: &str, variant: &Variant) -> String {
-    format!("{}.fatbin", variant.of(module))
+/// A unit that compiles a source.
+enum Compile<'a> {
+    Image(Arc<Family<'a>>, Arch),
+    Object(&'a Library, &'a Member),
 }
 
-enum Work<'a> {
-    Image(&'a Module, Arch, Vec<Arc<Pass<'a>>>),
-    Object(&'a Library, &'a str, &'a Options),
-    Fatbin(&'a [Image]),
-    Link(&'a Library, Vec<Vec<u8>>),
-}
-
-enum Product {
+enum Compiled {
     Image(Image),
-    Bytes(Vec<u8>),
-    Linked(Linked),
+    Object(Blob),
 }
 
-impl Work<'_> {
-    fn run(self, job: &mut Job<'_>) -> Result<Product> {
-        let product = match self {
-            Self::Image(module, arch, passes) => {
-                Product::Image(module::build(job, module, arch, &passes)?)
-            }
-            Self::Object(library, source, options) => {
-                Product::Bytes(library::object(job, library, source, options)?)
-            }
-            Self::Fatbin(images) => Product::Bytes(module::fatbin(job, images)?),
-            Self::Link(library, objects) => Product::Linked(library::link(job, library, objects)?),
-        };
-        let (Product::Image(Image { bytes, .. })
-        | Product::Bytes(bytes)
-        | Product::Linked(Linked { bytes, .. })) = &product;
-        job.log.result = job.context.verify.then(|| Digest::of(bytes));
-        Ok(product)
+/// Builds everything.
+pub(crate) fn run<'a>(context: &'a Context<'a>, plan: &'a Plan, reuse: Reuse) -> Result<Outputs> {
+    for (step, timing) in context.timings.all() {
+        context.gate.learn(step, timing);
     }
-}
-
-/// The products of one round, by kind, each in the order of the round's units.
-#[derive(Default)]
-struct Products {
-    images: Vec<Image>,
-    bytes: Vec<Vec<u8>>,
-    linked: Vec<Linked>,
-}
-
-/// Runs independent units, the longest first. After a failure, steps that are running finish and are cached.
-fn round(
-    context: &Context<'_>,
-    threads: usize,
-    units: Vec<(Job<'_>, Work<'_>)>,
-    logs: &mut Vec<Log>,
-) -> Result<Products> {
-    let mut units: Vec<_> = units.into_iter().enumerate().collect();
-    units.sort_by_cached_key(|(_, (job, _))| {
-        std::cmp::Reverse(job.demand(Step::Preprocess).remaining)
-    });
-    let mut results = parallel(units, threads, |(index, (mut job, work))| {
-        let product = if context.gate.is_cancelled() {
-            Err(Error::cancelled())
-        } else {
-            work.run(&mut job)
-        };
-        match &product {
-            Ok(_) => (context.on_event)(Event::Finished(&job.log.unit)),
-            Err(_) => context.gate.cancel(),
-        }
-        (index, product, job.finish())
-    });
-    results.sort_by_key(|(index, product, _)| {
-        (
-            !product.as_ref().is_err_and(|error| !error.is_cancelled()),
-            *index,
-        )
-    });
-    let mut products = Products::default();
-    for (_, product, log) in results {
-        match product? {
-            Product::Image(image) => products.images.push(image),
-            Product::Bytes(bytes) => products.bytes.push(bytes),
-            Product::Linked(linked) => products.linked.push(linked),
-        }
-        logs.push(log);
-    }
-    Ok(products)
-}
-
-/// The work for each arch of one variant.
-fn image_work<'a>(module: &'a Module, variant: &Variant) -> Vec<(Arch, Work<'a>)> {
-    let mut passes = BTreeMap::new();
-    let mut pass = |arch: Arch| {
-        let new = || {
-            Arc::new(Pass::new(
-                &module.source,
-                &module.options,
-                variant.defines().collect(),
-                vec![arch.to_ptx()],
-                false,
-            ))
-        };
-        Arc::clone(passes.entry(arch.to_ptx()).or_insert_with(new))
+    context.tally.clear();
+    let mut runner = Runner {
+        context,
+        plan,
+        reuse,
+        logs: Vec::new(),
     };
-    let shares = |arch: &Arch| module.share_front_end && arch.is_plain() && !arch.is_ptx();
-    let work = |&arch: &Arch| {
-        let lower = module
-            .archs
-            .iter()
-            .copied()
-            .filter(|other| shares(&arch) && shares(other) && *other < arch);
-        let passes = lower
-            .chain([arch])
-            .filter(|_| !module::is_ptx(&module.source))
-            .map(&mut pass)
-            .collect();
-        (arch, Work::Image(module, arch, passes))
-    };
-    module.archs.iter().map(work).collect()
+    progress::monitored(context, || {
+        let mut images = Vec::new();
+        let mut objects = Vec::new();
+        for compiled in runner.compile()? {
+            match compiled {
+                Compiled::Image(image) => images.push(image),
+                Compiled::Object(object) => objects.push(object),
+            }
+        }
+        let modules = runner.pack(images)?;
+        let libraries = runner.link(objects)?;
+        Ok(Outputs {
+            modules,
+            libraries,
+            logs: std::mem::take(&mut runner.logs),
+        })
+    })
 }
 
-/// Builds everything. With `fresh`, nothing is taken from the cache.
-pub(crate) fn run<'a>(
+struct Runner<'a> {
     context: &'a Context<'a>,
     plan: &'a Plan,
-    threads: usize,
-    fresh: bool,
-) -> Result<Outputs> {
-    let variants = || {
-        plan.modules
+    reuse: Reuse,
+    logs: Vec<Log>,
+}
+
+impl<'a> Runner<'a> {
+    fn variants(&self) -> impl Iterator<Item = (&'a Module, &'a Variant)> + use<'a> {
+        self.plan
+            .modules
             .iter()
             .flat_map(|module| module.variants.iter().map(move |variant| (module, variant)))
-    };
-    let (mut units, mut logs) = (Vec::new(), Vec::new());
-    for (module, variant) in variants() {
-        for (arch, work) in image_work(module, variant) {
-            units.push((
-                Job::new(
-                    context,
-                    image_file(&module.name, variant, arch),
-                    &module.source,
+    }
+
+    /// A job on `subject`, a source or a library, that may go through `stages`.
+    fn job(&self, unit: String, subject: &str, stages: &'static [Step]) -> Job<'a> {
+        let mut job = Job::new(self.context, unit, subject.into(), stages);
+        job.reads = self.reuse == Reuse::FromCache;
+        job.size = self
+            .context
+            .roots
+            .path(subject)
+            .metadata()
+            .map_or(0, |metadata| metadata.len());
+        let recorded = self
+            .context
+            .timings
+            .total(&job.log.unit)
+            .map(Duration::from_millis);
+        self.context.tally.add(
+            &job.log.unit,
+            recorded,
+            Duration::from_millis(job.remaining(Step::Split)),
+        );
+        job
+    }
+
+    /// The modules' images, and then the libraries' objects.
+    fn compile(&mut self) -> Result<Vec<Compiled>> {
+        let mut units = Vec::new();
+        for (module, variant) in self.variants() {
+            let family = Arc::new(Family::new(module, variant));
+            for &arch in &module.archs.list {
+                let job = self.job(
+                    module.image_file(variant, arch),
+                    &module.sources[0],
                     module::STAGES,
-                    fresh,
-                ),
-                work,
-            ));
+                );
+                units.push((job, Compile::Image(Arc::clone(&family), arch)));
+            }
         }
+        for library in &self.plan.libraries {
+            for member in &library.members {
+                let unit = format!("{}({})", library.file(self.context.platform), member.source);
+                let stages = if member.options.is_cuda(&member.source) {
+                    object::STAGES
+                } else {
+                    object::PLAIN_STAGES
+                };
+                units.push((
+                    self.job(unit, &member.source, stages),
+                    Compile::Object(library, member),
+                ));
+            }
+        }
+        let work = |job: &mut Job<'a>, unit| match unit {
+            Compile::Image(family, arch) => family.build(job, arch).map(Compiled::Image),
+            Compile::Object(library, member) => {
+                object::build(job, library, member).map(Compiled::Object)
+            }
+        };
+        self.round(
+            units,
+            work,
+            |(Compiled::Image(Image { bytes, .. }) | Compiled::Object(bytes))| bytes,
+        )
     }
-    for library in &plan.libraries {
-        for (source, options) in &library.sources {
-            let unit = format!("{}({source})", library.file(context.platform));
+
+    /// Sorts `images` by module and variant, and makes the fatbins.
+    fn pack(&mut self, images: Vec<Image>) -> Result<Vec<Vec<Images>>> {
+        let mut images = images.into_iter();
+        let take =
+            |(module, _): (&Module, _)| images.by_ref().take(module.archs.list.len()).collect();
+        let by_variant: Vec<Vec<Image>> = self.variants().map(take).collect();
+        let mut units = Vec::new();
+        for ((module, variant), images) in self
+            .variants()
+            .zip(&by_variant)
+            .filter(|((module, _), _)| module.fatbin)
+        {
             units.push((
-                Job::new(context, unit, source, library::OBJECT_STAGES, fresh),
-                Work::Object(library, source, options),
+                self.job(
+                    module.fatbin_file(variant),
+                    &module.sources[0],
+                    link::STAGES,
+                ),
+                (module, images),
             ));
         }
-    }
-    (context.on_event)(Event::Planned(
-        units.len() + plan.libraries.len() + variants().filter(|(module, _)| module.fatbin).count(),
-    ));
-    let compiled = round(context, threads, units, &mut logs)?;
+        let fatbins = self.round(
+            units,
+            |job, (module, images)| link::fatbin::pack(job, module, images),
+            |fatbin| fatbin,
+        )?;
 
-    let (mut images, mut objects) = (compiled.images.into_iter(), compiled.bytes.into_iter());
-    let images: Vec<Vec<_>> = variants()
-        .map(|(module, _)| images.by_ref().take(module.archs.len()).collect())
-        .collect();
-    let mut units = Vec::new();
-    for ((module, variant), images) in variants()
-        .zip(&images)
-        .filter(|((module, _), _)| module.fatbin)
-    {
-        let job = Job::new(
-            context,
-            fatbin_file(&module.name, variant),
-            &module.source,
-            library::LINK_STAGES,
-            fresh,
-        );
-        units.push((job, Work::Fatbin(images)));
+        let mut by_variant = by_variant.into_iter();
+        let mut fatbins = fatbins.into_iter();
+        let mut modules = Vec::new();
+        for module in &self.plan.modules {
+            let variants = by_variant.by_ref().take(module.variants.len());
+            let with_fatbin = |images| Images {
+                images,
+                fatbin: if module.fatbin { fatbins.next() } else { None },
+            };
+            modules.push(variants.map(with_fatbin).collect());
+        }
+        Ok(modules)
     }
-    for library in &plan.libraries {
-        let job = Job::new(
-            context,
-            library.file(context.platform),
-            &library.name,
-            library::LINK_STAGES,
-            fresh,
-        );
-        units.push((
-            job,
-            Work::Link(
-                library,
-                objects.by_ref().take(library.sources.len()).collect(),
-            ),
-        ));
-    }
-    let packed = round(context, threads, units, &mut logs)?;
 
-    let (mut images, mut fatbins) = (images.into_iter(), packed.bytes.into_iter());
-    let mut next = |module: &Module| Images {
-        images: images.next().unwrap_or_default(),
-        fatbin: module.fatbin.then(|| fatbins.next()).flatten(),
-    };
-    let modules = plan
-        .modules
-        .iter()
-        .map(|module| module.variants.iter().map(|_| next(module)).collect())
-        .collect();
-    Ok(Outputs {
-        modules,
-        libraries: packed.linked,
-        logs,
-    })
+    /// Links each library once the siblings that it needs are linked.
+    fn link(&mut self, objects: Vec<Blob>) -> Result<Vec<Linked>> {
+        let plan = self.plan;
+        let mut objects = objects.into_iter();
+        let objects: Vec<Vec<Blob>> = plan
+            .libraries
+            .iter()
+            .map(|library| objects.by_ref().take(library.members.len()).collect())
+            .collect();
+        let mut linked: Vec<Option<Linked>> = vec![None; plan.libraries.len()];
+        loop {
+            let is_ready = |library: &Library| {
+                !library.shared
+                    || links::siblings(&plan.libraries, library)
+                        .iter()
+                        .all(|&at| linked[at].is_some())
+            };
+            let ready: Vec<_> = (0..linked.len())
+                .filter(|&at| linked[at].is_none() && is_ready(&plan.libraries[at]))
+                .collect();
+            if ready.is_empty() {
+                return Ok(linked.into_iter().flatten().collect());
+            }
+            let job = |at: usize| {
+                self.job(
+                    plan.libraries[at].file(self.context.platform),
+                    &plan.libraries[at].name,
+                    link::STAGES,
+                )
+            };
+            let units = ready.iter().map(|&at| (job(at), at)).collect();
+            let work =
+                |job: &mut Job<'a>, at: usize| link::library(job, plan, at, &objects[at], &linked);
+            let results = self.round(units, work, |library| &library.bytes)?;
+            for (at, library) in ready.into_iter().zip(results) {
+                linked[at] = Some(library);
+            }
+        }
+    }
+
+    /// Does `work` on independent units, the longest first, and gives the results in their order.
+    /// After a failure, steps that are running finish and are cached.
+    fn round<T: Send, U: Send>(
+        &mut self,
+        units: Vec<(Job<'a>, T)>,
+        work: impl Fn(&mut Job<'a>, T) -> Result<U> + Sync,
+        bytes_of: fn(&U) -> &Blob,
+    ) -> Result<Vec<U>> {
+        let context = self.context;
+        let mut units: Vec<_> = units.into_iter().enumerate().collect();
+        units
+            .sort_by_cached_key(|(_, (job, _))| std::cmp::Reverse(job.remaining(Step::Preprocess)));
+        // More threads than jobs, so that a free slot has steps to choose from and look-ups overlap.
+        let threads = context.gate.jobs().saturating_mul(4).clamp(16, 512);
+        let mut finished = parallel(units, threads, |(index, (mut job, unit))| {
+            let result = if context.gate.is_cancelled() {
+                Err(Error::cancelled())
+            } else {
+                work(&mut job, unit)
+            };
+            match &result {
+                Ok(made) if context.verify => job.log.result = Some(bytes_of(made).digest()),
+                Ok(_) => {}
+                Err(_) => context.gate.cancel(),
+            }
+            context.tally.finish(&job.log.unit, job.log.was_compiled());
+            (index, result, job.log)
+        });
+        finished.sort_by_key(|(index, ..)| *index);
+        let (results, logs): (Vec<_>, Vec<_>) = finished
+            .into_iter()
+            .map(|(_, result, log)| (result, log))
+            .unzip();
+        self.logs.extend(logs);
+        first_cause(results)
+    }
 }

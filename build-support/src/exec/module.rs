@@ -1,382 +1,405 @@
-//! Steps 2 and 3: the front end and ptxas, for one module and one arch.
+//! One image of a module: preprocess, cicc and ptxas.
 
-use super::job::{Job, Made, Step, malformed, read, write};
-use super::preprocess::{Pass, TEXT, gencode};
-use crate::interface::{self, Interface};
-use crate::plan::{Module, Options, extension, flags::split};
-use crate::store::Kind;
-use crate::{Error, ErrorKind, Result, base::frames, store::key::Fields};
-use cukiln_stamp::{Arch, CudaVersion, Digest, image, stamp, text::join};
-use std::{process::Command, sync::Arc};
+use super::action::work;
+use super::front_end::FrontEnd;
+use super::image::{Image, Ptx, check_cubin};
+use super::invocation::{Invocation, Planned, gencodes, keep_arguments, needs_nvcc};
+use super::job::Job;
+use super::made::{Blob, Made, malformed};
+use super::text::{Source, Text};
+use super::{Context, Step, link, module_id};
+use crate::base::roots::file_name;
+use crate::interface;
+use crate::nvcc::Toolchain;
+use crate::nvcc::stages::{Pass, Stages};
+use crate::plan::{Code, Module, Options, Variant, extension};
+use crate::store::Fields;
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::{Arch, CudaVersion, Digest, image};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 pub(super) const STAGES: &[Step] = &[Step::Preprocess, Step::FrontEnd, Step::Ptxas];
 
-/// A cubin with a placeholder, or PTX.
-pub(crate) struct Image {
-    pub bytes: Vec<u8>,
-    pub arch: Arch,
-    /// The digest of the PTX and the flags that it came from.
-    pub inputs: Digest,
-    pub driver: CudaVersion,
-    /// Its kernels, as the lines of an [`Interface`].
-    pub interface: String,
+/// The name that cicc knows a module's source by. It is part of the names of private symbols.
+pub(super) const TEXT: &str = "unit.cup";
+const PTX: &str = "unit.ptx";
+const CUBIN: &str = "unit.cubin";
+/// The names of a [`Made`]'s file and of one of its facts.
+const IMAGE: &str = "image";
+const INTERFACE: &str = "interface";
+
+type TextCell = Arc<Mutex<Option<Arc<Text>>>>;
+
+/// One variant of a module. Its images share this, so that each text is made once.
+pub(super) struct Family<'a> {
+    module: &'a Module,
+    options: Options,
+    /// By source and virtual arch.
+    texts: Mutex<HashMap<(String, Arch), TextCell>>,
 }
 
-/// What the front end made. A hit needs only the PTX's digest, so the PTX is an entry of its own.
-struct Front {
-    arch: Arch,
-    digest: Digest,
-    interface: String,
-    /// The PTX, if it is at hand.
-    ptx: Option<Vec<u8>>,
+impl<'a> Family<'a> {
+    pub fn new(module: &'a Module, variant: &Variant) -> Self {
+        Self {
+            module,
+            options: module.options.with_defines(variant.defines()),
+            texts: Mutex::default(),
+        }
+    }
+
+    pub fn build(&self, job: &mut Job<'_>, arch: Arch) -> Result<Image> {
+        let code = self.module.archs.code(arch);
+        let mut images = job.fan_out(
+            self.module.sources.iter().collect(),
+            |job, source: &String| {
+                job.subject.clone_from(source);
+                Part::new(self, source, job.context.toolchain).image(job, code)
+            },
+        )?;
+        if self.options.rdc {
+            return link::device::module(job, self.module, code, images);
+        }
+        images.pop().ok_or_else(malformed)
+    }
 }
 
-fn ptx_key(digest: Digest) -> Digest {
-    Fields::default().with("ptx", digest).key("ptx")
+/// One source of a family.
+struct Part<'a> {
+    family: &'a Family<'a>,
+    toolchain: &'a Toolchain,
+    source: Source<'a>,
+    /// Stands in for the source's path in the names of private symbols.
+    identity: String,
+    seed: String,
 }
 
-/// Builds `module` for `arch`. The last of `passes` is the arch's own, and any before it are lower archs whose front
-/// end it may share.
-pub(super) fn build(
-    job: &mut Job<'_>,
-    module: &Module,
-    arch: Arch,
-    passes: &[Arc<Pass<'_>>],
-) -> Result<Image> {
-    let mut pass = None;
-    if let [lower @ .., own] = passes {
-        let (digest, mut lowest) = (own.identify(job)?.digest, own);
-        for candidate in lower {
-            if candidate.identify(job)?.digest == digest {
-                lowest = candidate;
-                break;
+/// How a step of an image is run.
+enum Route<'a> {
+    /// By the commands of nvcc's plan.
+    Known(Planned<'a>, Box<Stages>),
+    /// By nvcc itself.
+    Opaque,
+}
+
+/// The names of the files that cicc's kernels are read from.
+struct FrontEndFiles {
+    ptx: String,
+    stub: String,
+    device: String,
+}
+
+impl<'a> Part<'a> {
+    fn new(family: &'a Family<'a>, name: &'a str, toolchain: &'a Toolchain) -> Self {
+        let source = Source {
+            name,
+            options: &family.options,
+        };
+        if !family.options.rdc {
+            return Self {
+                family,
+                toolchain,
+                source,
+                identity: "unit.cu".into(),
+                seed: "1".into(),
+            };
+        }
+        // Sources that are linked together must not share the names of their private symbols.
+        let identity = Digest::of(name).short();
+        Self {
+            family,
+            toolchain,
+            source,
+            seed: format!("x{identity}"),
+            identity,
+        }
+    }
+
+    /// Of the cubins that are linked into one, only the first has a place for the stamp.
+    fn has_placeholder(&self) -> bool {
+        self.family.module.sources[0] == self.source.name
+    }
+
+    fn image(&self, job: &mut Job<'_>, code: Code) -> Result<Image> {
+        let archs = &self.family.module.archs;
+        let lower = archs.shareable_fronts(code);
+        let mut own = Fields::default();
+        own.add("arch", code.arch)
+            .add("virtual arch", code.front)
+            .add("share_front_end", archs.share_front_end)
+            .add_all("shared arch", &lower)
+            .add("stamped", self.has_placeholder());
+        let made = job.recall_source_or(self.source, &own, |job| self.make(job, code, &lower))?;
+
+        // Released stamps hold this digest, so its labels and their order are fixed.
+        let mut inputs = job
+            .context
+            .flag_fields(self.source.name, self.source.options);
+        inputs
+            .add("ptx", made.fact::<Digest>("ptx")?)
+            .add("from", made.fact::<Arch>("from")?)
+            .add("arch", code.arch);
+        let bytes = made.file(IMAGE)?;
+        let toolkit = self.toolchain.version();
+        let driver = if code.arch.is_ptx() {
+            image::ptx_driver(bytes.bytes()).unwrap_or(toolkit)
+        } else {
+            CudaVersion::new(toolkit.major, 0)
+        };
+        Ok(Image {
+            bytes,
+            arch: code.arch,
+            inputs: inputs.digest(),
+            driver,
+            interfaces: vec![made.fact(INTERFACE)?],
+        })
+    }
+
+    fn make(&self, job: &mut Job<'_>, mut code: Code, lower: &[Arch]) -> Result<Made> {
+        let ptx = if extension(self.source.name) == "ptx" {
+            code.front = code.arch.to_ptx();
+            Ptx::given(job.context, self.source.name, code.arch)?
+        } else {
+            code.front = self.lowest_front(job, code.front, lower)?;
+            self.front_end(job, code.front)?
+        };
+        let cubin = self.assemble(job, code, &ptx)?;
+        if let Some(cubin) = cubin.as_ref().filter(|_| !self.source.options.rdc) {
+            check_cubin(
+                &job.log.unit,
+                cubin.bytes(),
+                std::slice::from_ref(&ptx.interface),
+            )?;
+        }
+        let facts = Fields::default()
+            .with("ptx", ptx.text.digest())
+            .with("from", code.front)
+            .with(INTERFACE, ptx.interface);
+        Ok(Made {
+            facts,
+            ..Made::of(IMAGE, cubin.unwrap_or(ptx.text))
+        })
+    }
+
+    /// The first of the `lower` virtual archs whose text is that of `own`, or else `own`.
+    fn lowest_front(&self, job: &mut Job<'_>, own: Arch, lower: &[Arch]) -> Result<Arch> {
+        for &front in lower {
+            let text = self.text(job, own)?;
+            if text.is_known() && text.digest == self.text(job, front)?.digest {
+                return Ok(front);
             }
         }
-        pass = Some(&**lowest);
+        Ok(own)
     }
-    job.log
-        .fields
-        .add("share_front_end", module.share_front_end);
-    let mut front = match pass {
-        Some(pass) => front_end(job, pass)?,
-        None => given_ptx(job, module, arch)?,
-    };
-    // The PTX may have been evicted while its summary stayed.
-    if let Some(image) = assemble(job, &module.options, &mut front, arch)? {
-        return Ok(image);
+
+    /// nvcc, for the source's PTX.
+    fn source_invocation(&self, front: Arch) -> Invocation<'_> {
+        Invocation {
+            toolchain: self.toolchain,
+            options: self.source.options,
+            source: Some(self.source.name),
+            seed: Some(&self.seed),
+            own: gencodes(&[Code { front, arch: front }]).collect(),
+        }
     }
-    let reads = std::mem::replace(&mut job.reads, false);
-    front = front_end(job, pass.ok_or_else(malformed)?)?;
-    job.reads = reads;
-    assemble(job, &module.options, &mut front, arch)?.ok_or_else(malformed)
-}
 
-pub(super) fn is_ptx(source: &str) -> bool {
-    extension(source) == "ptx"
-}
-
-fn given_ptx(job: &mut Job<'_>, module: &Module, arch: Arch) -> Result<Front> {
-    let (context, source) = (job.context, module.source.as_str());
-    let mut ptx = read(&context.roots.path(source))?;
-    ptx.truncate(
-        ptx.iter()
-            .rposition(|byte| *byte != 0)
-            .map_or(0, |last| last + 1),
-    );
-    let wrong =
-        |what: String, help| Error::new(ErrorKind::Compile, format!("`{source}` {what}"), help);
-    let target = image::ptx_target(&ptx)
-        .ok_or_else(|| wrong("has no `.target` line".into(), "check that it is PTX"))?;
-    if !target.runs_on(arch.capability()) || !target.is_plain() && arch.is_plain() {
-        return Err(wrong(
-            format!("is PTX for {target}, and can't be built for {arch}"),
-            "give its entry `archs` or `min_arch`",
-        ));
-    }
-    let kernels = image::kernels(&ptx)
-        .map_err(|why| wrong(format!("can't be read: {why}"), "check that it is PTX"))?;
-    let (digest, interface) = (Digest::of(&ptx), interface::from_ptx(&kernels).to_string());
-    job.log.fields = context
-        .compiler_fields(&module.options)
-        .with(format!("`{source}`"), digest);
-    job.log.inputs.push(
-        module
-            .options
-            .named_files
-            .iter()
-            .chain([&module.source])
-            .map(|name| context.files.get(name))
-            .collect(),
-    );
-    Ok(Front {
-        arch: arch.to_ptx(),
-        digest,
-        interface,
-        ptx: Some(ptx),
-    })
-}
-
-fn front_end(job: &mut Job<'_>, pass: &Pass<'_>) -> Result<Front> {
-    let (context, arch) = (job.context, pass.archs[0]);
-    let fields = context.compiler_fields(pass.options).with("arch", arch);
-    let key = |text: Digest| fields.clone().with("text", text).key("front end");
-    let (mut made, mut step) = (None, key(pass.identify(job)?.digest));
-    let payload = job.cached(step, Kind::Step, Step::FrontEnd, |job| {
-        let text = pass.text(job)?;
-        step = key(text.known.digest);
-        let dir = job.work_dir(step, pass.options)?;
-        let mut command = context.toolchain.nvcc(&context.launcher);
-        // sccache takes only source files, so it gets the text as one, with the implicit header turned off. And nvcc
-        // would have ptxas parse the PTX once more than we do: `--version` makes that run return at once.
-        let (input, arguments) = match context.launcher.is_empty() {
-            true => (TEXT, ["-Xptxas", "--version"]),
-            false => ("unit.cu", ["-D__CUDA_RUNTIME_H__", "--keep"]),
+    /// The source's text for one virtual arch. It counts as an input of the unit.
+    fn text(&self, job: &mut Job<'_>, front: Arch) -> Result<Arc<Text>> {
+        let cell = Arc::clone(
+            job.lock(&self.family.texts)
+                .entry((self.source.name.into(), front))
+                .or_default(),
+        );
+        let mut known = job.lock(&cell);
+        let text = match &*known {
+            Some(text) => Arc::clone(text),
+            None => Arc::new(self.preprocess(job, front)?),
         };
-        std::fs::copy(text.dir.join(TEXT), dir.join(input)).map_err(Error::io("write to", &dir))?;
-        // The fixed name and seed keep this folder's path out of the symbols of anonymous namespaces.
-        command.args([
-            "-ptx",
-            "--frandom-seed=1",
-            "-Xcicc",
-            "--orig_src_path_name,unit.cu,--stub_file_name,stub.c,--gen_device_file_name,device.c",
+        job.use_text(known.insert(Arc::clone(&text)));
+        Ok(text)
+    }
+
+    fn preprocess(&self, job: &mut Job<'_>, front: Arch) -> Result<Text> {
+        let invocation = self.source_invocation(front);
+        match route(job, invocation.clone())? {
+            Route::Known(planned, stages) => {
+                let action =
+                    planned.action(job.context, Step::Preprocess, &stages.devices[0].preprocess);
+                Text::new(job, action, self.source)
+            }
+            Route::Opaque => Text::through_nvcc(job, &invocation, self.source),
+        }
+    }
+
+    fn front_end(&self, job: &mut Job<'_>, front: Arch) -> Result<Ptx> {
+        let text = self.text(job, front)?;
+        let invocation = self.source_invocation(front);
+        let made = match route(job, invocation.clone())? {
+            Route::Known(planned, stages) => {
+                self.run_cicc(job, &planned, &stages.devices[0], &text)?
+            }
+            Route::Opaque => self.run_nvcc(job, invocation, &text)?,
+        };
+        Ok(Ptx {
+            text: made.file(PTX)?,
+            interface: made.fact(INTERFACE)?,
+        })
+    }
+
+    fn run_cicc(
+        &self,
+        job: &mut Job<'_>,
+        planned: &Planned<'_>,
+        pass: &Pass,
+        text: &Text,
+    ) -> Result<Made> {
+        let mut call = pass.parse.clone();
+        call.set("--orig_src_file_name", TEXT);
+        call.set("--orig_src_path_name", &self.identity);
+        let name = |option| call.file(option).unwrap_or_default().to_owned();
+        let files = FrontEndFiles {
+            ptx: name("-o"),
+            stub: name("--stub_file_name"),
+            device: name("--gen_device_file_name"),
+        };
+        let mut action = planned.action(job.context, Step::FrontEnd, &call);
+        action.outputs = files.names();
+        if let Some(file) = call
+            .file(module_id::FILE_OPTION)
+            .filter(|_| !self.toolchain.abilities().has_seed)
+        {
+            module_id::fix(&mut action, file, &self.identity);
+        }
+        let context = job.context;
+        let front_end = FrontEnd {
+            action,
+            call: &call,
+            text,
+            text_name: &pass.preprocess.outputs[0],
+        };
+        front_end.run(job, |made| files.summarise(context, &made, text))
+    }
+
+    fn run_nvcc(
+        &self,
+        job: &mut Job<'_>,
+        mut invocation: Invocation<'_>,
+        text: &Text,
+    ) -> Result<Made> {
+        invocation.own.extend(fatbin_arguments());
+        invocation.own.extend([
+            "-Xcicc".into(),
+            format!("--orig_src_path_name,{}", self.identity),
         ]);
-        command
-            .args(arguments)
-            .args(&pass.options.flags)
-            .args(gencode(&[arch]))
-            .args([input, "-o", "unit.ptx"]);
-        let finished = job.run(Step::FrontEnd, command.current_dir(&*dir), &dir)?;
-        let ptx = read(&dir.join("unit.ptx"))?;
-        let kernels = image::kernels(&ptx)
+        // nvcc names the files that it keeps after the source.
+        let stem = file_name(self.source.name).trim_end_matches(".cu");
+        let name = |ending| format!("{stem}.{ending}");
+        let files = FrontEndFiles {
+            ptx: name("ptx"),
+            stub: name("cudafe1.stub.c"),
+            device: name("cudafe1.gpu"),
+        };
+        let mut action = invocation.opaque(job.context, Step::FrontEnd)?;
+        action.outputs = files.names();
+        action.read_source(job.context, self.source, text);
+        let context = job.context;
+        job.perform_cached_as(&action, |made| files.summarise(context, &made, text))
+    }
+
+    /// Makes the cubin. For an image that is PTX, nvcc at most has ptxas check it.
+    fn assemble(&self, job: &mut Job<'_>, code: Code, ptx: &Ptx) -> Result<Option<Blob>> {
+        let options = self.source.options.without_reports();
+        let own = gencodes(&[code]).chain([work(PTX)]).collect();
+        let mut invocation = Invocation {
+            toolchain: self.toolchain,
+            options: &options,
+            source: None,
+            seed: None,
+            own,
+        };
+        let mut action = match route(job, invocation.clone())? {
+            Route::Known(planned, stages) => match stages.assemble.first() {
+                Some(call) => planned.action(job.context, Step::Ptxas, call),
+                None => return Ok(None),
+            },
+            Route::Opaque if code.arch.is_ptx() => return Ok(None),
+            Route::Opaque => {
+                invocation
+                    .own
+                    .extend(["-cubin".into(), "-o".into(), work(CUBIN)]);
+                let mut action = invocation.opaque(job.context, Step::Ptxas)?;
+                action.outputs.push(CUBIN.into());
+                action
+            }
+        };
+        action.add_input(
+            PTX,
+            if self.has_placeholder() {
+                ptx.with_placeholder()
+            } else {
+                ptx.text.clone()
+            },
+        );
+        let made = job.perform_cached(&action)?;
+        Ok(made.files.into_iter().next().map(|(_, cubin)| cubin))
+    }
+}
+
+/// A fatbin's plan has every step of an image, and keeps the files that describe its kernels.
+pub(super) fn fatbin_arguments() -> impl Iterator<Item = String> {
+    keep_arguments()
+        .into_iter()
+        .chain(["-fatbin".into(), "-o".into(), work("unit.fatbin")])
+}
+
+/// How to make one image from the source, or without one from [`PTX`].
+fn route<'a>(job: &mut Job<'_>, mut invocation: Invocation<'a>) -> Result<Route<'a>> {
+    if let Some(why) = needs_nvcc(invocation.toolchain, invocation.options) {
+        job.log.opaque = Some(why);
+        return Ok(Route::Opaque);
+    }
+    let passes = usize::from(invocation.source.is_some());
+    invocation.own.extend(fatbin_arguments());
+    let planned = invocation.plan(job, Step::Preprocess)?;
+    let is_one_image = |stages: &Stages| {
+        stages.host.is_none() && stages.devices.len() == passes && stages.assemble.len() <= 1
+    };
+    job.log.opaque = Some(
+        match planned.stages(if passes == 0 { &[PTX] } else { &[] }) {
+            Ok(stages) if is_one_image(&stages) => {
+                return Ok(Route::Known(planned, Box::new(stages)));
+            }
+            Ok(_) => "nvcc's plan makes more than one image".into(),
+            Err(why) => why,
+        },
+    );
+    Ok(Route::Opaque)
+}
+
+impl FrontEndFiles {
+    fn names(&self) -> Vec<String> {
+        vec![self.ptx.clone(), self.stub.clone(), self.device.clone()]
+    }
+
+    /// The PTX, and what the other two files say about its kernels.
+    fn summarise(&self, context: &Context<'_>, made: &Made, text: &Text) -> Result<Made> {
+        let ptx = made.file(&self.ptx)?;
+        let kernels = image::kernels(ptx.bytes())
             .map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
-        let [stub, device] = ["stub.c", "device.c"].map(|name| {
-            String::from_utf8_lossy(&read(&dir.join(name)).unwrap_or_default()).into_owned()
-        });
+        let stub = made.file(&self.stub)?;
+        let device = made.file(&self.device)?;
         let interface = interface::recover(
             &kernels,
-            &stub,
-            &device,
+            &String::from_utf8_lossy(stub.bytes()),
+            &String::from_utf8_lossy(device.bytes()),
             text.wide,
-            context.platform.is_msvc(),
+            context.toolchain.dialect().has_short_long(),
         );
-        let digest = Digest::of(&ptx);
-        if job.writes {
-            context.cache.put(ptx_key(digest), Kind::Blob, &ptx);
-        }
-        let payload = frames::encode([
-            digest.to_string(),
-            interface.to_string(),
-            text.lines.anchor(&context.roots.contract(&finished.stderr)),
-        ]);
-        made = Some(ptx);
-        Ok((
-            payload,
-            Pass::flags_are_current(job, pass.options, &text.dir).then_some(step),
-        ))
-    })?;
-    let [digest, interface, warnings] = frames::texts(&payload)
-        .and_then(|parts| parts.try_into().ok())
-        .ok_or_else(malformed)?;
-    pass.log_warnings(job, step, warnings.as_bytes())?;
-    Ok(Front {
-        arch,
-        digest: digest.parse().map_err(|_| malformed())?,
-        interface: interface.into(),
-        ptx: made,
-    })
-}
-
-/// The image for `arch`. `None` if that needs the PTX and the cache has lost it.
-fn assemble(
-    job: &mut Job<'_>,
-    options: &Options,
-    front: &mut Front,
-    arch: Arch,
-) -> Result<Option<Image>> {
-    let context = job.context;
-    let own = Fields::default()
-        .with("ptx", front.digest)
-        .with("from", front.arch)
-        .with("arch", arch);
-    let key = context.compiler_fields(options).and(&own).key("ptxas");
-    let hit = job.get(key, Kind::Blob);
-    if front.ptx.is_none() && (hit.is_none() || arch.is_ptx()) {
-        let Some(ptx) = job.get(ptx_key(front.digest), Kind::Blob) else {
-            return Ok(None);
-        };
-        front.ptx = Some(ptx);
+        let facts = Fields::default().with(INTERFACE, interface);
+        Ok(Made {
+            facts,
+            messages: made.messages.clone(),
+            ..Made::of(PTX, ptx.clone())
+        })
     }
-    context.cache.keep(ptx_key(front.digest), Kind::Blob);
-    let (ptx, toolkit) = (
-        front.ptx.take().unwrap_or_default(),
-        context.toolchain.version(),
-    );
-    job.size = ptx.len() as u64;
-    let payload = match hit {
-        Some(payload) => payload,
-        // As with plain nvcc, PTX for an older arch goes unchecked.
-        None if arch.is_ptx() && arch.capability().major < 9 => frames::encode(["", ""]),
-        None => job.cached(key, Kind::Blob, Step::Ptxas, |job| {
-            ptxas(job, options, front, &ptx, arch, key)
-        })?,
-    };
-    let (cubin, warnings) = frames::into_pair(payload).ok_or_else(malformed)?;
-    job.log.warnings += &String::from_utf8_lossy(&warnings);
-    let (driver, bytes) = match arch.is_ptx() {
-        true => (image::ptx_driver(&ptx).unwrap_or(toolkit), ptx),
-        false => (CudaVersion::new(toolkit.major, 0), cubin),
-    };
-    let inputs = context.flag_fields(options).and(&own).digest();
-    Ok(Some(Image {
-        bytes,
-        arch,
-        inputs,
-        driver,
-        interface: std::mem::take(&mut front.interface),
-    }))
-}
-
-/// Makes the cubin or, for a virtual arch, only checks the PTX.
-fn ptxas(
-    job: &mut Job<'_>,
-    options: &Options,
-    front: &Front,
-    ptx: &[u8],
-    arch: Arch,
-    key: Digest,
-) -> Result<Made> {
-    let (context, dir) = (job.context, job.work_dir(key, options)?);
-    let placeholder = format!(
-        "\n.visible .global .align 8 .b8 {}[{}] = {{{}}};\n",
-        stamp::SYMBOL,
-        stamp::SIZE,
-        join(stamp::placeholder(), ",")
-    );
-    let began = context.scratch.dir("moment")?;
-    write(
-        &dir.join("unit.ptx"),
-        [ptx, placeholder.as_bytes()].concat(),
-    )?;
-    let mut command = context.toolchain.nvcc(&[]);
-    command.arg("-cubin").args(&options.flags).args([
-        "-gencode",
-        &format!("arch={},code={arch}", front.arch),
-        "unit.ptx",
-        "-o",
-        "unit.cubin",
-    ]);
-    if arch.is_ptx() {
-        command = context
-            .toolchain
-            .command(context.toolchain.program("ptxas")?, &[]);
-        command.args([&format!("-arch={arch}"), "unit.ptx"]);
-    } else if !context.launcher.is_empty() {
-        command = through_launcher(job, command.current_dir(&*dir), &dir)?;
-    }
-    let warnings = job
-        .run(Step::Ptxas, command.current_dir(&*dir), &dir)?
-        .output();
-    let cubin = if arch.is_ptx() {
-        Vec::new()
-    } else {
-        read(&dir.join("unit.cubin"))?
-    };
-    if !arch.is_ptx() {
-        check_cubin(&cubin, &front.interface).map_err(|why| {
-            Error::new(
-                ErrorKind::Compile,
-                format!("{}: {why}", job.log.unit),
-                "check the flags for ptxas, or report this with the toolkit's version",
-            )
-        })?;
-    }
-    Ok((
-        frames::encode([&cubin[..], warnings.as_bytes()]),
-        Pass::flags_are_current(job, options, &began).then_some(key),
-    ))
-}
-
-/// sccache won't take nvcc with PTX as its input, but does take ptxas. nvcc says which arguments it would give it.
-fn through_launcher(
-    job: &mut Job<'_>,
-    nvcc: &mut Command,
-    dir: &std::path::Path,
-) -> Result<Command> {
-    let (context, plan) = (
-        job.context,
-        job.run(Step::Ptxas, nvcc.arg("--dryrun"), dir)?.stderr,
-    );
-    let unknown = || {
-        Error::new(
-            ErrorKind::Toolchain,
-            "nvcc did not say how it runs ptxas",
-            "unset CUKILN_LAUNCHER",
-        )
-    };
-    let arguments = plan
-        .lines()
-        .find_map(|line| line.strip_prefix("#$ ptxas "))
-        .ok_or_else(unknown)?;
-    let mut command = context
-        .toolchain
-        .command(context.toolchain.program("ptxas")?, &context.launcher);
-    command.args(split(arguments, "").into_iter().map(|word| word.text));
-    Ok(command)
-}
-
-/// Checks for one place for the stamp, and the bindings' sizes against the cubin's own parameter table.
-fn check_cubin(cubin: &[u8], interface: &str) -> Result<(), String> {
-    if stamp::placeholders(cubin).len() != 1 {
-        return Err("the cubin does not have exactly one place for its stamp".into());
-    }
-    let interface = Interface::parse(interface.lines())?;
-    for kernel in image::kernels(cubin).map_err(|why| why.to_string())? {
-        let declared = interface
-            .kernels
-            .get(kernel.name)
-            .map(|declared| declared.params.iter().map(|param| param.size));
-        if declared.is_some_and(|sizes| !sizes.eq(kernel.params.iter().map(|param| param.size))) {
-            return Err(format!(
-                "the cubin and the PTX disagree about the parameters of `{}`",
-                kernel.name
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Packs one variant's images into a fatbin. It is not compressed, so the first cubin's placeholder can be its own.
-pub(super) fn fatbin(job: &mut Job<'_>, images: &[Image]) -> Result<Vec<u8>> {
-    let (context, mut fields) = (
-        job.context,
-        job.context.toolchain.fields(crate::nvcc::Role::Fingerprint),
-    );
-    for image in images {
-        fields.add(
-            format!("the {} image", image.arch),
-            Digest::of(&image.bytes),
-        );
-    }
-    let key = fields.key("fatbin");
-    job.log.fields = fields;
-    job.cached(key, Kind::Blob, Step::Link, |job| {
-        let dir = context.scratch.dir(&key.short())?;
-        let mut command = context
-            .toolchain
-            .command(context.toolchain.program("fatbinary")?, &[]);
-        command.args(["--create=unit.fatbin", "-64", "--compress=false"]);
-        for image in images {
-            let (name, kind) = (
-                image.arch.to_string(),
-                if image.arch.is_ptx() { "ptx" } else { "elf" },
-            );
-            write(&dir.join(&name), &image.bytes)?;
-            command.arg(format!(
-                "--image3=kind={kind},sm={},file={name}",
-                name.rsplit('_').next().unwrap_or_default()
-            ));
-        }
-        job.run(Step::Link, command.current_dir(&*dir), &dir)?;
-        Ok((read(&dir.join("unit.fatbin"))?, Some(key)))
-    })
 }

@@ -1,25 +1,32 @@
 //! What happened to each unit of a build, and why. The last report of each set is kept in the cache.
 
-use crate::exec::{Log, Step};
+use super::Log;
+use crate::base::frames;
 use crate::inputs::files::{Seen, State};
-use crate::store::{Cache, Kind};
-use crate::{Error, ErrorKind, Result, base::frames, store::key::Fields};
-use cukiln_stamp::Digest;
+use crate::store::{Bucket, Cache, Fields, Key};
+use crate::{Error, ErrorKind, Result};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::{path::Path, sync::Arc};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How many newly used files are named, when nothing else has changed.
+const NAMED_NEW_FILES: usize = 3;
 
 /// How a unit came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// From the cache, without a process.
     Hit,
-    /// From the cache, after preprocessing showed that its code was unchanged.
+    /// From the cache, after reading its source showed that its code was unchanged.
     Preprocessed,
     /// A compiler or the linker ran.
     Compiled,
 }
 
 impl Outcome {
+    const ALL: [Self; 3] = [Self::Hit, Self::Preprocessed, Self::Compiled];
+
     /// One word for it.
     pub fn name(self) -> &'static str {
         match self {
@@ -28,6 +35,27 @@ impl Outcome {
             Self::Compiled => "compiled",
         }
     }
+
+    fn of(log: &Log) -> Self {
+        match (log.spans.is_empty(), log.was_compiled()) {
+            (true, _) => Self::Hit,
+            (false, false) => Self::Preprocessed,
+            (false, true) => Self::Compiled,
+        }
+    }
+}
+
+/// One process of a unit.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The name of its step.
+    pub step: String,
+    /// When it started, since the start of the build.
+    pub start: Duration,
+    /// How long it took.
+    pub time: Duration,
+    /// Its peak memory in bytes.
+    pub peak: u64,
 }
 
 /// One image, object or library.
@@ -35,21 +63,80 @@ impl Outcome {
 pub struct Unit {
     /// Its file's name.
     pub name: String,
+    /// How it came to be.
+    pub outcome: Outcome,
     /// The steps that ran.
     pub steps: Vec<String>,
+    /// Their processes.
+    pub runs: Vec<Run>,
     /// What differed from the build before.
     pub causes: Vec<String>,
-    fields: Vec<u8>,
+    fields: Fields,
 }
 
 impl Unit {
-    /// How it came to be.
-    pub fn outcome(&self) -> Outcome {
-        match &self.steps[..] {
-            [] => Outcome::Hit,
-            [only] if only == Step::Preprocess.name() => Outcome::Preprocessed,
-            _ => Outcome::Compiled,
-        }
+    /// The time of all its processes together.
+    pub fn time(&self) -> Duration {
+        self.runs.iter().map(|run| run.time).sum()
+    }
+
+    /// The peak memory of its largest process, in bytes.
+    pub fn peak(&self) -> u64 {
+        self.runs.iter().map(|run| run.peak).max().unwrap_or(0)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let Self {
+            name,
+            outcome,
+            steps,
+            runs,
+            causes,
+            fields,
+        } = self;
+        let run = |run: &Run| {
+            format!(
+                "{} {} {} {}",
+                run.start.as_millis(),
+                run.time.as_millis(),
+                run.peak,
+                run.step
+            )
+        };
+        let mut own = Fields::default();
+        own.add("name", name)
+            .add("outcome", outcome.name())
+            .add_all("step", steps)
+            .add_all("run", runs.iter().map(run))
+            .add_all("cause", causes);
+        frames::encode([own.encode(), fields.encode()])
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let [own, fields] = frames::split(bytes)?;
+        let own = Fields::decode(own)?;
+        let run = |text: &str| {
+            let mut words = text.splitn(4, ' ');
+            let mut number = || words.next()?.parse().ok();
+            let start = Duration::from_millis(number()?);
+            let time = Duration::from_millis(number()?);
+            Some(Run {
+                start,
+                time,
+                peak: number()?,
+                step: words.next()?.into(),
+            })
+        };
+        Some(Self {
+            name: own.get("name")?.into(),
+            outcome: Outcome::ALL
+                .into_iter()
+                .find(|outcome| own.get("outcome") == Some(outcome.name()))?,
+            steps: own.all("step").map(String::from).collect(),
+            runs: own.all("run").map(run).collect::<Option<_>>()?,
+            causes: own.all("cause").map(String::from).collect(),
+            fields: Fields::decode(fields)?,
+        })
     }
 }
 
@@ -63,219 +150,210 @@ pub struct Report {
     /// The state of each path that it depended on.
     files: Fields,
     /// The shareable cache entries that it used.
-    pub(crate) entries: Vec<(Kind, Digest)>,
+    pub(crate) entries: Vec<Key>,
 }
 
-fn index_key(project: &Path) -> Digest {
-    Fields::default()
-        .with(
-            "project",
-            project
-                .canonicalize()
-                .unwrap_or_else(|_| project.into())
-                .display(),
-        )
-        .key("sets")
+fn folder_fields(folder: &Path) -> Fields {
+    Fields::default().with(
+        "folder",
+        folder
+            .canonicalize()
+            .unwrap_or_else(|_| folder.into())
+            .display(),
+    )
 }
 
-fn report_key(project: &Path, set: &str) -> Digest {
-    Fields::default()
-        .with("project", index_key(project))
-        .with("set", set)
-        .key("report")
+/// The key of the list of the sets that were built in `folder`.
+fn index_key(folder: &Path) -> Key {
+    Bucket::Report.key(&folder_fields(folder))
 }
 
-/// The last report of each set that was built in the folder `project`.
-pub fn last_reports(project: &Path) -> Result<Vec<Report>> {
-    let cache = Cache::local(&|_| ())?;
-    let index = cache.get_local(index_key(project)).unwrap_or_default();
-    let keys = index.as_chunks::<32>().0.iter().map(|key| Digest(*key));
-    let reports: Vec<_> = keys
-        .filter_map(|key| Report::decode(&cache.get_local(key)?))
-        .collect();
-    if reports.is_empty() {
-        let what = format!(
-            "the cache has no record of a build in `{}`",
-            project.display()
-        );
-        return Err(Error::new(
-            ErrorKind::Config,
-            what,
-            "build first, with the same CUKILN_CACHE_DIR, and run this in the crate's folder",
-        ));
+/// The build before, to explain this one against.
+struct Previous<'a> {
+    files: HashMap<&'a str, &'a str>,
+    units: HashMap<&'a str, &'a Fields>,
+}
+
+impl<'a> Previous<'a> {
+    fn new(report: &'a Report) -> Self {
+        Self {
+            files: report
+                .files
+                .iter()
+                .map(|field| (field.label.as_str(), field.value.as_str()))
+                .collect(),
+            units: report
+                .units
+                .iter()
+                .map(|unit| (unit.name.as_str(), &unit.fields))
+                .collect(),
+        }
     }
-    Ok(reports)
-}
 
-/// How the paths of `log` differ from `before`.
-fn file_changes(log: &Log, before: &HashMap<&str, &str>, fields: &Fields) -> Vec<String> {
-    let (mut changed, mut new) = (BTreeSet::new(), BTreeSet::new());
-    // A file that is a field of the key has been compared already.
-    for seen in log
-        .inputs
-        .iter()
-        .flat_map(|inputs| inputs.iter())
-        .filter(|seen| fields.all(&format!("`{}`", seen.name)).next().is_none())
-    {
-        let name = &seen.name;
-        match (before.get(name.as_str()), seen.state) {
-            (Some(old), state) if *old == state.to_string() => false,
-            (Some(&"absent"), _) => changed.insert(format!("`{name}` appeared")),
-            (Some(_), State::Absent) => changed.insert(format!("`{name}` was removed")),
-            (Some(_), _) => changed.insert(format!("`{name}` changed")),
-            (None, State::File(_)) => new.insert(format!("`{name}` is now used")),
-            (None, _) => false,
+    fn causes(&self, log: &Log) -> Vec<String> {
+        let mut causes = match self.units.get(log.unit.as_str()) {
+            Some(fields) => self.changes(log, fields),
+            None if self.units.is_empty() => {
+                vec!["no earlier build of this project is recorded".into()]
+            }
+            None => vec!["it was not part of the previous build".into()],
         };
+        causes.extend(
+            log.doubt
+                .iter()
+                .map(|doubt| format!("it is never a plain hit, because {doubt}")),
+        );
+        if causes.is_empty() {
+            causes.push(
+                "nothing changed, but its cache entry was missing, evicted or damaged".into(),
+            );
+        }
+        causes.extend(
+            log.opaque
+                .iter()
+                .map(|why| format!("nvcc runs as one opaque command, because {why}")),
+        );
+        causes
     }
-    if changed.is_empty() {
-        new.into_iter().take(3).collect()
-    } else {
-        changed.into_iter().collect()
+
+    fn changes(&self, log: &Log, fields: &Fields) -> Vec<String> {
+        let mut changed = BTreeSet::new();
+        let mut new = BTreeSet::new();
+        // A file that is a field of the key is compared with the other fields.
+        let inputs = log.inputs.iter().flat_map(|inputs| inputs.iter());
+        for seen in inputs.filter(|seen| log.fields.get(&Fields::file_label(&seen.name)).is_none())
+        {
+            let name = &seen.name;
+            match (self.files.get(name.as_str()), seen.state) {
+                (Some(old), state) if *old == state.to_string() => false,
+                (Some(&"absent"), _) => changed.insert(format!("`{name}` appeared")),
+                (Some(_), State::Absent) => changed.insert(format!("`{name}` was removed")),
+                (Some(_), _) => changed.insert(format!("`{name}` changed")),
+                (None, State::File(_)) => new.insert(format!("`{name}` is now used")),
+                (None, _) => false,
+            };
+        }
+        let changes: Vec<_> = changed
+            .into_iter()
+            .chain(log.fields.changes_since(fields))
+            .collect();
+        if changes.is_empty() {
+            new.into_iter().take(NAMED_NEW_FILES).collect()
+        } else {
+            changes
+        }
+    }
+
+    fn unit(&self, log: &Log) -> Unit {
+        let run = |span: &super::job::Span| Run {
+            step: span.step.name().into(),
+            start: span.start,
+            time: span.time,
+            peak: span.peak,
+        };
+        Unit {
+            name: log.unit.clone(),
+            outcome: Outcome::of(log),
+            steps: log
+                .steps()
+                .into_iter()
+                .map(|step| step.name().into())
+                .collect(),
+            runs: log.spans.iter().map(run).collect(),
+            causes: if log.spans.is_empty() {
+                Vec::new()
+            } else {
+                self.causes(log)
+            },
+            fields: log.fields.clone(),
+        }
     }
 }
 
 impl Report {
-    /// The report of a build, explained against the one before it, and stored in its place.
+    /// The report of a build in the folder `project`, explained against the one before it and stored
+    /// in its place. It can also be found from the folder `package`.
     pub(crate) fn record(
         cache: &Cache<'_>,
-        folders: [&Path; 2],
+        project: &Path,
+        package: &Path,
         set: &str,
         logs: &[Log],
         inputs: &BTreeMap<String, Arc<Seen>>,
     ) -> Self {
-        let key = report_key(folders[0], set);
-        let all_hits = logs.iter().all(|log| log.steps.is_empty());
-        let previous = (!all_hits)
-            .then(|| Self::decode(&cache.get_local(key)?))
-            .flatten()
-            .unwrap_or_default();
-        let before: HashMap<_, _> = previous.files.iter().collect();
-        let old_units: HashMap<_, _> = previous
-            .units
-            .iter()
-            .map(|unit| (&unit.name, &unit.fields))
-            .collect();
-        let explain = |log: &Log| {
-            let mut causes = match old_units
-                .get(&log.unit)
-                .and_then(|fields| Fields::decode(fields))
-            {
-                None if previous.units.is_empty() => {
-                    vec!["no earlier build of this project is recorded".into()]
-                }
-                None => vec!["it was not part of the previous build".into()],
-                Some(old) => {
-                    let (settings, files) = (
-                        log.fields.changes_since(&old),
-                        file_changes(log, &before, &log.fields),
-                    );
-                    let files = files
-                        .into_iter()
-                        .filter(|change| settings.is_empty() || !change.ends_with("is now used"));
-                    files.chain(settings.clone()).collect()
-                }
-            };
-            causes.extend(
-                log.doubt
-                    .iter()
-                    .map(|doubt| format!("it is never a plain hit, because {doubt}")),
-            );
-            if causes.is_empty() {
-                causes.push(
-                    "nothing changed, but its cache entry was missing, evicted or damaged".into(),
-                );
-            }
-            causes
+        let subject = folder_fields(project).with("set", set).digest();
+        let key = Bucket::Report.key_of(subject);
+        let needs_explaining = logs.iter().any(|log| !log.spans.is_empty());
+        let before = if needs_explaining {
+            cache.get_local(key).and_then(|bytes| Self::decode(&bytes))
+        } else {
+            None
         };
-        let unit = |log: &Log| Unit {
-            name: log.unit.clone(),
-            steps: log.steps.iter().map(|step| step.name().into()).collect(),
-            causes: if log.steps.is_empty() {
-                Vec::new()
-            } else {
-                explain(log)
-            },
-            fields: log.fields.encode(),
-        };
-        let files = inputs.values().fold(Fields::default(), |fields, seen| {
-            fields.with(&seen.name, seen.state)
-        });
+        let before = before.unwrap_or_default();
+        let previous = Previous::new(&before);
+        let mut files = Fields::default();
+        for seen in inputs.values() {
+            files.add(&seen.name, seen.state);
+        }
         let report = Self {
             set: set.into(),
-            units: logs.iter().map(unit).collect(),
+            units: logs.iter().map(|log| previous.unit(log)).collect(),
             files,
             entries: cache.used(),
         };
-        cache.put_local(key, &report.encode());
-        for index_key in folders.map(index_key) {
+        cache.put(key, &report.encode());
+        for index_key in [project, package].map(index_key) {
             let index = cache.get_local(index_key).unwrap_or_default();
-            if !index.as_chunks().0.contains(&key.0) {
-                cache.put_local(index_key, &[&index[..], &key.0].concat());
+            if !index.as_chunks().0.contains(&subject.0) {
+                cache.put(index_key, &[&index[..], &subject.0].concat());
             }
         }
         report
     }
 
-    fn encode(&self) -> Vec<u8> {
-        let unit = |Unit {
-                        name,
-                        steps,
-                        causes,
-                        fields,
-                    }: &Unit| {
-            frames::encode([
-                name.as_bytes(),
-                &frames::encode(steps),
-                &frames::encode(causes),
-                fields,
-            ])
-        };
-        let entries: Vec<u8> = self
-            .entries
+    /// The last report of each set that was built in `folder`.
+    pub(crate) fn last_in(cache: &Cache<'_>, folder: &Path) -> Result<Vec<Self>> {
+        let index = cache.get_local(index_key(folder)).unwrap_or_default();
+        let keys = index
+            .as_chunks()
+            .0
             .iter()
-            .flat_map(|(kind, key)| [*kind as u8].into_iter().chain(key.0))
+            .map(|subject| Bucket::Report.key_of(cukiln_stamp::Digest(*subject)));
+        let reports: Vec<_> = keys
+            .filter_map(|key| Self::decode(&cache.get_local(key)?))
             .collect();
+        if reports.is_empty() {
+            let cause = format!(
+                "the cache has no record of a build in `{}`",
+                folder.display()
+            );
+            let help =
+                "build first, with the same CUKILN_CACHE_DIR, and run this in the crate's folder";
+            return Err(Error::new(ErrorKind::Config, cause, help));
+        }
+        Ok(reports)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let units = frames::encode(self.units.iter().map(Unit::encode));
         frames::encode([
-            self.set.as_bytes(),
-            &frames::encode(self.units.iter().map(unit)),
-            &self.files.encode(),
-            &entries,
+            self.set.clone().into(),
+            units,
+            self.files.encode(),
+            Key::encode_all(&self.entries),
         ])
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let strings = |bytes| {
-            Some(
-                frames::texts(bytes)?
-                    .into_iter()
-                    .map(String::from)
-                    .collect(),
-            )
-        };
-        let unit = |bytes| {
-            let [name, steps, causes, fields] = frames::split(bytes)?;
-            Some(Unit {
-                name: str::from_utf8(name).ok()?.into(),
-                steps: strings(steps)?,
-                causes: strings(causes)?,
-                fields: fields.into(),
-            })
-        };
-        let entry = |[kind, key @ ..]: &[u8; 33]| Some((Kind::from_index(*kind)?, Digest(*key)));
         let [set, units, files, entries] = frames::split(bytes)?;
         Some(Self {
             set: str::from_utf8(set).ok()?.into(),
             units: frames::decode(units)?
                 .into_iter()
-                .map(unit)
+                .map(Unit::decode)
                 .collect::<Option<_>>()?,
             files: Fields::decode(files)?,
-            entries: entries
-                .as_chunks()
-                .0
-                .iter()
-                .map(entry)
-                .collect::<Option<_>>()?,
+            entries: Key::decode_all(entries)?,
         })
     }
 }

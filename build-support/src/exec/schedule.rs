@@ -1,26 +1,44 @@
-//! Decides which step runs next.
+//! Decides which step runs next, and which must stop when memory runs short.
 //!
-//! Each unit is straight-line code on a thread of its own, and asks for a slot before every process. A free slot goes
-//! to the step with the most work behind it whose memory fits.
+//! Each unit is straight-line code on a thread of its own, and asks for a *slot* before every
+//! process. A free slot goes to the step with the most work behind it whose memory fits.
 
-use crate::{Error, Result, lock};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use super::step::{Step, Timing};
+use crate::base::process::Handle;
+use crate::base::threads::lock;
+use crate::{Error, Result};
+use std::collections::HashMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
 
 /// What a step is expected to need.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub step: Step,
     /// Milliseconds for this step and those of its unit that follow it.
     pub remaining: u64,
-    /// Its peak memory in bytes.
-    pub memory: u64,
+    /// The size of its input, by which it is like other steps.
+    pub input: u64,
+    /// Its peak memory when it last ran to its end.
+    pub peak: Option<u64>,
+    /// The memory that it had reached when it was last stopped.
+    pub at_least: u64,
+}
+
+/// How much may run at once.
+pub(crate) struct Limits {
+    pub jobs: usize,
+    pub jobserver: Option<jobserver::Client>,
+    /// `CUKILN_MEMORY`.
+    pub memory: Option<u64>,
+    /// Asks the system what is free.
+    pub free_memory: fn() -> Option<u64>,
 }
 
 pub(crate) struct Gate {
     shared: Arc<Shared>,
-    jobs: usize,
-    jobserver: Option<jobserver::Client>,
+    limits: Limits,
     helper: OnceLock<Option<jobserver::HelperThread>>,
-    free_memory: fn() -> Option<u64>,
 }
 
 #[derive(Default)]
@@ -29,87 +47,223 @@ struct Shared {
     changed: Condvar,
 }
 
+/// A step that wants a slot or has one.
+struct Request {
+    ticket: u64,
+    demand: Demand,
+    process: Option<Process>,
+}
+
+/// A step's process.
+struct Process {
+    handle: Arc<Handle>,
+    unit: String,
+    started: Instant,
+    resident: u64,
+}
+
+/// A step that is running, for the progress display.
+pub(super) struct Running {
+    pub unit: String,
+    pub step: Step,
+    pub started: Instant,
+    pub resident: u64,
+    /// How much more memory it is expected to take.
+    pub growth: u64,
+}
+
 #[derive(Default)]
 struct State {
     /// In order of arrival, which breaks ties.
-    waiting: Vec<(u64, Demand)>,
+    waiting: Vec<Request>,
+    running: Vec<Request>,
     tickets: u64,
-    running: usize,
-    /// The memory that was free when nothing of ours ran, and how much of it running steps are expected to take.
+    /// The memory that our steps may use together.
     budget: u64,
-    reserved: u64,
-    /// The jobserver's tokens. The first step runs on the one that the build script itself was given.
+    /// The memory that other builds expect to take on top of what they use now.
+    promised: u64,
+    /// After a step was stopped, no more run than were left, until one of those ends.
+    ceiling: Option<usize>,
+    /// The highest peak of each step, for each class of input size.
+    peaks: HashMap<(Step, i32), u64>,
+    /// The jobserver's tokens. The first step runs on the one that the build script was given.
     tokens: Vec<jobserver::Acquired>,
     requested: usize,
     cancelled: bool,
 }
 
+/// Sizes in neighbouring classes are within about a half of each other.
+fn size_class(size: u64) -> i32 {
+    (size.max(1) as f64).log(1.25) as i32
+}
+
+impl Request {
+    fn resident(&self) -> u64 {
+        self.process.as_ref().map_or(0, |process| process.resident)
+    }
+}
+
 impl State {
-    fn eligible(&self) -> impl DoubleEndedIterator<Item = &(u64, Demand)> {
+    /// A step that has not run before is taken to be like the largest of its kind and size.
+    fn expected(&self, demand: &Demand) -> u64 {
+        let class = size_class(demand.input);
+        let similar = || {
+            (class - 1..=class + 1)
+                .filter_map(|class| self.peaks.get(&(demand.step, class)))
+                .max()
+                .copied()
+        };
+        demand
+            .peak
+            .or_else(similar)
+            .unwrap_or(0)
+            .max(demand.at_least)
+    }
+
+    /// The waiting steps that memory allows to start. With nothing running, any may.
+    fn eligible(&self) -> impl DoubleEndedIterator<Item = &Request> {
+        let needs = self
+            .running
+            .iter()
+            .map(|step| self.expected(&step.demand).max(step.resident()));
+        let taken = needs.fold(self.promised, u64::saturating_add);
+        let is_capped = self
+            .ceiling
+            .is_some_and(|ceiling| self.running.len() >= ceiling);
+        let fits = move |step: &Request| {
+            !is_capped && taken.saturating_add(self.expected(&step.demand)) <= self.budget
+        };
         self.waiting
             .iter()
-            .filter(|(_, demand)| self.running == 0 || self.reserved + demand.memory <= self.budget)
+            .filter(move |step| self.running.is_empty() || fits(step))
+    }
+
+    /// Stops the youngest process if all together are over the budget. The oldest always runs on.
+    fn relieve(&mut self) {
+        let processes = self.running.iter().filter_map(|step| step.process.as_ref());
+        let alive: Vec<_> = processes
+            .filter(|process| !process.handle.was_stopped())
+            .collect();
+        let used: u64 = alive.iter().map(|process| process.resident).sum();
+        let youngest = alive.iter().max_by_key(|process| process.started);
+        if let Some(youngest) = youngest.filter(|_| alive.len() > 1 && used > self.budget) {
+            youngest.handle.stop();
+            self.ceiling = Some(alive.len() - 1);
+        }
     }
 }
 
 impl Gate {
-    pub fn new(
-        jobs: usize,
-        jobserver: Option<jobserver::Client>,
-        free_memory: fn() -> Option<u64>,
-    ) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self {
             shared: Arc::default(),
-            jobs: jobs.max(1),
-            jobserver,
+            limits: Limits {
+                jobs: limits.jobs.max(1),
+                ..limits
+            },
             helper: OnceLock::new(),
-            free_memory,
         }
     }
 
-    pub fn slot(&self) -> Slot<'_> {
+    pub fn jobs(&self) -> usize {
+        self.limits.jobs
+    }
+
+    pub(super) fn slot(&self) -> Slot<'_> {
         Slot {
             gate: self,
-            held: None,
+            ticket: None,
         }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.shared.state)
     }
 
     /// Lets running steps finish, and starts no other.
-    pub fn cancel(&self) {
-        lock(&self.shared.state).cancelled = true;
+    pub(super) fn cancel(&self) {
+        self.state().cancelled = true;
         self.shared.changed.notify_all();
     }
 
-    pub fn is_cancelled(&self) -> bool {
-        lock(&self.shared.state).cancelled
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.state().cancelled
     }
 
-    /// Asks for or returns tokens to match the demand, and gives the number of steps that may run now.
-    fn balance(&self, state: &mut State) -> usize {
-        let Some(client) = &self.jobserver else {
-            return self.jobs;
+    /// Remembers a step's peak for others like it.
+    pub(super) fn learn(&self, step: Step, timing: Timing) {
+        let mut state = self.state();
+        let peak = state
+            .peaks
+            .entry((step, size_class(timing.input)))
+            .or_default();
+        *peak = timing.peak.max(*peak);
+    }
+
+    /// The memory that our steps may use, while they are `using` this much.
+    fn budget(&self, using: u64) -> u64 {
+        let free = (self.limits.free_memory)().map(|free| free + using);
+        let limit = free
+            .into_iter()
+            .chain(self.limits.memory)
+            .min()
+            .unwrap_or(u64::MAX);
+        // A compiler goes on growing between two looks at it.
+        limit / 10 * 9
+    }
+
+    /// Measures the running steps, and stops one if it must. `promised` is as in [`State`].
+    pub(super) fn watch(&self, promised: u64) -> Vec<Running> {
+        let mut state = self.state();
+        let mut processes: Vec<_> = state
+            .running
+            .iter_mut()
+            .filter_map(|step| step.process.as_mut())
+            .collect();
+        if processes.is_empty() {
+            return Vec::new();
+        }
+        let sizes = Handle::resident(processes.iter().map(|process| &*process.handle));
+        for (process, size) in processes.iter_mut().zip(&sizes) {
+            process.resident = process.resident.max(*size);
+        }
+        state.budget = self.budget(sizes.iter().sum());
+        state.promised = promised;
+        state.relieve();
+        self.shared.changed.notify_all();
+        let describe = |step: &Request| {
+            let Process {
+                unit,
+                started,
+                resident,
+                ..
+            } = step.process.as_ref()?;
+            let growth = state
+                .expected(&step.demand)
+                .min(state.budget)
+                .saturating_sub(*resident);
+            Some(Running {
+                unit: unit.clone(),
+                step: step.demand.step,
+                started: *started,
+                resident: *resident,
+                growth,
+            })
         };
-        let wanted = (state.running + state.eligible().count())
-            .min(self.jobs)
+        state.running.iter().filter_map(describe).collect()
+    }
+
+    /// Asks for or returns tokens to match the demand, and gives the number of steps that may run.
+    fn balance(&self, state: &mut State) -> usize {
+        let Some(client) = &self.limits.jobserver else {
+            return self.limits.jobs;
+        };
+        let wanted = (state.running.len() + state.eligible().count())
+            .min(self.limits.jobs)
             .saturating_sub(1);
         state.tokens.truncate(wanted);
         while state.tokens.len() + state.requested < wanted {
-            let shared = Arc::clone(&self.shared);
-            let receive = move |token: std::io::Result<_>| {
-                let mut state = lock(&shared.state);
-                // After an error the request stays open, so that a broken jobserver isn't asked forever.
-                if let Ok(token) = token {
-                    state.requested -= 1;
-                    if !state.waiting.is_empty() {
-                        state.tokens.push(token);
-                    }
-                }
-                shared.changed.notify_all();
-            };
-            let Some(helper) = self
-                .helper
-                .get_or_init(|| client.clone().into_helper_thread(receive).ok())
-            else {
+            let Some(helper) = self.helper.get_or_init(|| self.start_helper(client)) else {
                 break;
             };
             helper.request_token();
@@ -117,57 +271,120 @@ impl Gate {
         }
         state.tokens.len() + 1
     }
+
+    /// Starts the thread that waits for tokens.
+    fn start_helper(&self, client: &jobserver::Client) -> Option<jobserver::HelperThread> {
+        let shared = Arc::clone(&self.shared);
+        let receive = move |token: std::io::Result<_>| {
+            let mut state = lock(&shared.state);
+            // After an error the request stays open, so that a broken jobserver isn't asked forever.
+            if let Ok(token) = token {
+                state.requested -= 1;
+                if !state.waiting.is_empty() {
+                    state.tokens.push(token);
+                }
+            }
+            shared.changed.notify_all();
+        };
+        client.clone().into_helper_thread(receive).ok()
+    }
 }
 
 /// The right to run one process at a time.
-pub(crate) struct Slot<'a> {
+pub(super) struct Slot<'a> {
     gate: &'a Gate,
-    /// The memory reserved, while it is held.
-    held: Option<u64>,
+    /// While it is held.
+    ticket: Option<u64>,
 }
 
 impl Slot<'_> {
-    /// Waits for this step's turn. A slot that is already held goes to a more urgent step first, if there is one.
+    /// Waits for this step's turn. A slot that is held goes to a more urgent step first, if any.
     pub fn acquire(&mut self, demand: Demand) -> Result<()> {
-        let shared = &self.gate.shared;
-        let mut state = lock(&shared.state);
+        let gate = self.gate;
+        let mut state = gate.state();
         self.give_up(&mut state);
         state.tickets += 1;
         let ticket = state.tickets;
-        state.waiting.push((ticket, demand));
-        shared.changed.notify_all();
+        state.waiting.push(Request {
+            ticket,
+            demand,
+            process: None,
+        });
+        gate.shared.changed.notify_all();
         loop {
-            let capacity = self.gate.balance(&mut state);
-            let next = state
-                .eligible()
-                .rev()
-                .max_by_key(|(_, demand)| demand.remaining)
-                .map(|(ticket, _)| *ticket);
-            if state.cancelled || state.running < capacity && next == Some(ticket) {
+            let has_room = state.running.len() < gate.balance(&mut state);
+            let next = || {
+                state
+                    .eligible()
+                    .rev()
+                    .max_by_key(|step| step.demand.remaining)
+            };
+            if state.cancelled || has_room && next().is_some_and(|step| step.ticket == ticket) {
                 break;
             }
-            state = shared
+            state = gate
+                .shared
                 .changed
                 .wait(state)
                 .unwrap_or_else(PoisonError::into_inner);
         }
-        state.waiting.retain(|(waiting, _)| *waiting != ticket);
-        shared.changed.notify_all();
+        state.waiting.retain(|step| step.ticket != ticket);
+        gate.shared.changed.notify_all();
         if state.cancelled {
             return Err(Error::cancelled());
         }
-        if state.running == 0 {
-            state.budget = (self.gate.free_memory)().unwrap_or(u64::MAX);
+        if state.running.is_empty() {
+            state.budget = gate.budget(0);
+            state.ceiling = None;
         }
-        state.running += 1;
-        state.reserved += demand.memory;
-        self.held = Some(demand.memory);
+        state.running.push(Request {
+            ticket,
+            demand,
+            process: None,
+        });
+        self.ticket = Some(ticket);
         Ok(())
     }
 
+    /// Says that the slot's process, for `unit`, is about to start.
+    pub fn begin(&self, unit: &str) -> Arc<Handle> {
+        let handle = Arc::<Handle>::default();
+        if let Some(step) = self
+            .gate
+            .state()
+            .running
+            .iter_mut()
+            .find(|step| Some(step.ticket) == self.ticket)
+        {
+            step.process = Some(Process {
+                handle: Arc::clone(&handle),
+                unit: unit.into(),
+                started: Instant::now(),
+                resident: 0,
+            });
+        }
+        handle
+    }
+
+    /// Says that the process has ended, and gives the most memory that it was seen to use.
+    pub fn end(&self) -> u64 {
+        let mut state = self.gate.state();
+        let step = state
+            .running
+            .iter_mut()
+            .find(|step| Some(step.ticket) == self.ticket);
+        let Some(process) = step.and_then(|step| step.process.take()) else {
+            return 0;
+        };
+        if !process.handle.was_stopped() {
+            state.ceiling = None;
+        }
+        process.resident
+    }
+
     pub fn release(&mut self) {
-        if self.held.is_some() {
-            let mut state = lock(&self.gate.shared.state);
+        if self.ticket.is_some() {
+            let mut state = self.gate.state();
             self.give_up(&mut state);
             self.gate.balance(&mut state);
             self.gate.shared.changed.notify_all();
@@ -175,10 +392,8 @@ impl Slot<'_> {
     }
 
     fn give_up(&mut self, state: &mut State) {
-        if let Some(memory) = self.held.take() {
-            state.running -= 1;
-            state.reserved -= memory;
-        }
+        let ticket = self.ticket.take();
+        state.running.retain(|step| Some(step.ticket) != ticket);
     }
 }
 
@@ -191,35 +406,47 @@ impl Drop for Slot<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::Duration;
 
-    /// Holds a slot of 60 bytes until `demands` all wait or have run, and gives the order of starting, with 0 for the
-    /// moment at which that slot was released.
-    fn order(gate: &Gate, demands: &[(u64, u64)], blocked: usize) -> Vec<u64> {
-        let (started, mut first) = (Mutex::new(Vec::new()), gate.slot());
-        first
-            .acquire(Demand {
-                remaining: 0,
-                memory: 60,
-            })
-            .unwrap();
+    fn gate(jobs: usize, memory: Option<u64>) -> Gate {
+        Gate::new(Limits {
+            jobs,
+            jobserver: None,
+            memory,
+            free_memory: || None,
+        })
+    }
+
+    fn demand(remaining: u64, peak: Option<u64>) -> Demand {
+        Demand {
+            step: Step::FrontEnd,
+            remaining,
+            input: 1000,
+            peak,
+            at_least: 0,
+        }
+    }
+
+    /// Holds a slot of 600 bytes until `blocked` of the `demands` wait and the rest have run. Gives
+    /// the order of starting, with 0 for the moment at which that slot was released.
+    fn order(gate: &Gate, demands: &[Demand], blocked: usize) -> Vec<u64> {
+        let started = Mutex::new(Vec::new());
+        let mut first = gate.slot();
+        first.acquire(demand(0, Some(600))).unwrap();
         std::thread::scope(|scope| {
-            for &(remaining, memory) in demands {
+            for &demand in demands {
                 let started = &started;
                 scope.spawn(move || {
                     let mut slot = gate.slot();
-                    slot.acquire(Demand { remaining, memory }).unwrap();
-                    lock(started).push(remaining);
+                    slot.acquire(demand).unwrap();
+                    lock(started).push(demand.remaining);
                 });
             }
-            let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
-            while lock(&gate.shared.state).waiting.len() != blocked
+            let deadline = Instant::now() + Duration::from_secs(20);
+            while gate.state().waiting.len() != blocked
                 || lock(&started).len() != demands.len() - blocked
             {
-                assert!(
-                    std::time::Instant::now() < deadline,
-                    "{:?} started",
-                    lock(&started)
-                );
+                assert!(Instant::now() < deadline, "{:?} started", lock(&started));
                 std::thread::yield_now();
             }
             lock(&started).push(0);
@@ -230,17 +457,34 @@ mod tests {
 
     #[test]
     fn the_longest_remaining_work_goes_first() {
-        assert_eq!(
-            order(&Gate::new(1, None, || None), &[(2, 0), (9, 0), (5, 0)], 3),
-            [0, 9, 5, 2]
-        );
+        let demands = [2, 9, 5].map(|remaining| demand(remaining, None));
+        assert_eq!(order(&gate(1, None), &demands, 3), [0, 9, 5, 2]);
     }
 
     #[test]
     fn a_step_that_would_not_fit_in_memory_waits_and_then_runs_alone() {
-        assert_eq!(
-            order(&Gate::new(4, None, || Some(100)), &[(9, 500), (2, 30)], 1),
-            [2, 0, 9]
+        let demands = [demand(9, Some(5000)), demand(2, Some(200))];
+        assert_eq!(order(&gate(4, Some(1000)), &demands, 1), [2, 0, 9]);
+    }
+
+    #[test]
+    fn a_peak_that_was_learned_serves_inputs_of_a_similar_size() {
+        let gate = gate(4, Some(1000));
+        gate.learn(
+            Step::FrontEnd,
+            Timing {
+                millis: 1,
+                peak: 500,
+                input: 1100,
+            },
         );
+        let demands = [
+            demand(9, None),
+            Demand {
+                input: 100,
+                ..demand(2, None)
+            },
+        ];
+        assert_eq!(order(&gate, &demands, 1), [2, 0, 9]);
     }
 }

@@ -1,7 +1,10 @@
 //! What files hold. Each is hashed once per build.
 
-use crate::store::Cache;
-use crate::{base::roots::Roots, inputs::Probes, lock, store::key::Fields};
+use super::probes::Probes;
+use crate::base::roots::Roots;
+use crate::base::threads::lock;
+use crate::store::{Bucket, Cache, Fields};
+use cukiln_stamp::files::read_limited;
 use cukiln_stamp::{Digest, Hasher};
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -14,6 +17,7 @@ const MEMOISED: u64 = 1 << 20;
 /// The coarsest clock of any file system.
 const COARSE: Duration = Duration::from_secs(2);
 
+/// What is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Absent,
@@ -99,10 +103,11 @@ impl Moment {
     }
 }
 
-fn hash(path: &Path) -> io::Result<Digest> {
-    // Whole blocks of one size, so that the digest doesn't depend on how reads are split.
-    let (mut file, mut hasher, mut block) =
-        (fs::File::open(path)?, Hasher::new("large file"), Vec::new());
+/// Hashes whole blocks of one size, so that the digest doesn't depend on how reads are split.
+fn hash_large(path: &Path) -> io::Result<Digest> {
+    let mut file = fs::File::open(path)?;
+    let mut hasher = Hasher::new("large file");
+    let mut block = Vec::new();
     while file.by_ref().take(MEMOISED).read_to_end(&mut block)? > 0 {
         hasher.field(Digest::of(&block).0);
         block.clear();
@@ -110,42 +115,36 @@ fn hash(path: &Path) -> io::Result<Digest> {
     Ok(hasher.finish())
 }
 
-fn observe(path: &Path, cache: &Cache) -> (State, Option<Signature>) {
-    let Ok(metadata) = fs::metadata(path) else {
-        return (State::Absent, None);
-    };
-    if !metadata.is_file() {
-        return (
-            if metadata.is_dir() {
-                State::Folder
-            } else {
-                State::Unreadable
-            },
-            None,
-        );
+/// A large file's digest, from the cache if the file's metadata is as it was.
+fn memoised_digest(path: &Path, signature: Signature, cache: &Cache<'_>) -> Option<Digest> {
+    let fields = Fields::default()
+        .with("path", path.display())
+        .with("metadata", format!("{signature:?}"));
+    let key = Bucket::FileDigest.key(&fields);
+    if let Some(bytes) = cache.get_local(key) {
+        return bytes.try_into().ok().map(Digest);
     }
+    // A file that changed just now could change again without its times showing it.
+    let is_settled = signature.changed + COARSE < UNIX_EPOCH.elapsed().unwrap_or_default();
+    let digest = hash_large(path).ok()?;
+    if is_settled && fs::metadata(path).is_ok_and(|after| Signature::of(&after) == signature) {
+        cache.put(key, &digest.0);
+    }
+    Some(digest)
+}
+
+fn observe(path: &Path, cache: &Cache<'_>) -> (State, Option<Signature>) {
+    let metadata = match fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => metadata,
+        Ok(metadata) if metadata.is_dir() => return (State::Folder, None),
+        Ok(_) => return (State::Unreadable, None),
+        Err(_) => return (State::Absent, None),
+    };
     let signature = Signature::of(&metadata);
     let digest = if signature.size < MEMOISED {
-        fs::read(path).map(Digest::of).ok()
+        read_small(path, signature.size).map(Digest::of).ok()
     } else {
-        let key = Fields::default()
-            .with("path", path.display())
-            .with("metadata", format!("{signature:?}"))
-            .key("digest");
-        cache
-            .get_local(key)
-            .and_then(|bytes| bytes.try_into().ok())
-            .map(Digest)
-            .or_else(|| {
-                let settled = signature.changed + COARSE < UNIX_EPOCH.elapsed().unwrap_or_default();
-                let digest = hash(path).ok()?;
-                if settled
-                    && fs::metadata(path).is_ok_and(|after| Signature::of(&after) == signature)
-                {
-                    cache.put_local(key, &digest.0);
-                }
-                Some(digest)
-            })
+        memoised_digest(path, signature, cache)
     };
     (
         digest.map_or(State::Unreadable, State::File),
@@ -153,8 +152,18 @@ fn observe(path: &Path, cache: &Cache) -> (State, Option<Signature>) {
     )
 }
 
+/// Reads a plain file of about `size` bytes. A warm build reads hundreds, so it asks for no
+/// metadata again.
+fn read_small(path: &Path, size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    fs::File::open(path)?
+        .take(MEMOISED)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// The state of a file outside any build's table.
-pub(crate) fn state(path: &Path, cache: &Cache) -> State {
+pub(crate) fn state(path: &Path, cache: &Cache<'_>) -> State {
     observe(path, cache).0
 }
 
@@ -164,11 +173,19 @@ pub(crate) struct Seen {
     pub state: State,
     signature: Option<Signature>,
     /// What the file asks the preprocessor about other files, once that has been needed.
-    pub probes: OnceLock<Probes>,
+    probes: OnceLock<Probes>,
 }
 
+impl Seen {
+    pub fn is_file(&self) -> bool {
+        matches!(self.state, State::File(_))
+    }
+}
+
+/// The paths that some work read, or looked for and didn't find.
 pub(crate) type Inputs = Arc<[Arc<Seen>]>;
 
+/// One build's table of paths. Keys use its states, so all units agree on what a file holds.
 pub(crate) struct Files<'a> {
     pub roots: &'a Roots,
     cache: &'a Cache<'a>,
@@ -204,6 +221,23 @@ impl<'a> Files<'a> {
                 probes: OnceLock::new(),
             })
         }))
+    }
+
+    /// The `__has_include` tests of a file.
+    pub(super) fn probes<'s>(&self, seen: &'s Seen) -> &'s Probes {
+        const MAX_SOURCE_SIZE: u64 = 1 << 30;
+        seen.probes.get_or_init(|| {
+            match read_limited(&self.roots.path(&seen.name), MAX_SOURCE_SIZE) {
+                Ok(bytes) => {
+                    let is_toolkits = seen.name.starts_with(crate::base::roots::TOOLKIT);
+                    Probes::scan(&String::from_utf8_lossy(&bytes), is_toolkits)
+                }
+                Err(_) => Probes {
+                    names: Vec::new(),
+                    computed: true,
+                },
+            }
+        })
     }
 
     /// Whether a tool that started at `start` must have found `inputs` as the table has them.

@@ -1,9 +1,9 @@
 //! Repeats the preprocessor's searches, to list each path that it opened or would have opened first.
 
-use super::Probes;
+use super::files::{Files, Inputs, Seen, State};
+use super::markers::Directive;
 use super::text::{Include, Scanned};
-use crate::base::roots::{TOOLKIT, join, parent};
-use crate::inputs::files::{Files, Inputs, Seen, State};
+use crate::base::roots::{join, parent};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -17,36 +17,53 @@ pub(crate) struct SearchPath {
 }
 
 impl SearchPath {
-    /// Splits what a preprocessor run with `-v` printed into its search path and the rest.
+    /// Splits what a preprocessor run with `-v` printed into its search path and its messages.
     pub fn extract(stderr: &str) -> (Option<Self>, String) {
-        let (mut first, mut current, mut rest, mut list) =
-            (None, Self::default(), String::new(), None);
+        #[derive(Clone, Copy)]
+        enum List {
+            Quoted,
+            Angled,
+        }
+        let mut first = None;
+        let mut current = Self::default();
+        let mut list = None;
+        let mut messages = String::new();
         for line in stderr.lines() {
-            let ignored = ["nonexistent", "duplicate"]
-                .iter()
-                .find_map(|why| line.strip_prefix(&format!("ignoring {why} directory \"")));
+            if let Some(dir) = ignored_folder(line) {
+                current.ignored.push(dir.into());
+                continue;
+            }
             match (line, list) {
-                _ if ignored.is_some() => current.ignored.extend(
-                    ignored
-                        .and_then(|dir| dir.strip_suffix('"'))
-                        .map(String::from),
-                ),
-                ("#include \"...\" search starts here:", _) => list = Some(true),
-                ("#include <...> search starts here:", _) => list = Some(false),
+                ("#include \"...\" search starts here:", _) => list = Some(List::Quoted),
+                ("#include <...> search starts here:", _) => list = Some(List::Angled),
                 ("End of search list.", _) => {
-                    (first, list) = (first.or(Some(std::mem::take(&mut current))), None)
+                    first.get_or_insert(std::mem::take(&mut current));
+                    list = None;
                 }
-                (_, Some(true)) => current.quoted.extend(line.get(1..).map(String::from)),
-                (_, Some(false)) => current.angled.extend(line.get(1..).map(String::from)),
-                _ if line.starts_with("  as it is a non-system directory")
-                    || line.starts_with("clang -cc1 version") => {}
-                _ => rest.extend([line, "\n"]),
+                (_, Some(List::Quoted)) => current.quoted.extend(line.get(1..).map(String::from)),
+                (_, Some(List::Angled)) => current.angled.extend(line.get(1..).map(String::from)),
+                _ if line.starts_with("  as it is a non-system directory") => {}
+                _ if line.starts_with("clang -cc1 version") => {}
+                _ => messages.extend([line, "\n"]),
             }
         }
-        (first, rest)
+        (first, messages)
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &str> {
+        self.quoted.iter().chain(&self.angled).map(String::as_str)
     }
 }
 
+fn ignored_folder(line: &str) -> Option<&str> {
+    let rest = line.strip_prefix("ignoring ")?;
+    let quoted = rest
+        .strip_prefix("nonexistent directory \"")
+        .or(rest.strip_prefix("duplicate directory \""))?;
+    quoted.strip_suffix('"')
+}
+
+/// Every path that a text depends on.
 pub(crate) struct Resolved {
     /// Sorted by name, and without the source itself.
     pub inputs: Inputs,
@@ -64,6 +81,8 @@ struct Resolver<'a> {
     /// Ignored folders that exist, under a path that may one day lead elsewhere.
     aliases: Vec<&'a str>,
     inputs: BTreeMap<String, Arc<Seen>>,
+    missed: Vec<String>,
+    doubt: Option<String>,
 }
 
 impl<'a> Resolver<'a> {
@@ -85,43 +104,149 @@ impl<'a> Resolver<'a> {
         seen
     }
 
-    /// Records `name` in each folder until it is found, or in all of them. Returns the paths that have it.
-    fn look(&mut self, name: &str, beside: Option<&str>, all: bool) -> Vec<String> {
+    /// Repeats the search for `directive`, from the folder `beside` if it is quoted. It records each
+    /// path on the way, and returns those that have the file.
+    fn look(&mut self, directive: &Directive, beside: &str) -> Vec<String> {
         let search = self.search;
-        let quoted = beside.into_iter().chain(
-            search
-                .quoted
-                .iter()
-                .filter(|_| beside.is_some())
-                .map(String::as_str),
-        );
+        let mut dirs = Vec::new();
+        if directive.quoted {
+            dirs.push(beside);
+            dirs.extend(search.quoted.iter().map(String::as_str));
+        }
+        dirs.extend(search.angled.iter().map(String::as_str));
         let mut found = Vec::new();
-        for path in quoted
-            .chain(search.angled.iter().map(String::as_str))
-            .map(|dir| join(dir, name))
-        {
+        for path in dirs.into_iter().map(|dir| join(dir, &directive.name)) {
             if matches!(self.note(&path).state, State::File(_) | State::Unreadable) {
                 found.push(path);
-                if !all {
+                // Where an `#include_next` starts is not known, so every folder counts.
+                if !directive.next {
                     break;
                 }
             }
         }
-        for index in 0..self.aliases.len() {
-            self.note(&join(self.aliases[index], name));
+        for alias in self.aliases.clone() {
+            self.note(&join(alias, &directive.name));
         }
         found
     }
 
     /// Records the file that was opened, and checks that it is among those that our search found.
-    fn confirm(&mut self, entered: &str, found: &[String]) -> bool {
+    fn confirm(&mut self, entered: &str, found: &[String]) {
         let real = |path: &str| self.files.roots.project.join(path).canonicalize().ok();
         let agrees = found.iter().any(|path| path == entered)
             || found.iter().any(|path| real(path) == real(entered));
-        matches!(self.note(entered).state, State::File(_)) && agrees
+        if !(self.note(entered).is_file() && agrees) {
+            self.doubt = Some(format!(
+                "the search that found `{entered}` could not be repeated"
+            ));
+        }
+    }
+
+    fn note_ignored_folders(&mut self) {
+        let search = self.search;
+        for dir in &search.ignored {
+            if search.folders().all(|used| used != dir) && self.note(dir).state == State::Folder {
+                self.aliases.push(dir);
+            }
+        }
+    }
+
+    fn follow_includes(&mut self, includes: &BTreeSet<Include>) {
+        let mut searched = BTreeMap::new();
+        for include in includes {
+            match include {
+                Include::Directive {
+                    directive,
+                    from,
+                    entered,
+                } => {
+                    let beside = if directive.quoted { parent(from) } else { "" };
+                    let found = searched
+                        .entry((directive, beside))
+                        .or_insert_with(|| self.look(directive, beside));
+                    if found.is_empty() {
+                        self.doubt = Some(format!(
+                            "`{}` was included but is no longer there",
+                            directive.name
+                        ));
+                    }
+                    if let Some(entered) = entered {
+                        self.confirm(entered, found);
+                    }
+                }
+                Include::Forced(path) => self.follow_forced(path),
+            }
+        }
+    }
+
+    /// The name that a forced file was asked for by is its path below one of the folders, or the
+    /// whole path. Each is searched for.
+    fn follow_forced(&mut self, path: &str) {
+        let dirs = self.search.folders().chain(["."]);
+        let names = dirs
+            .filter_map(|dir| path.strip_prefix(dir)?.strip_prefix('/'))
+            .chain([path]);
+        let mut found = Vec::new();
+        for name in names {
+            found.extend(self.look(
+                &Directive {
+                    name: name.into(),
+                    quoted: true,
+                    next: false,
+                },
+                "",
+            ));
+        }
+        self.confirm(path, &found);
+    }
+
+    /// Records where each `__has_include` of the files that were `read` may have looked.
+    fn follow_probes(&mut self, read: &[Arc<Seen>]) {
+        let everywhere = self.folders_of(read);
+        for seen in read {
+            let probes = self.files.probes(seen);
+            if probes.computed {
+                self.doubt = Some(format!(
+                    "`{}` gives __has_include a name that a macro computes",
+                    seen.name
+                ));
+            }
+            for probe in &probes.names {
+                let own = self.folders_of(std::slice::from_ref(seen));
+                let beside = if probe.in_macro { &everywhere } else { &own };
+                for dir in beside
+                    .iter()
+                    .map(String::as_str)
+                    .chain(self.search.folders())
+                {
+                    let seen = self.note(&join(dir, &probe.name));
+                    if seen.state == State::Absent {
+                        self.missed.push(seen.name.clone());
+                    }
+                }
+            }
+        }
+    }
+
+    fn folders_of(&self, files: &[Arc<Seen>]) -> BTreeSet<String> {
+        files
+            .iter()
+            .map(|seen| parent(&self.files.roots.arg(&seen.name)).into())
+            .collect()
+    }
+
+    /// For a compiler that doesn't say where it searches: the files that its text names.
+    fn note_shown_files(&mut self, scanned: &Scanned) {
+        self.doubt = Some("the host compiler does not list its search path".into());
+        for seen in scanned.lines.files().map(|name| self.files.get(name)) {
+            if seen.is_file() {
+                self.inputs.insert(seen.name.clone(), seen);
+            }
+        }
     }
 }
 
+/// Lists what the text of `source` depends on. `search` is the path that the preprocessor printed.
 pub(crate) fn resolve(
     source: &Arc<Seen>,
     scanned: &Scanned,
@@ -129,126 +254,46 @@ pub(crate) fn resolve(
     files: &Files<'_>,
 ) -> Resolved {
     let unknown = SearchPath::default();
-    let mut doubt = scanned.doubt.clone();
     let mut resolver = Resolver {
         files,
         search: search.unwrap_or(&unknown),
         aliases: Vec::new(),
         inputs: BTreeMap::new(),
+        missed: Vec::new(),
+        doubt: scanned.doubt.clone(),
     };
-    let (dirs, ignored) = (
-        [&resolver.search.quoted[..], &resolver.search.angled].concat(),
-        &resolver.search.ignored,
-    );
-    for dir in ignored.iter().filter(|dir| !dirs.contains(dir)) {
-        if resolver.note(dir).state == State::Folder {
-            resolver.aliases.push(dir);
-        }
-    }
-    let mut searched = BTreeMap::new();
-    for include in &scanned.includes {
-        let (entered, found) = match include {
-            Include::Directive {
-                from,
-                name,
-                quoted,
-                next,
-                entered,
-            } => {
-                let beside = quoted.then(|| parent(from));
-                let found = searched
-                    .entry((name, beside, next))
-                    .or_insert_with(|| resolver.look(name, beside, *next));
-                if found.is_empty() {
-                    doubt = Some(format!("`{name}` was included but is no longer there"));
-                }
-                (entered.as_ref(), found.clone())
-            }
-            // The name that it was asked for by is its path below one of the folders, or the whole path.
-            Include::Forced(path) => {
-                let below = dirs
-                    .iter()
-                    .map(String::as_str)
-                    .chain(["."])
-                    .filter_map(|dir| path.strip_prefix(dir)?.strip_prefix('/'));
-                let names: Vec<_> = below.chain([path.as_str()]).collect();
-                (
-                    Some(path),
-                    names
-                        .into_iter()
-                        .flat_map(|name| resolver.look(name, Some(""), false))
-                        .collect(),
-                )
-            }
-        };
-        if let Some(entered) = entered.filter(|entered| !resolver.confirm(entered, &found)) {
-            doubt = Some(format!(
-                "the search that found `{entered}` could not be repeated"
-            ));
-        }
-    }
+    resolver.note_ignored_folders();
+    resolver.follow_includes(&scanned.includes);
     if search.is_none() {
-        doubt = Some("the host compiler does not list its search path".into());
-        let shown = scanned
-            .lines
-            .files()
-            .map(|name| files.get(name))
-            .filter(|seen| matches!(seen.state, State::File(_)));
-        resolver
-            .inputs
-            .extend(shown.map(|seen| (seen.name.clone(), seen)));
+        resolver.note_shown_files(scanned);
     }
-
-    let read: Vec<_> = resolver
-        .inputs
-        .values()
-        .chain([source])
-        .filter(|seen| matches!(seen.state, State::File(_)))
-        .cloned()
-        .collect();
-    let beside = |seen: &Seen| parent(&files.roots.arg(&seen.name)).to_owned();
-    let everywhere: BTreeSet<_> = read.iter().map(|seen| beside(seen)).collect();
-    let mut missed = Vec::new();
-    for seen in &read {
-        let probes = seen.probes.get_or_init(|| {
-            let bytes = std::fs::read(files.roots.path(&seen.name)).unwrap_or_default();
-            Probes::scan(
-                &String::from_utf8_lossy(&bytes),
-                seen.name.starts_with(TOOLKIT),
-            )
-        });
-        if probes.computed {
-            doubt = Some(format!(
-                "`{}` gives __has_include a name that a macro computes",
-                seen.name
-            ));
-        }
-        for probe in &probes.names {
-            let own = BTreeSet::from([beside(seen)]);
-            for dir in (if probe.in_macro { &everywhere } else { &own })
-                .iter()
-                .chain(&dirs)
-            {
-                let seen = resolver.note(&join(dir, &probe.name));
-                missed.extend((seen.state == State::Absent).then(|| seen.name.clone()));
-            }
-        }
-    }
+    let all = resolver.inputs.values().chain([source]);
+    let read: Vec<_> = all.filter(|seen| seen.is_file()).cloned().collect();
+    resolver.follow_probes(&read);
     if let Some(seen) = resolver
         .inputs
         .values()
         .find(|seen| seen.state == State::Unreadable)
     {
-        doubt = Some(format!("`{}` is not a plain, readable file", seen.name));
+        resolver.doubt = Some(format!("`{}` is not a plain, readable file", seen.name));
     }
-    let folders = everywhere
-        .iter()
-        .chain(&dirs)
-        .filter(|_| doubt.is_some())
-        .map(|dir| files.roots.name(dir))
-        .collect();
+    let mut folders = Vec::new();
+    if resolver.doubt.is_some() {
+        let beside = resolver.folders_of(&read);
+        let dirs = beside
+            .iter()
+            .map(String::as_str)
+            .chain(resolver.search.folders());
+        folders.extend(dirs.map(|dir| files.roots.name(dir)));
+    }
+    let Resolver {
+        inputs,
+        missed,
+        doubt,
+        ..
+    } = resolver;
     Resolved {
-        inputs: resolver.inputs.into_values().collect(),
+        inputs: inputs.into_values().collect(),
         missed,
         doubt,
         folders,

@@ -1,12 +1,19 @@
-//! Reads what the preprocessor wrote, to learn a unit's text and every path that it depended on.
+//! What a compile read or missed, and whether that still holds.
+//!
+//! The preprocessor's output shows which files it opened. To be sure of a hit, we also need the
+//! paths that it tried first, and those that `__has_include` tested. `includes` and `probes` work
+//! those out, and report a *doubt* where they can't.
 
+pub(crate) mod depfile;
 pub(crate) mod diagnostics;
 pub(crate) mod files;
 mod includes;
+pub(crate) mod listing;
 pub(crate) mod lookup;
+mod markers;
 mod probes;
 mod text;
+mod tokens;
 
-pub(crate) use includes::{Resolved, SearchPath, resolve};
-pub(crate) use probes::Probes;
-pub(crate) use text::Scanned;
+pub(crate) use includes::{SearchPath, resolve};
+pub(crate) use text::{Paths, Scanned};

@@ -1,6 +1,6 @@
 //! Finds the `__has_include` tests of a file. They leave no trace in the preprocessor's output.
 
-use super::text::literal_end;
+use super::tokens::literal_end;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Probes {
@@ -20,110 +20,148 @@ fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
+/// `source` with a space for each comment.
 fn without_comments(source: &str) -> String {
-    let (bytes, mut kept, mut at) = (source.as_bytes(), Vec::new(), 0);
+    let bytes = source.as_bytes();
     let until = |from: usize, end: &str| {
         source[from..]
             .find(end)
             .map_or(source.len(), |length| from + length)
     };
+    let mut kept = Vec::with_capacity(bytes.len());
+    let mut at = 0;
     while at < bytes.len() {
-        let end = match bytes[at..] {
-            [b'/', b'/', ..] => until(at, "\n"),
-            [b'/', b'*', ..] => (until(at + 2, "*/") + 2).min(bytes.len()),
-            // A quote after a digit separates digits.
-            [quote @ (b'"' | b'\''), ..]
-                if quote == b'"' || !kept.last().is_some_and(u8::is_ascii_digit) =>
-            {
+        // A quote after a digit separates digits.
+        let after_digit = kept.last().is_some_and(u8::is_ascii_digit);
+        at = match bytes[at..] {
+            [b'/', b'/', ..] => {
+                kept.push(b' ');
+                until(at, "\n")
+            }
+            [b'/', b'*', ..] => {
+                kept.push(b' ');
+                until(at + 2, "*/") + 2
+            }
+            [quote @ (b'"' | b'\''), ..] if quote == b'"' || !after_digit => {
                 let end = literal_end(bytes, at);
                 kept.extend_from_slice(&bytes[at..end]);
-                at = end;
-                continue;
+                end
             }
             _ => {
                 kept.push(bytes[at]);
-                at += 1;
-                continue;
+                at + 1
             }
         };
-        kept.push(b' ');
-        at = end;
     }
     String::from_utf8_lossy(&kept).into_owned()
 }
 
+/// The names under which the preprocessor tests for a file.
+const TESTS: [&str; 5] = [
+    "__has_include",
+    "__has_include_next",
+    "__has_include__",
+    "__has_embed",
+    "_CCCL_HAS_INCLUDE",
+];
+
+/// Whether `##` could paste `word` together with another to make one of the tests. Pieces as short
+/// as `__h` or `include` are everywhere, but one of any two is longer.
+fn is_piece_of_a_test(word: &str) -> bool {
+    let is_start = word.len() >= "__ha".len() && "__has_include".starts_with(word);
+    let is_end = word.len() >= "s_include".len() && "__has_include".ends_with(word);
+    (is_start || is_end) && word != "__has_include"
+}
+
+/// The name in `("name")` or `(<name>)` at the start of `text`.
+fn literal_argument(text: &str) -> Option<&str> {
+    let argument = text.trim_start().strip_prefix('(')?.trim_start();
+    let (name, _) = match argument.strip_prefix('"') {
+        Some(quoted) => quoted.split_once('"')?,
+        None => argument.strip_prefix('<')?.split_once('>')?,
+    };
+    Some(name)
+}
+
+/// `source` as the preprocessor sees its lines: any line end, and none after a backslash.
+fn logical_lines(source: &str) -> String {
+    let source = source.trim_start_matches('\u{feff}');
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    // gcc allows spaces between the backslash and the line's end.
+    let mut joined = String::with_capacity(source.len());
+    for line in source.split('\n') {
+        match line.trim_end().strip_suffix('\\') {
+            Some(start) => joined += start,
+            None => joined.extend([line, "\n"]),
+        }
+    }
+    joined
+}
+
 impl Probes {
-    /// Scans a file. The toolkit's own headers may wrap the test in a macro named like it, and are `trusted` to pass
-    /// its argument straight on.
+    /// Scans a file. The toolkit's own headers may wrap the test in a macro named like it, and are
+    /// `trusted` to pass its argument straight on.
     pub fn scan(source: &str, trusted: bool) -> Self {
         let mut probes = Self::default();
-        let source = source
-            .trim_start_matches('\u{feff}')
-            .replace("\\\r\n", "")
-            .replace("\\\n", "");
-        if !source.contains("__has_") && !source.contains("HAS_INCLUDE") {
+        let source = logical_lines(source);
+        if !["__ha", "s_include", "HAS_INCLUDE"]
+            .iter()
+            .any(|sign| source.contains(sign))
+        {
             return probes;
         }
-        let code = without_comments(&source);
-        for line in code.lines().filter_map(|line| {
-            line.trim_start()
-                .strip_prefix('#')
-                .or(line.trim_start().strip_prefix("%:"))
-        }) {
-            probes.scan_directive(line.trim(), trusted);
+        for line in without_comments(&source).lines().map(str::trim) {
+            // `%:` and `??=` are old spellings of `#`.
+            if let Some(directive) = ["#", "%:", "??="]
+                .iter()
+                .find_map(|hash| line.strip_prefix(hash))
+            {
+                probes.scan_directive(directive.trim_start(), trusted);
+            }
         }
         probes
     }
 
-    fn scan_directive(&mut self, line: &str, trusted: bool) {
-        let keyword = &line[..line.find(|c| !is_word(c)).unwrap_or(line.len())];
-        let (in_macro, mut rest, mut takes_arguments) =
-            (keyword == "define", &line[keyword.len()..], false);
+    fn scan_directive(&mut self, directive: &str, trusted: bool) {
+        let (keyword, mut rest) = split_word(directive);
+        let in_macro = keyword == "define";
+        // A macro's parameter can stand inside what looks like a literal name.
+        let mut has_parameters = false;
         if in_macro {
-            let body = rest.trim_start().trim_start_matches(is_word);
-            if trusted && rest[..rest.len() - body.len()].contains("HAS_INCLUDE") {
+            let (name, body) = split_word(rest.trim_start());
+            if trusted && name.contains("HAS_INCLUDE") {
                 return;
             }
-            (rest, takes_arguments) = (body, body.starts_with('('));
+            has_parameters = body.starts_with('(');
+            rest = body;
         } else if !matches!(keyword, "if" | "elif") {
             return;
         }
         let mut previous = "";
         while let Some(start) = rest.find(is_word) {
-            let word;
-            (word, rest) = rest[start..].split_at(
-                rest[start..]
-                    .find(|c| !is_word(c))
-                    .unwrap_or(rest.len() - start),
-            );
-            let pasted =
-                word == "__has_" && rest.trim_start_matches([' ', '#']).starts_with("include");
-            let builtin = pasted
-                || matches!(
-                    word,
-                    "__has_include" | "__has_include_next" | "__has_include__" | "__has_embed"
-                );
-            if std::mem::replace(&mut previous, word) == "defined"
-                || !(builtin || word == "_CCCL_HAS_INCLUDE")
-            {
-                continue;
+            let (word, after) = split_word(&rest[start..]);
+            if TESTS.contains(&word) && previous != "defined" {
+                match literal_argument(after).filter(|_| trusted || !has_parameters) {
+                    Some(name) => self.names.push(Probe {
+                        name: name.into(),
+                        in_macro,
+                    }),
+                    None => self.computed = true,
+                }
             }
-            let argument = rest.trim_start().strip_prefix('(').map(str::trim_start);
-            let name = argument.and_then(|text| {
-                text.strip_prefix('"').map_or_else(
-                    || text.strip_prefix('<')?.split_once('>'),
-                    |text| text.split_once('"'),
-                )
-            });
-            match name.filter(|_| trusted || !takes_arguments) {
-                Some((name, _)) => self.names.push(Probe {
-                    name: name.into(),
-                    in_macro,
-                }),
-                None => self.computed = true,
-            }
+            let may_be_pasted = after.trim_start().starts_with(['#', ',', ')']) || after.is_empty();
+            // The C++ library pastes names such as `struct __has_##member`, which no `#if` can hold.
+            let names_a_type = matches!(previous, "struct" | "class");
+            self.computed |= is_piece_of_a_test(word) && may_be_pasted && !names_a_type && !trusted;
+            previous = word;
+            rest = after;
         }
     }
+}
+
+/// The word at the start of `text`, and the rest.
+fn split_word(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()))
 }
 
 #[cfg(test)]
@@ -149,10 +187,18 @@ mod tests {
             names("// #if __has_include(<a>)\n#ifdef __has_include\n#define __has_include(x) 0"),
             [""; 0]
         );
+        assert!(!Probes::scan("#define HAS(T) struct __has_##T {};", false).computed);
         assert_eq!(names("\u{feff}#if __has_include(<first>)"), ["first"]);
+        assert_eq!(
+            names("// Old line ends.\r#if __has_include(<a>)\r#endif\r"),
+            ["a"]
+        );
         for computed in [
             "#if __has_include(NAME)",
             "#define HAVE __has_include",
+            "#if CAT(__has_, include)(<a>)",
+            "#if CAT(_, _has_include)(NAME)",
+            "#define HAVE __has_ ## include(<a>)",
             "#define HAVE(x) __has_include(<dir/x>)",
         ] {
             assert!(Probes::scan(computed, false).computed, "{computed}");

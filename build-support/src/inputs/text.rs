@@ -1,19 +1,19 @@
 //! One pass over the output of `-E -dI`: line markers, the `#include` lines that were obeyed, and the tokens.
 
 use super::diagnostics::Lines;
+use super::markers::{Directive, Marker};
+use super::tokens::{find, is_word, literal_end, needs_space, shows_time};
 use crate::base::roots::{Roots, TOOLKIT};
+use cukiln_stamp::{Digest, Hasher};
 use std::collections::BTreeSet;
 
-/// An `#include` that the preprocessor obeyed, whether or not a guard then skipped the file.
+/// A file that the preprocessor was told to include, whether or not a guard then skipped it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Include {
     Directive {
+        directive: Directive,
         /// The file that holds it.
         from: String,
-        name: String,
-        quoted: bool,
-        /// Whether it is an `#include_next`.
-        next: bool,
         /// The file that it opened.
         entered: Option<String>,
     },
@@ -21,13 +21,25 @@ pub(crate) enum Include {
     Forced(String),
 }
 
+/// What the paths in a text's line markers become.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Paths {
+    /// Names, so that the text is the same wherever the project and the toolkit are.
+    Named,
+    /// They stay, because a debugger or a profiler will open them.
+    Kept,
+}
+
+/// What the preprocessor wrote for one source.
 #[derive(Default)]
 pub(crate) struct Scanned {
     /// The text for the compiler: without the `#include` lines, and with names for paths unless they must stay.
     pub text: Vec<u8>,
     /// The tokens, without line markers and layout.
     pub tokens: Vec<u8>,
-    /// How many of those bytes come from the project's own files.
+    /// The offsets in `tokens` at which system headers start and end. A compiler is more lenient in those.
+    system_bounds: Vec<usize>,
+    /// How many of the tokens' bytes come from the project's own files.
     pub own_size: u64,
     pub lines: Lines,
     pub includes: BTreeSet<Include>,
@@ -41,127 +53,34 @@ pub(crate) struct Scanned {
     pub doubt: Option<String>,
 }
 
-struct Marker {
-    line: u32,
-    path: String,
-    flags: Vec<u8>,
-}
-
-fn is_word(byte: u8) -> bool {
-    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80..)
-}
-
-fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    haystack
-        .windows(needle.len())
-        .position(|window| window == needle)
-}
-
-/// Reads `# 12 "path" 1 3`, or MSVC's `#line 12 "path"`.
-fn marker(line: &[u8]) -> Option<Marker> {
-    let rest = line.strip_prefix(b"# ").or(line.strip_prefix(b"#line "))?;
-    let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let number = str::from_utf8(&rest[..digits]).ok()?.parse().ok()?;
-    let (mut rest, mut path) = (rest[digits..].strip_prefix(b" \"")?, Vec::new());
-    loop {
-        let byte;
-        (byte, rest) = match rest {
-            [b'"', flags @ ..] => {
-                let flags = flags.iter().copied().filter(u8::is_ascii_digit).collect();
-                return Some(Marker {
-                    line: number,
-                    path: String::from_utf8_lossy(&path).into_owned(),
-                    flags,
-                });
-            }
-            [
-                b'\\',
-                a @ b'0'..=b'3',
-                b @ b'0'..=b'7',
-                c @ b'0'..=b'7',
-                rest @ ..,
-            ] => ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest),
-            [b'\\', b'n', rest @ ..] => (b'\n', rest),
-            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
-            [] => return None,
-        };
-        path.push(byte);
-    }
-}
-
-/// Reads `#include <name>` and its kin, as the name, whether it is quoted, and whether it is `#include_next`.
-fn directive(line: &[u8]) -> Option<(String, bool, bool)> {
-    let line = String::from_utf8_lossy(line);
-    let (keyword, rest) = line
-        .split_once(' ')
-        .filter(|(keyword, _)| matches!(*keyword, "#include" | "#include_next" | "#import"))?;
-    let quoted = rest.starts_with('"');
-    let (name, _) = rest.get(1..)?.split_once(if quoted { '"' } else { '>' })?;
-    Some((name.into(), quoted, keyword == "#include_next"))
-}
-
-/// Whether a string holds what `__TIME__`, `__DATE__` or `__TIMESTAMP__` expands to, however the macro was spelt.
-fn shows_time(string: &[u8]) -> bool {
-    let fits = |window: &[u8], shape: &[u8]| {
-        window.iter().zip(shape).all(|(byte, wanted)| match wanted {
-            b'9' => byte.is_ascii_digit(),
-            b'_' => byte.is_ascii_digit() || *byte == b' ',
-            b'A' => byte.is_ascii_uppercase(),
-            b'a' => byte.is_ascii_lowercase(),
-            _ => byte == wanted,
-        })
-    };
-    [&b"99:99:99"[..], b"Aaa _9 9999"].iter().any(|shape| {
-        string
-            .windows(shape.len())
-            .any(|window| fits(window, shape))
-    })
-}
-
-/// Whether two tokens that end and start with these bytes could read differently without a space between them.
-fn needs_space(left: u8, right: u8) -> bool {
-    let alone = |byte| matches!(byte, b'(' | b')' | b'{' | b'}' | b';' | b',' | b'\n');
-    let operator = |byte| {
-        matches!(
-            byte,
-            b'=' | b'*'
-                | b'/'
-                | b'<'
-                | b'>'
-                | b'&'
-                | b'|'
-                | b'!'
-                | b'?'
-                | b':'
-                | b'%'
-                | b'^'
-                | b'~'
-                | b'['
-                | b']'
-                | b'+'
-                | b'-'
-        )
-    };
-    let exponent = matches!(left, b'e' | b'E' | b'p' | b'P') && matches!(right, b'+' | b'-');
-    !(alone(left)
-        || alone(right)
-        || operator(left) && is_word(right)
-        || is_word(left) && operator(right) && !exponent)
-}
-
 /// Where the scan of one output is.
 struct Cursor {
     /// The files that are open, by their true paths. `#line` changes only what `shown` says.
     stack: Vec<String>,
     shown: String,
     line: u32,
+    /// Whether the file is the system's or the toolkit's.
     system: bool,
+    /// The last `#include`, until it is known whether it opened a file.
     pending: Option<Include>,
 }
 
 impl Scanned {
-    /// Adds the output of one preprocessing pass. With `keep_paths`, line markers keep the paths that they have.
-    pub fn add(&mut self, output: &[u8], roots: &Roots, keep_paths: bool) {
+    /// Stands for all that a compiler makes of the text, apart from positions.
+    pub fn token_digest(&self) -> Digest {
+        let bounds: Vec<_> = self
+            .system_bounds
+            .iter()
+            .flat_map(|offset| (*offset as u64).to_le_bytes())
+            .collect();
+        Hasher::new("tokens")
+            .field(&self.tokens)
+            .field(bounds)
+            .finish()
+    }
+
+    /// Adds the output of one preprocessing pass.
+    pub fn add(&mut self, output: &[u8], roots: &Roots, paths: Paths) {
         let mut cursor = Cursor {
             stack: Vec::new(),
             shown: String::new(),
@@ -175,12 +94,12 @@ impl Scanned {
             let end = match output[at] {
                 b'\n' => at,
                 b'#' => {
-                    let end = output[at..]
-                        .iter()
-                        .position(|byte| *byte == b'\n')
-                        .map_or(output.len(), |length| at + length);
-                    self.hash_line(&output[at..end], &mut cursor, roots, keep_paths);
-                    end
+                    let line = output[at..]
+                        .split(|byte| *byte == b'\n')
+                        .next()
+                        .unwrap_or_default();
+                    self.hash_line(line, &mut cursor, roots, paths);
+                    at + line.len()
                 }
                 _ => {
                     let end = self.code_line(output, at, &mut cursor);
@@ -196,36 +115,29 @@ impl Scanned {
         self.tokens.extend_from_slice(b"\n\0\n");
     }
 
-    fn hash_line(&mut self, line: &[u8], cursor: &mut Cursor, roots: &Roots, keep_paths: bool) {
-        if let Some(marker) = marker(line) {
+    /// Takes a line that starts with `#`: a line marker, an `#include` or a pragma.
+    fn hash_line(&mut self, line: &[u8], cursor: &mut Cursor, roots: &Roots, paths: Paths) {
+        if let Some(marker) = Marker::parse(line) {
             let name = roots.name(&marker.path);
-            if keep_paths || name == marker.path {
+            if paths == Paths::Kept || name == marker.path {
                 self.text.extend_from_slice(line);
             } else {
-                let escaped = name
-                    .replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n");
-                self.text
-                    .extend_from_slice(format!("# {} \"{escaped}\"", marker.line).as_bytes());
-                self.text
-                    .extend(marker.flags.iter().flat_map(|flag| [b' ', *flag]));
+                self.text.extend(marker.with_path(&name));
             }
             self.follow(&marker, cursor);
-            cursor.system = marker.flags.contains(&b'3') || name.starts_with(TOOLKIT);
-            (cursor.shown, cursor.line) = (name, marker.line.wrapping_sub(1));
-        } else if let Some((name, quoted, next)) = directive(line) {
+            cursor.system = marker.is_system() || name.starts_with(TOOLKIT);
+            cursor.shown = name;
+            cursor.line = marker.line.wrapping_sub(1);
+        } else if let Some(directive) = Directive::parse(line) {
             let from = cursor.stack.last().cloned().unwrap_or_default();
-            self.includes
-                .extend(cursor.pending.replace(Include::Directive {
-                    from,
-                    name,
-                    quoted,
-                    next,
-                    entered: None,
-                }));
+            let include = Include::Directive {
+                directive,
+                from,
+                entered: None,
+            };
+            self.includes.extend(cursor.pending.replace(include));
         } else {
-            // A pragma, whose line is part of its meaning.
+            // A pragma ends with its line, so the line breaks around it are part of its meaning.
             self.embeds |= line.starts_with(b"#embed") || find(line, b"pch_preprocess").is_some();
             self.lines
                 .start(self.tokens.len(), &cursor.shown, cursor.line);
@@ -236,54 +148,57 @@ impl Scanned {
 
     /// Keeps the stack of open files.
     fn follow(&mut self, marker: &Marker, cursor: &mut Cursor) {
-        let virtual_file = |path: &str| path.starts_with('<') && path.ends_with('>');
-        let forged = || {
-            Some(format!(
-                "a line marker for `{}` is part of the source",
-                marker.path
-            ))
-        };
-        match marker.flags.first() {
-            Some(b'1') => {
-                match cursor.pending.take() {
-                    _ if virtual_file(&marker.path) => {}
-                    _ if virtual_file(&cursor.shown) => {
-                        self.includes.insert(Include::Forced(marker.path.clone()));
-                    }
-                    Some(Include::Directive {
-                        from,
-                        name,
-                        quoted,
-                        next,
-                        ..
-                    }) => {
-                        self.includes.insert(Include::Directive {
-                            from,
-                            name,
-                            quoted,
-                            next,
-                            entered: Some(marker.path.clone()),
-                        });
-                    }
-                    _ => self.doubt = forged(),
-                }
+        let is_explained = if marker.enters() {
+            let is_explained = self.enter(&marker.path, cursor);
+            cursor.stack.push(marker.path.clone());
+            is_explained
+        } else if marker.returns() {
+            self.includes.extend(cursor.pending.take());
+            cursor.stack.len() > 1 && cursor.stack.pop().is_some()
+        } else {
+            // The first marker names the source. Others only move within a file.
+            if cursor.stack.is_empty() {
                 cursor.stack.push(marker.path.clone());
             }
-            Some(b'2') if cursor.stack.len() > 1 => {
-                self.includes.extend(cursor.pending.take());
-                cursor.stack.pop();
-            }
-            Some(b'2') => self.doubt = forged(),
-            _ if cursor.stack.is_empty() => cursor.stack.push(marker.path.clone()),
-            _ => {}
+            true
+        };
+        if !is_explained {
+            self.doubt = Some(format!(
+                "a line marker for `{}` is part of the source",
+                marker.path
+            ));
         }
+    }
+
+    /// Records why the file at `path` was opened. False if nothing explains it.
+    fn enter(&mut self, path: &str, cursor: &mut Cursor) -> bool {
+        let is_compilers_own =
+            |path: &str| matches!(path, "<built-in>" | "<command-line>" | "<command line>");
+        let include = match cursor.pending.take() {
+            Some(Include::Directive {
+                directive, from, ..
+            }) => Include::Directive {
+                directive,
+                from,
+                entered: Some(path.into()),
+            },
+            _ if is_compilers_own(path) => return true,
+            _ if is_compilers_own(&cursor.shown) => Include::Forced(path.into()),
+            _ => return false,
+        };
+        self.includes.insert(include);
+        true
     }
 
     /// Takes the tokens of the line at `start`, and returns its end. A raw string may carry it over several lines.
     fn code_line(&mut self, output: &[u8], start: usize, cursor: &mut Cursor) -> usize {
-        let (mut at, mut gap, mut first) = (start, true, true);
+        let mut at = start;
+        // Whether white space came before this token, and whether it is the line's first.
+        let mut gap = true;
+        let mut first = true;
         while at < output.len() && output[at] != b'\n' {
-            let (byte, from) = (output[at], at);
+            let from = at;
+            let byte = output[from];
             at += 1;
             if matches!(byte, b' ' | b'\t' | b'\r' | 0x0b | 0x0c) {
                 gap = true;
@@ -326,6 +241,10 @@ impl Scanned {
                 self.tokens.push(b' ');
             }
             if first {
+                let was_system = self.system_bounds.len() % 2 == 1;
+                if cursor.system != was_system {
+                    self.system_bounds.push(self.tokens.len());
+                }
                 self.includes.extend(cursor.pending.take());
                 self.lines
                     .start(self.tokens.len(), &cursor.shown, cursor.line);
@@ -340,49 +259,11 @@ impl Scanned {
             }
             self.tokens.extend_from_slice(&output[from..at]);
             self.own_size += if cursor.system { 0 } else { (at - from) as u64 };
-            (gap, first) = (false, false);
+            gap = false;
+            first = false;
         }
         at
     }
-}
-
-/// The end of the string or character literal whose opening quote is at `start`.
-pub(super) fn literal_end(text: &[u8], start: usize) -> usize {
-    let prefix = &text[start
-        - text[..start]
-            .iter()
-            .rev()
-            .take(4)
-            .take_while(|byte| is_word(**byte))
-            .count()..start];
-    if text[start] == b'"'
-        && matches!(prefix, b"R" | b"LR" | b"uR" | b"UR" | b"u8R")
-        && let Some(length) = text[start + 1..]
-            .iter()
-            .take(17)
-            .position(|byte| *byte == b'(')
-    {
-        let closer = [b")", &text[start + 1..][..length], b"\""].concat();
-        return find(&text[start..], &closer).map_or(text.len(), |at| start + at + closer.len());
-    }
-    let mut at = start + 1;
-    while at < text.len() && text[at] != b'\n' {
-        at += if text[at] == b'\\' { 2 } else { 1 };
-        if at <= text.len() && text[at - 1] == text[start] && !is_escaped(text, start, at - 1) {
-            break;
-        }
-    }
-    at.min(text.len())
-}
-
-fn is_escaped(text: &[u8], start: usize, at: usize) -> bool {
-    text[start..at]
-        .iter()
-        .rev()
-        .take_while(|byte| **byte == b'\\')
-        .count()
-        % 2
-        == 1
 }
 
 #[cfg(test)]
@@ -391,19 +272,20 @@ mod tests {
 
     fn scan(text: impl AsRef<[u8]>) -> Scanned {
         let mut scanned = Scanned::default();
-        scanned.add(text.as_ref(), &Roots::new("/".into()), false);
+        scanned.add(text.as_ref(), &Roots::new("/".into()), Paths::Named);
         scanned
     }
 
     #[test]
     fn layout_is_dropped_and_meaning_is_kept() {
-        let same = |a: &str, b: &str| scan(a).tokens == scan(b).tokens;
+        let same = |a: &str, b: &str| scan(a).token_digest() == scan(b).token_digest();
         assert!(same(
             "# 1 \"a\"\nint f(int a){return a*2;}",
             "# 9 \"b\"\n\nint  f( int a )\n{\n  return a * 2 ;\n}\n"
         ));
         let different = [
             ("a+ +b", "a++b"),
+            ("# 1 \"h\" 3\nint a;", "# 1 \"h\"\nint a;"),
             ("\"a b\"", "\"a  b\""),
             ("\"\\\" a\"", "\"\\\"  a\""),
             ("L \"x\"", "L\"x\""),
@@ -420,13 +302,15 @@ mod tests {
     #[test]
     fn only_real_markers_name_files() {
         let scanned = scan(
-            "# 1 \"a.cu\"\n# 7 \"elsewhere/z\"\n#include \"h\"\n# 1 \"d\\303\\251/h\" 1\nR\"(\n#include <x>\n# 1 \"x\" 1\n)\"\n",
+            "# 1 \"a.cu\"\n# 7 \"<generated>\"\n#include \"h\"\n# 1 \"d\\303\\251/h\" 1\nR\"(\n#include <x>\n# 1 \"x\" 1\n)\"\n",
         );
         let real = Include::Directive {
+            directive: Directive {
+                name: "h".into(),
+                quoted: true,
+                next: false,
+            },
             from: "a.cu".into(),
-            name: "h".into(),
-            quoted: true,
-            next: false,
             entered: Some("dé/h".into()),
         };
         assert_eq!(

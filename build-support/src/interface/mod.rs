@@ -17,7 +17,7 @@ pub(crate) use recover::{from_ptx, recover};
 pub(crate) use scope::{Scope, rust_identifier};
 pub(crate) use types::{Access, CudaType, Number, Type};
 
-use crate::plan::names::{identifier, is_identifier};
+use crate::base::names::{identifier, is_identifier};
 use cukiln_stamp::{Digest, Hasher};
 use std::collections::{BTreeMap, BTreeSet};
 

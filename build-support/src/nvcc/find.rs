@@ -1,8 +1,14 @@
 //! Finds nvcc and other programs.
 
-use crate::tool::install::installed;
-use crate::{Error, ErrorKind, Result, base::scratch::children, config::env::Env};
+use crate::base::{roots, words};
+use crate::config::env::{self, Env};
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::files::children;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+
+/// The variables that name a toolkit's folder, in order of precedence.
+const FOLDER_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 
 /// An nvcc, and what led to it.
 #[derive(Clone, Debug)]
@@ -22,10 +28,22 @@ fn is_program(path: &Path) -> bool {
     path.is_file()
 }
 
+/// Whether a program only passes its work on, to one that `PATH` may decide.
+pub(super) fn is_wrapper(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    let real = path.canonicalize().unwrap_or_default();
+    let name = real.file_stem().unwrap_or_default();
+    read.is_ok() && start == *b"#!"
+        || ["ccache", "sccache", "distcc", "icecc"]
+            .iter()
+            .any(|known| name == *known)
+}
+
 /// The program `name`: a path, or a name in one of `dirs`.
 pub(crate) fn which(name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
-    let bare = Path::new(name).components().count() == 1;
-    let places = if bare {
+    let is_bare = Path::new(name).components().count() == 1;
+    let places = if is_bare {
         dirs.iter().map(|dir| dir.join(name)).collect()
     } else {
         vec![PathBuf::from(name)]
@@ -36,140 +54,262 @@ pub(crate) fn which(name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
             Some(path),
         ]
     };
-    places
+    let found = places
         .into_iter()
         .flat_map(spellings)
         .flatten()
-        .find(|path| is_program(path))
-        .and_then(|path| std::path::absolute(path).ok())
+        .find(|path| is_program(path))?;
+    std::path::absolute(found).ok()
 }
 
 /// The nvcc of the toolkit in `root`, in the system's, conda's or pip's layout.
 pub(crate) fn in_toolkit(root: &Path) -> Option<PathBuf> {
-    let wheels = [root.join("nvidia"), root.into()]
-        .into_iter()
-        .flat_map(|dir| newest_first(&dir, "cu"));
-    let bins: Vec<_> = [root.into(), root.join("Library")]
-        .into_iter()
-        .chain(wheels)
-        .map(|dir| dir.join("bin"))
-        .collect();
+    let mut dirs = vec![root.to_owned(), root.join("Library")];
+    dirs.extend(newest_first(&root.join("nvidia"), "cu"));
+    dirs.extend(newest_first(root, "cu"));
+    let bins: Vec<_> = dirs.iter().map(|dir| dir.join("bin")).collect();
     which("nvcc", &bins)
 }
 
 /// The entries of `dir` that are `prefix` and a version, from the highest version down.
 pub(crate) fn newest_first(dir: &Path, prefix: &str) -> Vec<PathBuf> {
     let version = |path: &Path| -> Option<Vec<u32>> {
-        path.file_name()?
-            .to_str()?
-            .strip_prefix(prefix)?
-            .split('.')
-            .map(|part| part.parse().ok())
-            .collect()
+        let version = path.file_name()?.to_str()?.strip_prefix(prefix)?;
+        version.split('.').map(|part| part.parse().ok()).collect()
     };
-    let mut found: Vec<_> = children(dir)
-        .filter_map(|path| Some((version(&path)?, path)))
-        .collect();
-    found.sort();
-    found.into_iter().rev().map(|(_, path)| path).collect()
+    let mut found = children(dir);
+    found.retain(|path| version(path).is_some());
+    found.sort_by_key(|path| std::cmp::Reverse(version(path)));
+    found
 }
 
-/// One spelling for all the links to an nvcc. nvcc finds its tools from its own folder, so a link is kept where it
-/// has a profile beside it, or stands for another program.
-fn settle(path: PathBuf) -> PathBuf {
-    let real = path
-        .canonicalize()
-        .ok()
-        .filter(|real| real.file_stem() == path.file_stem());
-    let in_place = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    let settled = real
-        .filter(|_| !path.with_file_name("nvcc.profile").exists())
-        .or_else(in_place);
-    settled
-        .and_then(|settled| crate::base::roots::text(&settled).ok())
-        .map_or(path, PathBuf::from)
+/// cukiln's folder among the user's data.
+pub fn data_dir() -> Result<PathBuf> {
+    let cause = "there is no home folder to install into";
+    env::user_dir("XDG_DATA_HOME", ".local/share")
+        .ok_or_else(|| Error::new(ErrorKind::Io, cause, "set HOME or XDG_DATA_HOME"))
 }
 
-/// Every nvcc, in order of precedence. A variable that is set and wrong is an error in its place.
-pub(crate) fn all(env: &Env) -> impl Iterator<Item = Result<Found>> {
-    let found = |path: PathBuf, via: &str| Found {
-        path: settle(path.clone()),
-        via: via.into(),
-        unresolved: path,
-    };
-    let explicit = ["NVCC", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"]
-        .into_iter()
-        .filter_map(move |name| {
-            let value = env.var(name)?;
-            let (path, help) = match name {
-                "NVCC" => (
-                    which(&value, &env.path()),
-                    "point it at the nvcc program, or unset it",
-                ),
-                _ => (
-                    in_toolkit(Path::new(&value)),
-                    "point it at the folder that holds bin/nvcc, or unset it",
-                ),
-            };
-            let wrong = || {
-                Error::new(
-                    ErrorKind::Toolchain,
-                    format!("{name} is `{value}`, but there is no nvcc there"),
-                    help,
-                )
-            };
-            Some(path.map(|path| found(path, name)).ok_or_else(wrong))
-        });
-    let in_environment = |name: &str| {
-        let prefix = PathBuf::from(env.var(name)?);
-        let pythons = newest_first(&prefix.join("lib"), "python")
-            .into_iter()
-            .chain([prefix.join("Lib")]);
-        [prefix.clone()]
-            .into_iter()
-            .chain(pythons.map(|dir| dir.join("site-packages")))
-            .find_map(|root| in_toolkit(&root))
-    };
-    let usual = || {
-        let windows = newest_first(
-            Path::new("C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"),
-            "v",
-        );
-        let fixed = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"].map(PathBuf::from);
-        fixed
-            .into_iter()
-            .chain(newest_first(Path::new("/usr/local"), "cuda-"))
-            .chain(windows)
-            .filter_map(|root| in_toolkit(&root))
-    };
-    let searched = [
-        "PATH",
-        "CONDA_PREFIX",
-        "VIRTUAL_ENV",
-        "an installed toolchain",
-        "a usual folder",
-    ]
-    .into_iter()
-    .flat_map(move |via| {
-        let paths: Vec<_> = match via {
-            "PATH" => which("nvcc", &env.path()).into_iter().collect(),
-            "CONDA_PREFIX" | "VIRTUAL_ENV" => in_environment(via).into_iter().collect(),
-            "an installed toolchain" => installed(),
-            _ => usual().collect(),
+/// The nvcc of each toolkit that `cargo cukiln toolchain install` has put there, newest first.
+pub(crate) fn installed() -> Vec<PathBuf> {
+    let dirs = data_dir()
+        .map(|dir| newest_first(&dir.join("toolchains"), ""))
+        .unwrap_or_default();
+    dirs.iter().filter_map(|dir| in_toolkit(dir)).collect()
+}
+
+impl Found {
+    /// nvcc finds its tools from its own folder. So a link to it is kept where it has a profile
+    /// beside it, or stands for another program. Otherwise all links come to one spelling.
+    fn new(unresolved: PathBuf, via: &str) -> Self {
+        let has_profile = unresolved.with_file_name("nvcc.profile").exists();
+        let real = unresolved
+            .canonicalize()
+            .ok()
+            .filter(|real| real.file_stem() == unresolved.file_stem() && !has_profile);
+        let in_place = || {
+            Some(
+                unresolved
+                    .parent()?
+                    .canonicalize()
+                    .ok()?
+                    .join(unresolved.file_name()?),
+            )
         };
-        paths.into_iter().map(move |path| Ok(found(path, via)))
-    });
-    explicit.chain(searched)
+        let path = real
+            .or_else(in_place)
+            .and_then(|path| roots::text(&path).ok());
+        Self {
+            path: path.map_or_else(|| unresolved.clone(), PathBuf::from),
+            via: via.into(),
+            unresolved,
+        }
+    }
+}
+
+/// A place to look for nvcc.
+#[derive(Clone, Copy)]
+enum Place {
+    /// `NVCC`.
+    Program,
+    /// A variable that names a toolkit's folder.
+    Folder(&'static str),
+    /// CMake's `CUDACXX`.
+    Cmake,
+    Path,
+    /// A variable that names a conda or Python environment.
+    Environment(&'static str),
+    Installed,
+    Usual,
+}
+
+/// In order of precedence.
+const PLACES: [Place; 10] = [
+    Place::Program,
+    Place::Folder(FOLDER_VARIABLES[0]),
+    Place::Folder(FOLDER_VARIABLES[1]),
+    Place::Folder(FOLDER_VARIABLES[2]),
+    Place::Cmake,
+    Place::Path,
+    Place::Environment("CONDA_PREFIX"),
+    Place::Environment("VIRTUAL_ENV"),
+    Place::Installed,
+    Place::Usual,
+];
+
+impl Place {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Program => "NVCC",
+            Self::Folder(variable) | Self::Environment(variable) => variable,
+            Self::Cmake => "CUDACXX",
+            Self::Path => "PATH",
+            Self::Installed => "an installed toolchain",
+            Self::Usual => "a usual folder",
+        }
+    }
+
+    /// The programs that are here. A variable that is set and wrong is an error.
+    fn search(self, env: &Env) -> Result<Vec<PathBuf>> {
+        let value = match self {
+            Self::Path => return Ok(Vec::from_iter(program("nvcc", env))),
+            Self::Installed => return Ok(installed()),
+            Self::Usual => return Ok(in_usual_folders()),
+            _ => env.var(self.name()),
+        };
+        let Some(value) = value else {
+            return Ok(Vec::new());
+        };
+        let wrong = |help: &str| {
+            let cause = format!("{} is `{value}`, but there is no nvcc there", self.name());
+            Error::new(ErrorKind::Toolchain, cause, help)
+        };
+        let found = match self {
+            Self::Program => Some(
+                program(&value, env)
+                    .ok_or_else(|| wrong("point it at the nvcc program, or unset it"))?,
+            ),
+            Self::Folder(_) => match in_toolkit(Path::new(&value)) {
+                // Nix and Spack have the runtime in a package of its own, and nvcc on PATH.
+                None if has_runtime(Path::new(&value)) => None,
+                None => {
+                    return Err(wrong(
+                        "point it at the folder that holds bin/nvcc, or unset it",
+                    ));
+                }
+                found => found,
+            },
+            Self::Cmake => cmakes_nvcc(&value, env),
+            _ => in_environment(Path::new(&value)),
+        };
+        Ok(Vec::from_iter(found))
+    }
+}
+
+fn program(name: &str, env: &Env) -> Option<PathBuf> {
+    if !Path::new(name).is_absolute() {
+        env.depend_on("PATH");
+    }
+    which(name, &env.path())
+}
+
+/// CMake also lets the variable name clang, and hold arguments after the program.
+fn cmakes_nvcc(value: &str, env: &Env) -> Option<PathBuf> {
+    let path = program(value, env).or_else(|| program(words::split(value).first()?, env))?;
+    path.file_name()?
+        .to_string_lossy()
+        .contains("nvcc")
+        .then_some(path)
+}
+
+/// A note, if `CUDACXX` is set but `found` is not all that it says.
+pub(crate) fn note_on_cmake_variable(found: &Found, env: &Env) -> Option<String> {
+    let is_outranked = PLACES[..4].iter().any(|place| place.name() == found.via);
+    let value = env.var("CUDACXX").filter(|_| !is_outranked)?;
+    if found.via != Place::Cmake.name() {
+        return Some(format!(
+            "CUDACXX is not used, because `{value}` is not an nvcc that can be found"
+        ));
+    }
+    let has_arguments = program(&value, env).is_none();
+    has_arguments
+        .then(|| "the arguments in CUDACXX are not used: put them in NVCC_PREPEND_FLAGS".into())
+}
+
+fn has_runtime(root: &Path) -> bool {
+    let is_runtime = |file: &PathBuf| {
+        file.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with("libcudart"))
+    };
+    root.join("include/cuda_runtime.h").is_file()
+        || ["lib64", "lib"]
+            .iter()
+            .any(|lib| children(&root.join(lib)).iter().any(is_runtime))
+}
+
+fn in_environment(prefix: &Path) -> Option<PathBuf> {
+    let mut pythons = newest_first(&prefix.join("lib"), "python");
+    pythons.push(prefix.join("Lib"));
+    in_toolkit(prefix).or_else(|| {
+        pythons
+            .iter()
+            .find_map(|dir| in_toolkit(&dir.join("site-packages")))
+    })
+}
+
+fn in_usual_folders() -> Vec<PathBuf> {
+    let mut roots = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"]
+        .map(PathBuf::from)
+        .to_vec();
+    roots.extend(newest_first(Path::new("/usr/local"), "cuda-"));
+    roots.extend(newest_first(
+        Path::new("C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"),
+        "v",
+    ));
+    roots.iter().filter_map(|root| in_toolkit(root)).collect()
+}
+
+/// Every nvcc, in order of precedence. It looks no further than the caller reads, so a variable
+/// that can't matter doesn't become an input of the build.
+pub(crate) fn all(env: &Env) -> impl Iterator<Item = Result<Found>> {
+    PLACES
+        .into_iter()
+        .flat_map(|place| match place.search(env) {
+            Ok(paths) => paths
+                .into_iter()
+                .map(|path| Ok(Found::new(path, place.name())))
+                .collect(),
+            Err(error) => vec![Err(error)],
+        })
 }
 
 /// The nvcc that a build uses.
 pub(crate) fn nvcc(env: &Env) -> Result<Found> {
     all(env).next().unwrap_or_else(|| {
-        Err(Error::new(
-            ErrorKind::NoToolkit,
-            "no CUDA toolkit: nvcc is not named by NVCC, CUDA_HOME, CUDA_PATH or CUDA_ROOT, and is not on PATH or in a usual folder",
-            "run `cargo cukiln toolchain install` (it needs no root), or set CUDA_HOME. \
-             CUKILN_PREBUILT uses a prebuilt bundle, and CUKILN_SKIP=1 only type-checks",
-        ))
+        let cause = "no CUDA toolkit: nvcc is not named by NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT or CUDACXX, \
+                     and is not on PATH or in a usual folder";
+        let help = "run `cargo cukiln toolchain install` (it needs no root), or set CUDA_HOME. \
+                    CUKILN_PREBUILT uses a prebuilt bundle, and CUKILN_SKIP=1 only type-checks";
+        Err(Error::new(ErrorKind::NoToolkit, cause, help))
     })
+}
+
+/// Where CUDA's libraries are when they are packaged apart from nvcc, as by Nix and Spack.
+pub(crate) fn other_library_dirs(env: &Env) -> Vec<PathBuf> {
+    let mut dirs = env.folders("LIBRARY_PATH");
+    for flag in words::split(&env.var("NIX_LDFLAGS").unwrap_or_default()) {
+        dirs.extend(flag.strip_prefix("-L").map(PathBuf::from));
+    }
+    for root in FOLDER_VARIABLES
+        .iter()
+        .filter_map(|name| env.var(name))
+        .map(PathBuf::from)
+    {
+        // A whole toolkit that is not the one in use has another release's libraries.
+        if in_toolkit(&root).is_none() {
+            dirs.extend([root.join("lib64"), root.join("lib")]);
+        }
+    }
+    dirs.retain(|dir| dir.is_absolute());
+    dirs
 }

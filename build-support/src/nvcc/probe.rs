@@ -1,374 +1,475 @@
-//! Asks nvcc and the host compiler which programs they are made of. It runs once for a toolchain.
+//! Asks nvcc and the host compiler what they can do, and which programs they are made of. It runs
+//! once for a toolchain.
 
-use super::find::which;
-use super::{Choice, Part, Role};
-use crate::base::scratch::children;
-use crate::inputs::SearchPath;
-use crate::plan::{Platform, check_path, flags::split};
+use super::components::Part;
+use super::dry_run::DryRun;
+use super::facts::Facts;
+use super::find::{is_wrapper, which};
+use super::{Abilities, Component, Wanted, check_path};
+use crate::base::{process, roots, words};
+use crate::config::compiler::HostChoice;
+use crate::inputs::{SearchPath, files};
 use crate::store::Cache;
-use crate::{Error, ErrorKind, Result, base::process, base::roots, store::key::Fields};
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::files::children;
+use cukiln_stamp::{Arch, CudaVersion};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub(super) struct Probe<'a> {
-    pub nvcc: &'a Path,
-    pub choice: &'a Choice,
-    pub platform: &'a Platform,
-    pub path: &'a [PathBuf],
-    pub dir: &'a Path,
-    pub cache: &'a Cache<'a>,
-    pub facts: Fields,
-    pub parts: Vec<Part>,
+/// A source that need not exist, since nvcc is only asked what it would do.
+const SOURCE: &str = "probe.cu";
+
+struct Probe<'a> {
+    wanted: &'a Wanted<'a>,
+    /// The folders of `PATH`.
+    path: &'a [PathBuf],
+    dir: &'a Path,
+    cache: &'a Cache<'a>,
+    facts: Facts,
+    parts: Vec<Part>,
+}
+
+/// Probes a toolchain, working in `dir`.
+pub(super) fn run(
+    wanted: &Wanted<'_>,
+    path: &[PathBuf],
+    dir: &Path,
+    cache: &Cache<'_>,
+) -> Result<(Facts, Vec<Part>)> {
+    let mut probe = Probe {
+        wanted,
+        path,
+        dir,
+        cache,
+        facts: Facts::default(),
+        parts: Vec::new(),
+    };
+    probe.facts.abilities = probe.ask_abilities()?;
+    let chosen = probe.choose_host_compiler()?;
+    let plan = probe
+        .dry_run(&["-E"])
+        .map_err(|error| match (&chosen, which("gcc", path)) {
+            (None, None) => probe.missing_compiler("gcc"),
+            _ => error,
+        })?;
+    probe.add_toolkit(&plan)?;
+    let compiler = probe.add_host_compiler(&plan)?;
+    probe.add_link_tools(&compiler, chosen.is_some());
+    probe.facts.abilities.all = probe.archs_of("all");
+    probe.facts.abilities.all_major = probe.archs_of("all-major");
+    Ok((probe.facts, probe.parts))
 }
 
 impl Probe<'_> {
     /// Both streams of a program that must succeed.
-    fn ask(&self, command: &mut Command) -> Result<String> {
+    fn ask(&self, program: &Path, arguments: &[&str]) -> Result<String> {
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(self.dir);
+        command.envs(
+            self.facts
+                .variables
+                .iter()
+                .filter_map(|pair| pair.split_once('=')),
+        );
+        // These would look like the compiler's own header folders.
         for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
             command.env_remove(name);
         }
-        let why = match process::run(command.current_dir(self.dir), self.dir) {
+        let why = match process::run(&mut command, self.dir) {
             Ok(finished) if finished.status.success() => return Ok(finished.output()),
-            Ok(finished) => finished
-                .output()
-                .lines()
-                .filter(|line| !line.starts_with("#$"))
-                .collect::<Vec<_>>()
-                .join("\n"),
+            Ok(finished) => DryRun::parse(&finished.output()).messages,
             Err(error) => error.to_string(),
         };
-        let what = format!(
-            "`{}` does not work:\n{}",
-            command.get_program().display(),
-            why.trim()
-        );
+        let cause = format!("`{}` does not work:\n{}", program.display(), why.trim());
+        let origin = self.wanted.origin();
         let help = format!(
-            "check the toolkit, and the host compiler ({}); NVCC_CCBIN chooses another",
-            self.choice.origin()
+            "check the toolkit, and the host compiler ({origin}); NVCC_CCBIN chooses another"
         );
-        Err(Error::new(ErrorKind::Toolchain, what, help))
+        Err(Error::new(ErrorKind::Toolchain, cause, help))
+    }
+
+    fn dry_run(&self, arguments: &[&str]) -> Result<DryRun> {
+        let mut all: Vec<_> = self.facts.arguments.iter().map(String::as_str).collect();
+        all.extend(arguments);
+        all.extend(["--dryrun", SOURCE]);
+        Ok(DryRun::parse(&self.ask(&self.wanted.nvcc.path, &all)?))
+    }
+
+    /// The folders in which nvcc looks for programs.
+    fn nvccs_path(&self) -> Vec<PathBuf> {
+        [&self.facts.program_dirs, self.path].concat()
     }
 
     /// Adds the file at `path`, which was found by searching for `searched` if that isn't empty.
-    fn add(&mut self, role: Role, label: &str, searched: &str, path: Option<PathBuf>) {
+    fn add_part(&mut self, component: Component, searched: &str, path: Option<PathBuf>) {
         let path = path.unwrap_or_default();
-        let state = crate::inputs::files::state(&path, self.cache).to_string();
+        let state = files::state(&path, self.cache).to_string();
         self.parts.push(Part {
-            role,
-            label: label.into(),
+            component,
             searched: searched.into(),
             path,
             state,
         });
     }
 
-    /// Adds a program that `driver` runs.
-    fn add_helper(&mut self, role: Role, label: &str, driver: &Path, name: &str, dirs: &[PathBuf]) {
+    fn add_file(&mut self, component: Component, path: PathBuf) {
+        self.add_part(component, "", Some(path));
+    }
+
+    fn add_program(&mut self, component: Component, name: &str, dirs: &[PathBuf]) {
+        self.add_part(component, name, which(name, dirs));
+    }
+
+    /// Adds the program that the compiler `driver` runs under `name`.
+    fn add_helper(&mut self, component: Component, driver: &Path, name: &str, dirs: &[PathBuf]) {
         let answer = self
-            .ask(Command::new(driver).arg(format!("-print-prog-name={name}")))
+            .ask(driver, &[&format!("-print-prog-name={name}")])
             .unwrap_or_default();
-        self.add(role, label, answer.trim(), which(answer.trim(), dirs));
+        self.add_program(component, answer.trim(), dirs);
+    }
+
+    fn ask_abilities(&self) -> Result<Abilities> {
+        let nvcc = &self.wanted.nvcc.path;
+        let banner = self.ask(nvcc, &["--version"])?;
+        let mut versions = banner
+            .split_whitespace()
+            .filter_map(|word| word.strip_prefix('V'));
+        let Some(release) = versions.find(|text| text.parse::<CudaVersion>().is_ok()) else {
+            let cause = format!("`{}` is not nvcc", nvcc.display());
+            return Err(Error::new(
+                ErrorKind::Toolchain,
+                cause,
+                "check NVCC, CUDA_HOME and PATH",
+            ));
+        };
+        let codes = self.ask(nvcc, &["--list-gpu-code"]).unwrap_or_default();
+        let mut capabilities: Vec<_> = codes
+            .split_whitespace()
+            .filter_map(|code| code.parse().ok())
+            .collect();
+        capabilities.sort();
+        capabilities.dedup();
+        let help = self.ask(nvcc, &["--help"])?;
+        let standards = help
+            .split_once("--std {")
+            .and_then(|(_, rest)| rest.split_once('}'));
+        Ok(Abilities {
+            release: release.into(),
+            capabilities,
+            standards: standards
+                .unwrap_or_default()
+                .0
+                .split('|')
+                .map(String::from)
+                .collect(),
+            has_seed: help.contains("--frandom-seed"),
+            has_fast_compile: help.contains("--Ofast-compile"),
+            ..Abilities::default()
+        })
+    }
+
+    /// The images that nvcc would pack for `-arch=KEYWORD`.
+    fn archs_of(&self, keyword: &str) -> Vec<Arch> {
+        let Ok(plan) = self.dry_run(&["-fatbin", &format!("-arch={keyword}")]) else {
+            return Vec::new();
+        };
+        let image = |(before, after): (&str, &str)| {
+            let arch: Arch = after.split(',').next()?.parse().ok()?;
+            Some(if before.ends_with("ptx") {
+                arch.to_ptx()
+            } else {
+                arch
+            })
+        };
+        let words = plan.commands.iter().flat_map(|command| command.split(' '));
+        words
+            .filter_map(|word| word.split_once(",sm="))
+            .filter_map(image)
+            .collect()
     }
 
     fn cc(&self) -> cc::Build {
         let mut build = cc::Build::new();
         build
             .cpp(true)
-            .target(&self.platform.target)
-            .host(&self.platform.host)
+            .target(&self.wanted.platform.target)
+            .host(&self.wanted.platform.host)
             .opt_level(0)
             .debug(false)
-            .out_dir(self.dir);
-        build
+            .out_dir(self.dir)
             .cargo_metadata(false)
             .cargo_warnings(false)
-            .emit_rerun_if_env_changed(false);
-        build
+            .emit_rerun_if_env_changed(false)
             .no_default_flags(true)
-            .inherit_rustflags(false)
-            .warnings(false)
-            .extra_warnings(false);
+            .inherit_rustflags(false);
         build
     }
 
-    pub fn run(&mut self) -> Result<()> {
-        let version = self.ask(Command::new(self.nvcc).arg("--version"))?;
-        let release = version.split_whitespace().find_map(|word| {
-            word.strip_prefix('V')
-                .filter(|v| v.parse::<cukiln_stamp::CudaVersion>().is_ok())
-        });
-        let not_nvcc = || {
-            Error::new(
-                ErrorKind::Toolchain,
-                format!("`{}` is not nvcc", self.nvcc.display()),
-                "check NVCC, CUDA_HOME and PATH",
-            )
-        };
-        let release = release.ok_or_else(not_nvcc)?;
-        let codes = self
-            .ask(Command::new(self.nvcc).arg("--list-gpu-code"))
-            .unwrap_or_default();
-        let fast = self
-            .ask(Command::new(self.nvcc).arg("--help"))?
-            .contains("--Ofast-compile");
-        self.facts
-            .add("release", release)
-            .add_all("arch", codes.split_whitespace())
-            .add("fast", fast);
+    fn missing_compiler(&self, name: &str) -> Error {
+        let release = &self.facts.abilities.release;
+        let origin = self.wanted.origin();
+        let cause =
+            format!("nvcc {release} needs a host compiler, and `{name}` ({origin}) was not found");
+        let help = "install g++ (or Visual Studio's C++ tools), or set NVCC_CCBIN to a compiler";
+        Error::new(ErrorKind::Toolchain, cause, help)
+    }
 
-        let cxx = self.cc().try_get_compiler().ok();
-        let missing = |name: &str| {
-            let what = format!(
-                "nvcc {release} needs a host compiler, and `{name}` ({}) was not found",
-                self.choice.origin()
-            );
-            Error::new(
-                ErrorKind::Toolchain,
-                what,
-                "install g++ (or Visual Studio's C++ tools), or set NVCC_CCBIN to a compiler",
-            )
+    /// Settles the compiler that nvcc is told to use. `None` leaves the choice to nvcc.
+    fn choose_host_compiler(&mut self) -> Result<Option<PathBuf>> {
+        let chosen = match &self.wanted.host.choice {
+            HostChoice::Default => None,
+            HostChoice::Named(name) if Path::new(&name.text).is_dir() => {
+                Some(name.text.clone().into())
+            }
+            HostChoice::Named(name) => Some(
+                which(&name.text, self.path).ok_or_else(|| self.missing_compiler(&name.text))?,
+            ),
+            HostChoice::ForTarget => self.compiler_for_target()?,
         };
-        let ccbin = match self.choice {
-            Choice::Default => None,
-            Choice::Named(typed) if Path::new(&typed.text).is_dir() => {
-                Some(PathBuf::from(&typed.text))
-            }
-            Choice::Named(typed) => {
-                Some(which(&typed.text, self.path).ok_or_else(|| missing(&typed.text))?)
-            }
-            Choice::Cc(_) => {
-                let name = cxx
-                    .as_ref()
-                    .map_or("c++".into(), |tool| tool.path().to_string_lossy());
-                Some(which(&name, self.path).ok_or_else(|| missing(&name))?)
-            }
-        };
-        let mut dry_run = Command::new(self.nvcc);
-        if let Some(ccbin) = &ccbin {
-            let ccbin = roots::text(ccbin)?;
-            check_path(&ccbin, &self.choice.origin())?;
-            dry_run.args(["-ccbin", &ccbin]);
-            self.facts.add("ccbin", ccbin);
+        if let Some(path) = &chosen {
+            let path = roots::text(path)?;
+            check_path(&path, &self.wanted.origin())?;
+            self.facts.arguments.extend(["-ccbin".into(), path]);
         }
-        // cl.exe and link.exe need Visual Studio's variables.
-        for (name, value) in cxx
-            .iter()
-            .filter(|tool| tool.is_like_msvc())
-            .flat_map(|tool| tool.get_envs())
-        {
-            self.facts
-                .add("env", format!("{}={}", name.display(), value.display()));
-            dry_run.env(name, value);
-        }
-        let plan = self.ask(dry_run.args(["--dryrun", "-E", "probe.cu"]));
-        let plan = plan.map_err(|error| {
-            if ccbin.is_none() && which("gcc", self.path).is_none() {
-                missing("gcc")
-            } else {
-                error
-            }
-        })?;
-        let dirs = self.add_toolkit(&plan)?;
+        Ok(chosen)
+    }
 
-        let command = plan
-            .lines()
-            .rfind(|line| line.contains("probe.cu"))
-            .and_then(|line| line.strip_prefix("#$ "))
-            .unwrap_or_default();
-        let name = split(command, "")
-            .first()
-            .map(|word| word.text.clone())
-            .unwrap_or_default();
-        let compiler = which(&name, &dirs).ok_or_else(|| missing(&name))?;
-        self.add_host_compiler(&name, &compiler, &dirs)?;
-        self.add_linker(cxx.as_ref(), ccbin.is_some().then_some(compiler));
+    fn compiler_for_target(&mut self) -> Result<Option<PathBuf>> {
+        // nvcc works with cl on Windows, and never elsewhere.
+        let tool = self
+            .cc()
+            .try_get_compiler()
+            .ok()
+            .filter(|tool| tool.is_like_msvc() == cfg!(windows));
+        let name = tool
+            .as_ref()
+            .map_or("c++".into(), |tool| tool.path().to_string_lossy());
+        let path = which(&name, self.path).filter(|_| tool.is_some());
+        let is_needed =
+            self.wanted.builds_host_code && !self.wanted.platform.target.contains("windows");
+        if path.is_none() && is_needed {
+            return Err(self.missing_compiler(&name));
+        }
+        if let Some(tool) = tool.as_ref().filter(|tool| tool.is_like_msvc()) {
+            let pairs = tool
+                .get_envs()
+                .map(|(name, value)| format!("{}={}", name.display(), value.display()));
+            self.facts.variables.extend(pairs);
+            // nvcc would otherwise run Visual Studio's slow set-up script at every start.
+            self.facts.arguments.push("--use-local-env".into());
+        }
+        Ok(path)
+    }
+
+    fn add_toolkit(&mut self, plan: &DryRun) -> Result<()> {
+        let nvcc = &self.wanted.nvcc.path;
+        let own_folder = nvcc.parent().unwrap_or(nvcc);
+        // A wrapper's folder is not the toolkit's.
+        let bin = Some(Path::new(plan.variable("_HERE_")))
+            .filter(|dir| dir.is_dir())
+            .unwrap_or(own_folder);
+        self.facts.root = roots::text(bin.parent().unwrap_or(bin))?.into();
+        let mut dirs: Vec<_> = std::env::split_paths(plan.variable("PATH")).collect();
+        dirs.truncate(dirs.len().saturating_sub(self.path.len()));
+        self.facts.program_dirs = dirs;
+
+        self.add_file(Component::Nvcc, nvcc.clone());
+        if bin != own_folder {
+            self.add_part(Component::WrappedNvcc, "", which("nvcc", &[bin.into()]));
+        }
+        self.add_file(Component::Profile, bin.join("nvcc.profile"));
+        self.add_device_tools(plan)?;
+        for file in children(Path::new(plan.variable("NVVMIR_LIBRARY_DIR"))) {
+            self.add_file(Component::Libdevice, file);
+        }
+        // The last host step includes these, where no preprocessing pass shows them.
+        let include = folders(plan, "INCLUDES", "-I")
+            .pop()
+            .unwrap_or(self.facts.root.join("include"));
+        for header in [Component::HostRuntimeHeader, Component::FatbinHeader] {
+            self.add_file(header, include.join(header.name()));
+        }
+        self.add_file(Component::LinkStub, bin.join(Component::LinkStub.name()));
+        self.facts.library_dirs = self.library_dirs(plan);
         Ok(())
     }
 
-    /// Adds the toolkit's programs, and returns the folders in which nvcc looks for programs.
-    fn add_toolkit(&mut self, plan: &str) -> Result<Vec<PathBuf>> {
-        let variable = |name: &str| {
-            let value = plan.lines().rev().find_map(|line| {
-                line.strip_prefix("#$ ")?
-                    .strip_prefix(name)?
-                    .strip_prefix('=')
-            });
-            value.unwrap_or_default().trim()
-        };
-        let here = Some(Path::new(variable("_HERE_")))
-            .filter(|here| here.is_dir())
-            .or(self.nvcc.parent())
-            .unwrap_or(self.nvcc);
-        let (root, top) = (here.parent().unwrap_or(here), Path::new(variable("TOP")));
-        let dirs: Vec<_> = std::env::split_paths(variable("PATH")).collect();
-        let own = &dirs[..dirs.len().saturating_sub(self.path.len())];
-        self.facts
-            .add("root", roots::text(root)?)
-            .add_all("bin", own.iter().map(|dir| dir.display()));
-        let dirs = [own, self.path].concat();
-        // A wrapper is part of the toolchain too.
-        self.add(Role::Fingerprint, "nvcc", "", Some(self.nvcc.into()));
-        if here != self.nvcc.parent().unwrap_or(here) {
-            self.add(
-                Role::Fingerprint,
-                "the nvcc behind the wrapper",
-                "",
-                which("nvcc", &[here.into()]),
-            );
+    fn add_device_tools(&mut self, plan: &DryRun) -> Result<()> {
+        let dirs = self.nvccs_path();
+        // Newer toolkits name cicc's folder, and older ones put it on the path.
+        let named_cicc = Some(plan.variable("CICC_PATH")).filter(|dir| !dir.is_empty());
+        match named_cicc.and_then(|dir| which("cicc", &[dir.into()])) {
+            Some(cicc) => self.add_file(Component::Cicc, cicc),
+            None => self.add_program(Component::Cicc, "cicc", &dirs),
         }
-        self.add(
-            Role::Fingerprint,
-            "nvcc.profile",
-            "",
-            Some(here.join("nvcc.profile")),
-        );
-        match which("cicc", &[variable("CICC_PATH").into()])
-            .filter(|_| !variable("CICC_PATH").is_empty())
-        {
-            None => self.add(Role::Fingerprint, "cicc", "cicc", which("cicc", &dirs)),
-            cicc => self.add(Role::Fingerprint, "cicc", "", cicc),
+        for tool in [
+            Component::Cudafe,
+            Component::Ptxas,
+            Component::Nvlink,
+            Component::Fatbinary,
+        ] {
+            self.add_program(tool, tool.name(), &dirs);
         }
-        for name in ["cudafe++", "ptxas", "nvlink", "fatbinary"] {
-            self.add(Role::Fingerprint, name, name, which(name, &dirs));
-        }
-        if let Some(part) = self
+        let is_essential =
+            |part: &&Part| matches!(part.component, Component::Cicc | Component::Ptxas);
+        let Some(missing) = self
             .parts
             .iter()
-            .find(|part| matches!(&*part.label, "cicc" | "ptxas") && !part.path.is_file())
-        {
-            let what = format!(
-                "the toolkit of `{}` has no {}",
-                self.nvcc.display(),
-                part.label
-            );
-            return Err(Error::new(
-                ErrorKind::Toolchain,
-                what,
-                "install all of it, or run `cargo cukiln toolchain install`",
-            ));
-        }
-        for file in children(Path::new(variable("NVVMIR_LIBRARY_DIR"))) {
-            self.add(Role::Fingerprint, "libdevice", "", Some(file));
-        }
-        let folders = |name, flag| {
-            split(variable(name), "")
-                .into_iter()
-                .filter_map(move |word| Some(PathBuf::from(word.text.strip_prefix(flag)?)))
+            .filter(is_essential)
+            .find(|part| !part.path.is_file())
+        else {
+            return Ok(());
         };
-        // nvcc's last host step includes these, where no preprocessing pass shows them.
-        let include = folders("INCLUDES", "-I")
-            .next_back()
-            .unwrap_or_else(|| root.join("include"));
-        for name in ["crt/host_runtime.h", "fatbinary_section.h"] {
-            self.add(Role::Object, name, "", Some(include.join(name)));
-        }
-        self.add(
-            Role::Object,
-            "crt/link.stub",
-            "",
-            Some(here.join("crt/link.stub")),
+        let nvcc = self.wanted.nvcc.path.display();
+        let cause = format!(
+            "the toolkit of `{nvcc}` has no {}",
+            missing.component.name()
         );
-        // NVIDIA's wheels keep in `lib` what their profile looks for in `lib64`.
-        let multiarch = format!(
-            "lib/{}-linux-gnu",
-            self.platform.target.split('-').next().unwrap_or_default()
-        );
-        let guessed = [top, root]
-            .into_iter()
-            .flat_map(|base| ["lib64", "lib", "lib/x64", &multiarch].map(|lib| base.join(lib)));
-        let mut libraries: Vec<_> = folders("LIBRARIES", "-L").chain(guessed).collect();
-        libraries.sort_by_key(|dir| dir.ends_with("stubs"));
-        self.facts
-            .add_all("lib", libraries.iter().map(|dir| dir.display()));
-        Ok(dirs)
+        let help = "install all of it, or run `cargo cukiln toolchain install`";
+        Err(Error::new(ErrorKind::Toolchain, cause, help))
     }
 
-    fn add_host_compiler(&mut self, name: &str, compiler: &Path, dirs: &[PathBuf]) -> Result<()> {
-        self.facts.add("compiler", compiler.display());
-        self.add(
-            Role::Fingerprint,
-            "the host compiler",
-            name,
-            Some(compiler.into()),
-        );
-        if self.platform.is_msvc() {
-            let banner = process::run(&mut Command::new(compiler), self.dir)
-                .map(|finished| finished.stderr)
-                .unwrap_or_default();
-            let version = banner
-                .split_whitespace()
-                .find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'));
-            self.facts
-                .add("host", format!("msvc {}", version.unwrap_or("unknown")));
-            for proper in ["c1xx.dll", "c2.dll"] {
-                self.add(
-                    Role::Fingerprint,
-                    proper,
-                    "",
-                    Some(compiler.with_file_name(proper)),
-                );
-            }
-            return Ok(());
+    fn library_dirs(&self, plan: &DryRun) -> Vec<PathBuf> {
+        let mut dirs = folders(plan, "LIBRARIES", "-L");
+        // Some of NVIDIA's wheels keep in `lib` what their profile looks for in `lib64`.
+        let multiarch = format!("lib/{}-linux-gnu", self.wanted.platform.processor());
+        for base in [Path::new(plan.variable("TOP")), &self.facts.root] {
+            dirs.extend(["lib64", "lib", "lib/x64", &multiarch].map(|lib| base.join(lib)));
         }
-        let said = self.ask(Command::new(compiler).args(["-v", "-E", "-x", "c++", "-"]))?;
-        let version = ["gcc", "clang"].into_iter().find_map(|family| {
-            let (_, rest) = said.split_once(&format!("{family} version "))?;
-            let number: String = rest
-                .chars()
-                .take_while(|c| c.is_ascii_digit() || *c == '.')
-                .take(24)
-                .collect();
-            Some(format!("{family} {number}"))
-        });
-        self.facts.add(
-            "host",
-            version.as_deref().unwrap_or("unknown host compiler"),
-        );
-        self.facts.add_all(
-            "system include",
-            SearchPath::extract(&said)
-                .0
-                .map(|search| search.angled)
-                .unwrap_or_default(),
-        );
-        let proper = said.lines().find(|line| {
+        dirs.retain(|dir| dir.is_absolute());
+        dirs.sort_by_key(|dir| dir.ends_with("stubs"));
+        dirs
+    }
+
+    /// Adds the compiler that `plan` preprocesses with, and returns its path.
+    fn add_host_compiler(&mut self, plan: &DryRun) -> Result<PathBuf> {
+        let dirs = self.nvccs_path();
+        let command = plan
+            .commands
+            .iter()
+            .rfind(|command| command.contains(SOURCE));
+        let name = command
+            .and_then(|command| words::split(command).into_iter().next())
+            .unwrap_or_default();
+        let compiler = which(&name, &dirs).ok_or_else(|| self.missing_compiler(&name))?;
+        self.add_part(Component::HostCompiler, &name, Some(compiler.clone()));
+        if compiler
+            .file_stem()
+            .is_some_and(|stem| stem.eq_ignore_ascii_case("cl"))
+        {
+            self.add_msvc(&compiler);
+        } else {
+            self.add_gnu(&compiler, &dirs)?;
+        }
+        Ok(compiler)
+    }
+
+    fn add_msvc(&mut self, cl: &Path) {
+        let banner = process::run(&mut Command::new(cl), self.dir)
+            .map(|finished| finished.stderr)
+            .unwrap_or_default();
+        let is_version =
+            |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+        let version = banner.split_whitespace().find(is_version);
+        self.facts.host = format!("msvc {}", version.unwrap_or("unknown"));
+        for library in [Component::MsvcFrontEnd, Component::MsvcBackEnd] {
+            self.add_file(library, cl.with_file_name(library.name()));
+        }
+    }
+
+    fn add_gnu(&mut self, compiler: &Path, dirs: &[PathBuf]) -> Result<()> {
+        let said = self.ask(compiler, &["-v", "-E", "-x", "c++", "-"])?;
+        self.facts.host = gnu_version(&said).unwrap_or("unknown host compiler".into());
+        self.facts.system_includes = SearchPath::extract(&said).0.unwrap_or_default().angled;
+        for wrapped in behind_wrapper(compiler, &said, dirs) {
+            self.add_file(Component::WrappedHostCompiler, wrapped);
+        }
+        let runs_proper = |line: &&str| {
             line.starts_with(' ') && (line.contains("cc1plus") || line.contains(" -cc1 "))
-        });
-        let proper = proper.and_then(|line| which(&split(line, "").first()?.text, dirs));
-        self.add(Role::Fingerprint, "the host compiler proper", "", proper);
-        self.add_helper(Role::Object, "the C compiler proper", compiler, "cc1", dirs);
-        self.add_helper(Role::Object, "the assembler", compiler, "as", dirs);
+        };
+        let proper = said
+            .lines()
+            .find(runs_proper)
+            .and_then(|line| which(words::split(line).first()?, dirs));
+        self.add_part(Component::CompilerProper, "", proper);
+        self.add_helper(Component::CCompilerProper, compiler, "cc1", dirs);
+        self.add_helper(Component::Assembler, compiler, "as", dirs);
         Ok(())
     }
 
     /// Only libraries need these, so one that is missing is not an error here.
-    fn add_linker(&mut self, cxx: Option<&cc::Tool>, chosen: Option<PathBuf>) {
-        let name = chosen
-            .as_deref()
-            .or(cxx.map(cc::Tool::path))
-            .unwrap_or(Path::new("c++"))
-            .to_string_lossy()
-            .into_owned();
-        let linker = which(&name, self.path);
-        self.facts.add_all(
-            "linker argument",
-            cxx.iter()
-                .flat_map(|tool| tool.args())
-                .map(|arg| arg.display()),
-        );
-        self.add(Role::Link, "the link driver", &name, linker.clone());
-        if let Some(linker) = linker.filter(|_| !self.platform.is_msvc()) {
-            self.add_helper(Role::Link, "the linker", &linker, "ld", self.path);
-            self.add_helper(Role::Link, "collect2", &linker, "collect2", self.path);
+    fn add_link_tools(&mut self, compiler: &Path, is_chosen: bool) {
+        if !self.facts.dialect().is_transparent() {
+            // nvcc runs the linker, and the archiver must be of the same Visual Studio as cl.
+            self.add_file(Component::Linker, compiler.with_file_name("link.exe"));
+            self.add_file(Component::Archiver, compiler.with_file_name("lib.exe"));
+            return;
         }
-        let archiver = self.cc().try_get_archiver().map_or("ar".into(), |command| {
-            command.get_program().to_string_lossy().into_owned()
-        });
-        self.add(
-            Role::Link,
-            "the archiver",
-            &archiver,
-            which(&archiver, self.path),
-        );
+        let name = if is_chosen {
+            compiler.to_string_lossy()
+        } else {
+            "g++".into()
+        };
+        self.add_program(Component::LinkDriver, &name, self.path);
+        if let Some(driver) = which(&name, self.path) {
+            self.add_helper(Component::Linker, &driver, "ld", self.path);
+            self.add_helper(Component::Collect2, &driver, "collect2", self.path);
+        }
+        let archiver = match self.cc().try_get_archiver() {
+            Ok(command) => command.get_program().to_string_lossy().into_owned(),
+            Err(_) => "ar".into(),
+        };
+        self.add_program(Component::Archiver, &archiver, self.path);
     }
+}
+
+/// The folders that follow `flag` in one of the plan's variables.
+fn folders(plan: &DryRun, variable: &str, flag: &str) -> Vec<PathBuf> {
+    let words = words::split(plan.variable(variable));
+    words
+        .iter()
+        .filter_map(|word| word.strip_prefix(flag))
+        .map(PathBuf::from)
+        .collect()
+}
+
+/// `gcc 12.2.0`, from what gcc or clang prints for `-v`.
+fn gnu_version(said: &str) -> Option<String> {
+    ["gcc", "clang"].into_iter().find_map(|family| {
+        let (_, rest) = said.split_once(&format!("{family} version "))?;
+        let number: String = rest
+            .chars()
+            .take_while(|c| c.is_ascii_digit() || *c == '.')
+            .take(24)
+            .collect();
+        Some(format!("{family} {number}"))
+    })
+}
+
+/// The programs that a wrapper such as ccache may hand its work to, by the paths that it uses, so
+/// that a link on the way is seen to change. `said` is what it printed for `-v`.
+fn behind_wrapper(compiler: &Path, said: &str, dirs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut chain: Vec<PathBuf> = Vec::new();
+    if !is_wrapper(compiler) {
+        return chain;
+    }
+    // A wrapper with a compiler's name runs the next program of that name.
+    let name = compiler.file_name().unwrap_or_default().to_string_lossy();
+    let mut seen = vec![compiler.canonicalize().ok()];
+    for namesake in dirs
+        .iter()
+        .filter_map(|dir| which(&name, std::slice::from_ref(dir)))
+    {
+        let real = namesake.canonicalize().ok();
+        if !seen.contains(&real) && chain.last().is_none_or(|last| is_wrapper(last)) {
+            seen.push(real);
+            chain.push(namesake);
+        }
+    }
+    // gcc tells the name that it was started by.
+    let started_as = said
+        .lines()
+        .find_map(|line| line.strip_prefix("COLLECT_GCC="));
+    chain.extend(started_as.and_then(|name| which(name, dirs)));
+    chain
 }

@@ -1,95 +1,225 @@
 //! Decides the architectures.
 
 use crate::config::Typed;
-use crate::nvcc::{Toolchain, gpus};
-use crate::{Error, Result, config::env::Env};
-use cukiln_stamp::{Arch, Capability, text::list};
+use crate::config::env::Env;
+use crate::nvcc::Abilities;
+use crate::{Error, Result};
+use cukiln_stamp::text::{join, list};
+use cukiln_stamp::{Arch, Capability, ParseError};
 
 /// A cubin for all of Ampere and Ada, and PTX for everything later.
 const DEFAULT: &str = "sm_80 compute_80";
+/// The variables of other build tools, in order of precedence.
+const OTHER_TOOLS: [&str; 2] = ["CUDAARCHS", "TORCH_CUDA_ARCH_LIST"];
 
-/// Architectures, sorted and each once, with where each was asked for.
-pub(super) fn parse(typed: &[Typed]) -> Result<Vec<(Arch, &str)>> {
+/// One image: ptxas makes `arch` from the PTX that the front end made for `front`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Code {
+    pub front: Arch,
+    pub arch: Arch,
+}
+
+impl Code {
+    /// The value of nvcc's `-gencode`.
+    pub fn gencode(self) -> String {
+        format!("arch={},code={}", self.front, self.arch)
+    }
+}
+
+/// What an entry is built for, and how its archs share the front end.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Archs {
+    /// Sorted: cubins, and then PTX.
+    pub list: Vec<Arch>,
+    /// The PTX that every plain cubin from this arch up is made from.
+    pub virtual_arch: Option<Arch>,
+    /// Whether a plain cubin is made from a lower arch's PTX where their texts are equal.
+    pub share_front_end: bool,
+}
+
+impl Archs {
+    pub fn code(&self, arch: Arch) -> Code {
+        let serves = |front: &Arch| is_plain_cubin(arch) && front.capability() <= arch.capability();
+        Code {
+            front: self.virtual_arch.filter(serves).unwrap_or(arch.to_ptx()),
+            arch,
+        }
+    }
+
+    pub fn codes(&self) -> Vec<Code> {
+        self.list.iter().map(|&arch| self.code(arch)).collect()
+    }
+
+    /// The lower front ends that `code` may use if their text is its own, the lowest first.
+    pub fn shareable_fronts(&self, code: Code) -> Vec<Arch> {
+        let mut fronts: Vec<_> = self
+            .codes()
+            .into_iter()
+            .filter(|other| {
+                self.share_front_end && is_plain_cubin(code.arch) && is_plain_cubin(other.arch)
+            })
+            .map(|other| other.front)
+            .filter(|front| *front < code.front)
+            .collect();
+        fronts.dedup();
+        fronts
+    }
+}
+
+fn is_plain_cubin(arch: Arch) -> bool {
+    arch.is_plain() && !arch.is_ptx()
+}
+
+/// An arch, and where it was asked for.
+pub(super) struct Asked<'a> {
+    pub arch: Arch,
+    pub place: &'a str,
+}
+
+/// Reads a list, in which `all` and `all-major` mean what they do to nvcc.
+fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, ParseError> {
     let mut archs = Vec::new();
-    for item in typed {
-        let parsed = Arch::parse_list(&item.text)
-            .map_err(|why| Error::config(&item.place, why, "correct it, or remove it"))?;
+    let mut others = Vec::new();
+    for word in text
+        .split([',', ';', ' ', '\t', '\r', '\n', '"', '\''])
+        .filter(|word| !word.is_empty())
+    {
+        match (word.to_ascii_lowercase().as_str(), toolkit) {
+            ("all", Some(toolkit)) => archs.extend(&toolkit.all),
+            ("all-major", Some(toolkit)) => archs.extend(&toolkit.all_major),
+            ("all" | "all-major", None) => others.push(DEFAULT),
+            _ => others.push(word),
+        }
+    }
+    archs.extend(Arch::parse_list(&others.join(" "))?);
+    Ok(archs)
+}
+
+pub(super) fn has_group(typed: &Typed) -> bool {
+    typed.text.to_ascii_lowercase().contains("all")
+}
+
+/// Architectures, sorted and each once.
+pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Result<Vec<Asked<'a>>> {
+    let mut archs = Vec::new();
+    for Typed { text, place } in typed {
+        let parsed = parse_list(text, toolkit)
+            .map_err(|why| Error::config(place, why, "correct it, or remove it"))?;
         if parsed.is_empty() {
             return Err(Error::config(
-                &item.place,
+                place,
                 "no architecture is named",
                 "write one like sm_80",
             ));
         }
-        archs.extend(parsed.into_iter().map(|arch| (arch, item.place.as_str())));
+        archs.extend(parsed.into_iter().map(|arch| Asked { arch, place }));
     }
-    archs.sort();
-    archs.dedup_by_key(|(arch, _)| *arch);
+    archs.sort_by_key(|asked| asked.arch);
+    archs.dedup_by_key(|asked| asked.arch);
     Ok(archs)
 }
 
-pub(super) fn check_supported(archs: &[(Arch, &str)], toolchain: &Toolchain) -> Result<()> {
-    let supported = toolchain.capabilities();
-    match archs
-        .iter()
-        .find(|(arch, _)| !supported.is_empty() && !supported.contains(&arch.capability()))
-    {
-        None => Ok(()),
-        Some((arch, place)) => Err(Error::config(
-            place,
-            format!("nvcc {} cannot compile for {arch}", toolchain.release()),
-            format!(
-                "it supports {}; choose from those, or use another toolkit",
-                list(supported.into_iter().map(Arch::from))
-            ),
-        )),
+pub(super) fn check_supported(
+    Asked { arch, place }: &Asked<'_>,
+    toolkit: &Abilities,
+) -> Result<()> {
+    if toolkit.supports(*arch) {
+        return Ok(());
+    }
+    let cause = format!("nvcc {} cannot compile for {arch}", toolkit.release);
+    let supported = list(toolkit.capabilities.iter().copied().map(Arch::from));
+    let help = format!("it supports {supported}; choose from those, or use another toolkit");
+    Err(Error::config(place, cause, help))
+}
+
+/// What the user said about the top-level archs.
+pub(crate) enum Request {
+    These(Vec<Typed>),
+    /// This machine's GPUs.
+    Native,
+    Nothing,
+}
+
+fn is_native(typed: &Typed) -> bool {
+    typed.text.trim().eq_ignore_ascii_case("native")
+}
+
+pub(crate) fn requested(configured: &[Typed], env: &Env) -> Request {
+    let variable = env.typed("CUKILN_ARCHS").or(env.typed("CUDA_COMPUTE_CAP"));
+    let archs = variable.map_or_else(|| configured.to_vec(), |typed| vec![typed]);
+    match &archs[..] {
+        [] => Request::Nothing,
+        [only] if is_native(only) => Request::Native,
+        _ => Request::These(archs),
     }
 }
 
-/// The top-level archs that the user asked for, if any.
-pub(crate) fn requested(configured: &[Typed], env: &Env) -> Vec<Typed> {
-    let variables = ["CUKILN_ARCHS", "CUDA_COMPUTE_CAP"]
-        .map(|name| Some(vec![Typed::new(env.var(name)?, name)]));
-    let mut archs = variables
-        .into_iter()
-        .flatten()
-        .next()
-        .unwrap_or_else(|| configured.into());
-    if matches!(&archs[..], [only] if only.text.trim().eq_ignore_ascii_case("native")) {
-        archs.clear();
-    }
-    archs
-}
-
-/// The archs for a set that names none: this machine's GPUs, else a default. A note says which.
-pub(crate) fn automatic(
-    toolchain: Option<&Toolchain>,
-    native: bool,
+/// The archs in CMake's or PyTorch's variable. Those are set for a whole machine and not for this
+/// crate, so what can't be used is a note and no error.
+pub(crate) fn of_other_tools(
     env: &Env,
-) -> (Vec<Typed>, Option<String>) {
-    let supported = toolchain.map(Toolchain::capabilities).unwrap_or_default();
-    // A GPU newer than the toolkit gets the newest PTX there is.
-    let arch = |gpu: Capability| match supported.last() {
-        Some(&newest) if newest < gpu => Arch::from(newest).to_ptx(),
-        _ => Arch::from(gpu),
-    };
-    let found: Vec<_> = if native {
-        gpus::capabilities(env)
-    } else {
-        Vec::new()
-    };
-    if found.is_empty() {
-        let note = format!(
-            "no archs are set and no GPU was found, so building for {}; set `archs` or CUKILN_ARCHS",
-            DEFAULT.replace(' ', " and ")
-        );
-        return (vec![Typed::new(DEFAULT, "the default archs")], Some(note));
+    toolkit: &Abilities,
+    notes: &mut Vec<String>,
+) -> Option<Vec<Typed>> {
+    let typed = OTHER_TOOLS
+        .iter()
+        .find_map(|name| env.typed(name))
+        .filter(|typed| !is_native(typed))?;
+    let Typed { mut text, place } = typed;
+    if place == OTHER_TOOLS[0] {
+        // To CMake, a bare number is both a cubin and PTX.
+        let spell = |item: &str| match item.trim().parse::<Arch>() {
+            Ok(_) => format!("{}+PTX", item.trim()),
+            Err(_) => item.into(),
+        };
+        text = join(text.split(';').map(spell), " ");
     }
-    (
-        found
-            .into_iter()
-            .map(|gpu| Typed::new(arch(gpu).to_string(), "this machine's GPUs"))
-            .collect(),
-        None,
+    let archs = match parse_list(&text, Some(toolkit)) {
+        Ok(archs) => archs,
+        Err(why) => {
+            notes.push(format!("{place} is not used: {why}"));
+            return None;
+        }
+    };
+    let (usable, unknown): (Vec<_>, Vec<_>) =
+        archs.into_iter().partition(|arch| toolkit.supports(*arch));
+    if !unknown.is_empty() {
+        notes.push(format!(
+            "{place}: leaving out {}, which nvcc {} lacks",
+            list(unknown),
+            toolkit.release
+        ));
+    }
+    (!usable.is_empty()).then(|| vec![Typed::new(join(usable, " "), &place)])
+}
+
+/// The best that the toolkit can make for a GPU.
+fn for_gpu(gpu: Capability, toolkit: &Abilities) -> Arch {
+    let mut known = toolkit
+        .capabilities
+        .iter()
+        .rev()
+        .map(|&known| Arch::from(known));
+    let cubin = known.clone().find(|arch| arch.runs_on(gpu));
+    let ptx = known
+        .find(|arch| arch.to_ptx().runs_on(gpu))
+        .map(Arch::to_ptx);
+    cubin.or(ptx).unwrap_or(Arch::from(gpu))
+}
+
+pub(crate) fn of_gpus(gpus: &[Capability], toolkit: &Abilities) -> Vec<Typed> {
+    let typed =
+        |&gpu: &Capability| Typed::new(for_gpu(gpu, toolkit).to_string(), "this machine's GPUs");
+    gpus.iter().map(typed).collect()
+}
+
+pub(crate) fn default() -> Vec<Typed> {
+    vec![Typed::new(DEFAULT, "the default archs")]
+}
+
+pub(crate) fn note_on_default() -> String {
+    let archs = DEFAULT.replace(' ', " and ");
+    format!(
+        "no archs are set and no GPU was found, so building for {archs}; set `archs` or CUKILN_ARCHS"
     )
 }

@@ -1,387 +1,247 @@
-//! Settles each entry's conditions, and makes its modules or its library.
+//! Settles an entry's conditions, and folds in the clauses that hold.
 
-use super::{
-    Cudart, Facts, Library, Module, Options, Plan, Platform, archs, check_path, extension, flags,
-    names, sources, variants,
-};
+use super::archs::{self, Asked};
+use super::sources::Source;
+use super::{Archs, Options, Planner, extension};
+use crate::base::names::is_identifier;
+use crate::base::roots;
 use crate::config::{Clause, Config, Entry, Kind, Typed};
-use crate::{Error, Result, base::roots::Roots, nvcc::Toolchain};
+use crate::nvcc::{Dialect, check_path};
+use crate::{Error, Result};
+use cukiln_stamp::text::list;
 use cukiln_stamp::{Arch, Capability};
-use std::sync::Arc;
 
-/// An entry whose conditions hold, with its clauses folded in.
-struct Active<'a> {
-    entry: &'a Entry,
-    sources: Vec<sources::Source>,
-    archs: Vec<Arch>,
-    options: Options,
-    share_front_end: bool,
-    unmet: Vec<usize>,
+/// An entry whose conditions hold.
+pub(super) struct Active<'a> {
+    pub entry: &'a Entry,
+    pub sources: Vec<Source>,
+    pub archs: Archs,
+    pub options: Options,
+    /// Its `when` tables that don't hold, counted from one.
+    pub unmet: Vec<usize>,
 }
 
-impl Plan {
-    pub fn new(config: &Config, facts: &Facts<'_>, roots: &mut Roots) -> Result<Self> {
-        if config.entries.is_empty() {
-            return Err(Error::config(
-                crate::config::FILE,
-                "there is nothing to build",
-                "add a [[module]] or a [[library]] with `sources`",
-            ));
-        }
-        let mut plan = Self {
-            archs: archs::parse(&facts.archs)?
-                .into_iter()
-                .map(|(arch, _)| arch)
-                .collect(),
-            ..Self::default()
-        };
-        let mut modules = Vec::new();
-        for entry in &config.entries {
-            match plan.activate(entry, config, facts, roots)? {
-                None => plan.partial = true,
-                Some(active) if entry.kind == Kind::Module => modules.push(active),
-                Some(active) => plan.add_library(active, facts, roots)?,
-            }
-        }
-        plan.add_modules(modules)?;
-        Ok(plan)
-    }
+fn capability(typed: Option<&Typed>) -> Result<Option<Capability>> {
+    typed.map(Typed::parse).transpose()
+}
 
-    fn activate<'a>(
+/// Whether the clause's conditions on archs hold for code that is compiled for `arch`.
+fn suits(clause: &Clause, arch: Capability) -> Result<bool> {
+    let min = capability(clause.min_arch.as_ref())?;
+    let below = capability(clause.below_arch.as_ref())?;
+    Ok(Some(arch) >= min && below.is_none_or(|below| arch < below))
+}
+
+impl Planner<'_> {
+    /// `None` if a condition leaves the entry out.
+    pub(super) fn activate<'a>(
         &mut self,
         entry: &'a Entry,
         config: &Config,
-        facts: &Facts<'_>,
-        roots: &mut Roots,
     ) -> Result<Option<Active<'a>>> {
-        for cfg in entry.clauses().flat_map(|clause| &clause.cfgs) {
-            if !names::is_identifier(&cfg.text) {
-                return Err(Error::config(
-                    &cfg.place,
-                    format!("`{}` can't be a cfg", cfg.text),
-                    "write an identifier like has_fp8",
-                ));
-            }
-            self.known_cfgs.insert(cfg.text.clone());
-        }
-        let capability =
-            |typed: &Option<Typed>| typed.as_ref().map(Typed::parse::<Capability>).transpose();
-        let own_archs = &entry.own.settings.archs;
-        let mut archs = archs::parse(if own_archs.is_empty() {
-            &facts.archs
-        } else {
-            own_archs
-        })?;
-        let min_arch = capability(&entry.own.min_arch)?;
-        if facts.toolkit.is_some() {
-            archs.retain(|(arch, _)| Some(arch.capability()) >= min_arch);
-        }
-        if archs.is_empty() && facts.every_entry {
-            let supported = facts
-                .toolchain
-                .map(Toolchain::capabilities)
-                .unwrap_or_default();
-            archs = archs::parse(entry.own.min_arch.as_slice())?;
-            archs.retain(|(arch, _)| supported.contains(&arch.capability()));
-        }
-        let enabled = |clause: &Clause| {
-            let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
-            Ok::<_, Error>(
-                clause.is_enabled(facts.features)
-                    && (facts.toolkit.is_none() || facts.toolkit >= min_toolkit),
-            )
-        };
-        if !enabled(&entry.own)? || archs.is_empty() {
+        self.declare_cfgs(entry)?;
+        let asked = self.archs_of(entry)?;
+        if !self.is_enabled(&entry.own)? || asked.is_empty() {
             return Ok(None);
         }
-        facts.toolchain.map_or(Ok(()), |toolchain| {
-            archs::check_supported(&archs, toolchain)
-        })?;
-        let lowest = facts
-            .toolkit
-            .and(archs.iter().map(|(arch, _)| arch.capability()).min())
-            .unwrap_or(Capability::new(u32::MAX, 0));
-        let (mut settings, mut globs, mut exclude, mut unmet) =
-            (config.settings.clone(), Vec::new(), Vec::new(), Vec::new());
-        for (number, clause) in entry.clauses().enumerate() {
-            let for_target = clause
-                .target
-                .as_ref()
-                .is_none_or(|part| facts.platform.target.contains(&part.text));
-            let (min, below) = (
-                capability(&clause.min_arch)?,
-                capability(&clause.below_arch)?,
-            );
-            if enabled(clause)?
-                && for_target
-                && Some(lowest) >= min
-                && below.is_none_or(|below| lowest < below)
-            {
-                settings.overlay(&clause.settings);
-                globs.extend_from_slice(&clause.sources);
-                exclude.extend_from_slice(&clause.exclude);
-                self.partial |= number > 0 && !clause.exclude.is_empty();
-                self.cfgs
-                    .extend(clause.cfgs.iter().map(|cfg| cfg.text.clone()));
+        let mut settings = config.settings.clone();
+        settings.overlay(&entry.own.settings);
+        let archs = Archs {
+            list: self.supported(&asked)?,
+            virtual_arch: self.virtual_arch(settings.virtual_arch.as_ref(), entry)?,
+            share_front_end: settings.share_front_end == Some(true),
+        };
+        let mut clauses = vec![&entry.own];
+        let mut unmet = Vec::new();
+        for (table, number) in entry.when.iter().zip(1..) {
+            if self.holds(table, &archs)? {
+                settings.overlay(&table.settings);
+                clauses.push(table);
+                self.plan.partial |= !table.exclude.is_empty();
             } else {
                 unmet.push(number);
-                self.partial = true;
+                self.plan.partial = true;
             }
         }
-        let sources = sources::expand(&globs, &exclude, roots, facts.env, &mut self.folders)?;
-        check_sources(entry, &sources, roots)?;
-        let mut options = match facts.toolkit {
-            Some(_) => Options::new(&settings, roots, facts.env)?,
-            None => Options::default(),
-        };
-        if facts.fast {
-            options.flags.push("-Ofc=max".into());
+        self.plan.cfgs.extend(
+            clauses
+                .iter()
+                .flat_map(|clause| &clause.cfgs)
+                .map(|cfg| cfg.text.clone()),
+        );
+        let sources = self.sources(&clauses)?;
+        self.check_sources(entry, &sources)?;
+        let mut options = Options::default();
+        if let Some(version) = self.facts.version() {
+            options = self.options(&settings)?;
+            options.arguments.extend(
+                Dialect::of(self.facts.platform)
+                    .required_flag(version)
+                    .map(|flag| super::Argument::Flag(flag.into())),
+            );
         }
-        self.files.append(&mut options.options_files);
-        let archs = archs.into_iter().map(|(arch, _)| arch).collect();
-        let share_front_end = settings.share_front_end == Some(true);
+        options.rdc |= entry.rdc;
+        if options.rdc {
+            options.add_flag("-rdc=true");
+        }
         Ok(Some(Active {
             entry,
             sources,
             archs,
             options,
-            share_front_end,
             unmet,
         }))
     }
 
-    fn add_modules(&mut self, entries: Vec<Active<'_>>) -> Result<()> {
-        let mut candidates = Vec::new();
-        for Active {
-            entry,
-            sources,
-            archs,
-            options,
-            ..
-        } in &entries
-        {
-            let wrong = |what: &str, help: &str| Err(Error::config(&entry.place, what, help));
-            if entry.name.is_some() && sources.len() > 1 {
-                return wrong(
-                    "`name` needs an entry with one source",
-                    "remove it: each file is a module named after its path",
-                );
+    fn declare_cfgs(&mut self, entry: &Entry) -> Result<()> {
+        for Typed { text, place } in entry.clauses().flat_map(|clause| &clause.cfgs) {
+            if !is_identifier(text) {
+                return Err(Error::config(
+                    place,
+                    format!("`{text}` can't be a cfg"),
+                    "write an identifier like has_fp8",
+                ));
             }
-            if entry.rdc
-                || options.rdc
-                || entry.no_pic
-                || entry.cudart.is_some()
-                || entry.links.len() + entry.link_search.len() > 0
-            {
-                return wrong(
-                    "a module is not linked, so it takes no rdc, -rdc, -dc, pic, cudart or links",
-                    "use those in a library",
-                );
-            }
-            if entry.fatbin && archs.iter().all(|arch| arch.is_ptx()) {
-                return wrong(
-                    "a fatbin needs a cubin to carry its stamp",
-                    "add an sm_ arch",
-                );
-            }
-            candidates.extend(sources.iter().map(|source| names::Candidate {
-                source: &source.name,
-                stem: &source.name[source.stem_at..],
-                chosen: entry.name.as_ref(),
-                place: &entry.place,
-            }));
+            self.plan.known_cfgs.insert(text.clone());
         }
-        let mut names = names::modules(&candidates)?.into_iter();
-        for Active {
-            entry,
-            sources,
-            archs,
-            options,
-            share_front_end,
-            unmet,
-        } in entries
-        {
-            let (options, variants) = (
-                Arc::new(options),
-                Arc::<[_]>::from(variants::expand(entry)?),
-            );
-            self.modules.extend(
-                sources
-                    .into_iter()
-                    .zip(&mut names)
-                    .map(|(source, name)| Module {
-                        name,
-                        source: source.name,
-                        archs: archs.clone(),
-                        options: Arc::clone(&options),
-                        variants: Arc::clone(&variants),
-                        share_front_end,
-                        fatbin: entry.fatbin,
-                        unmet: unmet.clone(),
-                    }),
-            );
-        }
-        self.modules.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(())
     }
 
-    fn add_library(
-        &mut self,
-        active: Active<'_>,
-        facts: &Facts<'_>,
-        roots: &mut Roots,
-    ) -> Result<()> {
-        let Active {
-            entry,
-            sources,
-            archs,
-            mut options,
-            ..
-        } = active;
-        let wrong = |what: &str, help: &str| Error::config(&entry.place, what, help);
-        let name = names::checked(
-            entry
-                .name
-                .as_ref()
-                .ok_or_else(|| wrong("this library has no `name`", "add name = \"launchers\""))?,
+    /// The entry's own archs or the set's, from its `min_arch` up.
+    fn archs_of<'a>(&self, entry: &'a Entry) -> Result<Vec<Asked<'a>>>
+    where
+        Self: 'a,
+    {
+        let facts = self.facts;
+        let own = &entry.own.settings.archs;
+        let mut archs = archs::parse(
+            if own.is_empty() { &facts.archs } else { own },
+            facts.toolkit,
         )?;
-        let shared = entry.kind == Kind::Shared;
-        if self.libraries.iter().any(|other| other.name == name) {
-            return Err(wrong(
-                &format!("there are two libraries named `{name}`"),
-                "rename one",
-            ));
-        }
-        if entry.fatbin || !entry.variants.is_empty() || shared && entry.no_pic {
-            return Err(wrong(
-                "this setting doesn't apply here",
-                "fatbin and variants are for modules, and pic for static libraries",
-            ));
-        }
-        if facts.platform.is_msvc() && !cfg!(windows) && facts.toolchain.is_some() {
-            return Err(wrong(
-                &format!(
-                    "nvcc can build a library for {} only on Windows",
-                    facts.platform.target
-                ),
-                "build it there, or use a prebuilt bundle",
-            ));
-        }
-        let cudart = match entry
-            .cudart
-            .as_ref()
-            .map(|typed| (typed.text.to_ascii_lowercase(), &typed.place))
-        {
-            None => Cudart::Static,
-            Some((text, place)) => match text.as_str() {
-                "static" => Cudart::Static,
-                "shared" => Cudart::Shared,
-                "none" => Cudart::None,
-                _ => {
-                    return Err(Error::config(
-                        place,
-                        format!("unknown cudart `{text}`"),
-                        "write \"static\", \"shared\" or \"none\"",
-                    ));
-                }
-            },
+        let min_arch = capability(entry.own.min_arch.as_ref())?;
+        let Some(toolkit) = facts.toolkit else {
+            return Ok(archs);
         };
-        options.rdc |= entry.rdc;
-        if options.rdc {
-            options.flags.push("-rdc=true".into());
+        archs.retain(|asked| Some(asked.arch.capability()) >= min_arch);
+        if archs.is_empty() && facts.every_entry {
+            archs = archs::parse(entry.own.min_arch.as_slice(), None)?;
+            archs.retain(|asked| toolkit.supports(asked.arch));
         }
-        match (facts.platform.is_msvc(), entry.no_pic) {
-            // Rust links the C runtime dynamically.
-            (true, _) => options.flags.push("-Xcompiler=/MD".into()),
-            (false, false) => options.flags.push("-Xcompiler=-fPIC".into()),
-            (false, true) => {}
-        }
-        let for_language = |variable: &str| {
-            let mut options = options.clone();
-            let Platform { target, host } = facts.platform;
-            for (name, value) in facts
-                .env
-                .per_target(variable, target, host)
-                .into_iter()
-                .rev()
-            {
-                options.add_host_flags(flags::split(&value, &name), roots)?;
-            }
-            Ok::<_, Error>(Arc::new(options))
-        };
-        let (c, cxx) = (for_language("CFLAGS")?, for_language("CXXFLAGS")?);
-        let sources = sources.into_iter().map(|source| {
-            let options = Arc::clone(if extension(&source.name) == "c" {
-                &c
-            } else {
-                &cxx
-            });
-            (source.name, options)
-        });
-        let link = |link: &Typed| {
-            let text = link
-                .text
-                .trim()
-                .trim_start_matches("-l")
-                .trim_start_matches("dylib=");
-            let name = text.trim_start_matches("static=").replace('+', "_");
-            names::checked(&Typed::new(name, &link.place)).map(|_| text.to_owned())
-        };
-        let links = entry
-            .links
-            .iter()
-            .chain(&options.links)
-            .map(link)
-            .collect::<Result<_>>()?;
-        let link_search = entry
-            .link_search
-            .iter()
-            .chain(&options.link_search)
-            .map(|dir| roots.typed(&dir.text, &dir.place, facts.env))
-            .collect::<Result<_>>()?;
-        self.libraries.push(Library {
-            name,
-            shared,
-            sources: sources.collect(),
-            archs,
-            options: Arc::new(options),
-            cudart,
-            links,
-            link_search,
-        });
-        Ok(())
+        Ok(archs)
     }
-}
 
-fn check_sources(entry: &Entry, sources: &[sources::Source], roots: &Roots) -> Result<()> {
-    let (kinds, help): (&[_], _) = match entry.kind {
-        Kind::Module => (&["cu", "ptx"], "a module's source is a .cu or a .ptx file"),
-        _ => (
-            &["cu", "cpp", "cc", "cxx", "c"],
-            "a library's sources are .cu, .cpp, .cc, .cxx and .c files",
-        ),
-    };
-    if sources.is_empty() {
-        return Err(Error::config(
-            &entry.place,
-            "this entry has no sources",
-            "add `sources`, or `exclude` less",
-        ));
+    fn supported(&self, archs: &[Asked<'_>]) -> Result<Vec<Arch>> {
+        if let Some(toolkit) = self.facts.toolkit {
+            for asked in archs {
+                archs::check_supported(asked, toolkit)?;
+            }
+        }
+        Ok(archs.iter().map(|asked| asked.arch).collect())
     }
-    for source in sources {
-        if !kinds.contains(&extension(&source.name)) {
+
+    fn virtual_arch(&self, typed: Option<&Typed>, entry: &Entry) -> Result<Option<Arch>> {
+        let Some(typed) = typed else {
+            return Ok(None);
+        };
+        let arch: Arch = typed.parse()?;
+        if !arch.is_plain() {
+            let cause =
+                format!("`virtual_arch` can't be {arch}, whose PTX doesn't serve later archs");
+            return Err(Error::config(
+                &typed.place,
+                cause,
+                "write one like compute_80",
+            ));
+        }
+        // The entry has said that its code needs `min_arch`.
+        let lowest = capability(entry.own.min_arch.as_ref())?.unwrap_or(arch.capability());
+        let arch = Arch::from(arch.capability().max(lowest)).to_ptx();
+        Ok(self
+            .supported(&[Asked {
+                arch,
+                place: &typed.place,
+            }])?
+            .pop())
+    }
+
+    /// Whether the clause's conditions on features, the toolkit and the target hold.
+    fn is_enabled(&self, clause: &Clause) -> Result<bool> {
+        let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
+        let is_for_target = clause
+            .target
+            .as_ref()
+            .is_none_or(|part| self.facts.platform.target.contains(&part.text));
+        let is_new_enough = self
+            .facts
+            .version()
+            .is_none_or(|version| Some(version) >= min_toolkit);
+        Ok(clause.is_enabled(self.facts.features) && is_for_target && is_new_enough)
+    }
+
+    /// Whether a `when` table holds. An entry's sources are compiled for all its archs, so the
+    /// lowest decides.
+    fn holds(&mut self, table: &Clause, archs: &Archs) -> Result<bool> {
+        let codes = archs.codes();
+        let lowest = self
+            .facts
+            .toolkit
+            .and(codes.iter().map(|code| code.front.capability()).min());
+        let suits_lowest = suits(table, lowest.unwrap_or(Capability::new(u32::MAX, 0)))?;
+        if !self.is_enabled(table)? {
+            return Ok(false);
+        }
+        let mut suited = Vec::new();
+        for &arch in &archs.list {
+            if suits(table, arch.capability())? {
+                suited.push(arch);
+            }
+        }
+        if let (Some(source), Some(lowest)) = (table.sources.first(), lowest)
+            && !suits_lowest
+            && !suited.is_empty()
+        {
+            let note = format!(
+                "`{}` is not built: its `when` table suits {}, but not {}, the entry's lowest arch. \
+                 An entry of its own with `min_arch` would be built for the others",
+                source.text,
+                list(suited),
+                Arch::from(lowest),
+            );
+            self.note(&source.place, note);
+        }
+        Ok(suits_lowest)
+    }
+
+    fn check_sources(&self, entry: &Entry, sources: &[Source]) -> Result<()> {
+        let (kinds, help): (&[_], _) = match entry.kind {
+            Kind::Module => (&["cu", "ptx"], "a module's source is a .cu or a .ptx file"),
+            _ => (
+                &["cu", "cpp", "cc", "cxx", "c"],
+                "a library's sources are .cu, .cpp, .cc, .cxx and .c files",
+            ),
+        };
+        if sources.is_empty() {
             return Err(Error::config(
                 &entry.place,
-                format!("cannot compile `{}`", source.name),
-                help,
+                "this entry has no sources",
+                "add `sources`, or `exclude` less",
             ));
         }
-        // For a module nvcc only sees the argument. For a library it also puts the absolute path in a command.
-        let seen = match entry.kind {
-            Kind::Module => roots.arg(&source.name),
-            _ => crate::base::roots::text(&roots.path(&source.name))?,
-        };
-        check_path(&seen, &entry.place)?;
+        for Source { name, .. } in sources {
+            if !kinds.contains(&extension(name)) {
+                return Err(Error::config(
+                    &entry.place,
+                    format!("cannot compile `{name}`"),
+                    help,
+                ));
+            }
+            // Any source may have to go to plain nvcc, which puts a library's whole path in a command.
+            let seen = match entry.kind {
+                Kind::Module => self.roots.arg(name),
+                _ => roots::text(&self.roots.path(name))?,
+            };
+            check_path(&seen, &entry.place)?;
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,14 +1,19 @@
-//! Sorts flags by the steps that they reach, and keeps them from nvcc's shell.
+//! Reads nvcc's flags into [`Options`].
+//!
+//! nvcc decides what a flag means. We interpret only those that name archs, outputs, files or
+//! libraries, and hand on the rest in order.
 
-use crate::base::process::survives_option;
-use crate::base::roots::Roots;
+use super::options::macro_name;
+use super::{Argument, Options, Planner};
+use crate::base::names::is_identifier;
+use crate::base::words::first_shell_character;
+use crate::config::flags::{self, HOST_COMPILER, Names, names, passes_next_word};
 use crate::config::{Settings, Typed};
-use crate::{Error, Result, config::env::Env, store::key::Fields};
+use crate::{Error, Result};
 use std::collections::BTreeMap;
-use std::fs;
 
 /// Variables that only the preprocessor reads.
-const PREPROCESSOR_VARIABLES: &[&str] = &[
+const PREPROCESSOR_VARIABLES: [&str; 7] = [
     "CPATH",
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
@@ -18,7 +23,7 @@ const PREPROCESSOR_VARIABLES: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 /// Variables that add arguments to a tool, or change how it works.
-const COMPILER_VARIABLES: &[&str] = &[
+const COMPILER_VARIABLES: [&str; 15] = [
     "PTXAS_FLAGS",
     "CUDAFE_FLAGS",
     "OCG_FLAGS",
@@ -35,527 +40,411 @@ const COMPILER_VARIABLES: &[&str] = &[
     "CL",
     "_CL_",
 ];
-/// Options whose value is another tool's arguments.
-const PASS_THROUGH: &[&str] = &[
-    "-Xcompiler",
-    "--compiler-options",
-    "-Xptxas",
-    "--ptxas-options",
-    "-Xcicc",
-    "-Xcudafe",
-    "-Xnvlink",
-    "--nvlink-options",
-    "-Xlinker",
-    "--linker-options",
-    "-Xfatbin",
-    "--fatbin-options",
-    "-Xarchive",
-    "--archive-options",
-];
-const ARCH_OPTIONS: &[&str] = &[
-    "-arch",
-    "--gpu-architecture",
-    "-gencode",
-    "--generate-code",
-    "-code",
-    "--gpu-code",
-];
-const OUTPUT_OPTIONS: &[&str] = &[
-    "-o",
-    "--output-file",
-    "-c",
-    "--compile",
-    "-ptx",
-    "--ptx",
-    "-cubin",
-    "--cubin",
-    "-fatbin",
-    "--fatbin",
-    "-E",
-    "--preprocess",
-    "-M",
-    "-MM",
-    "-MD",
-    "-MMD",
-    "-MF",
-    "-lib",
-    "--lib",
-    "-shared",
-    "--shared",
-    "-dlink",
-    "--device-link",
-    "-odir",
-    "--output-directory",
-    "-dryrun",
-    "--dryrun",
-    "-run",
-    "--run",
-    "-keep-dir",
-    "--keep-dir",
+const PREPENDED: &str = "NVCC_PREPEND_FLAGS";
+const APPENDED: &str = "NVCC_APPEND_FLAGS";
+
+/// The largest file of arguments that is read.
+pub(super) const MAX_FILE_SIZE: u64 = 1 << 20;
+/// The most files of arguments that one entry may read, which also ends a file that names itself.
+pub(super) const MAX_FILES: usize = 64;
+
+/// What an option with a value means to us.
+#[derive(Clone, Copy)]
+enum Meaning {
+    Include,
+    SystemInclude,
+    Forced,
+    Define,
+    Undefine,
+    OptionsFile,
+    Rdc,
+    Language,
+    Cudart,
+    LinkSearch,
+    Link,
+    HostCompiler,
+    Arch,
+}
+
+const INTERPRETED: [(Names, Meaning); 15] = [
+    (names("-I", "--include-path"), Meaning::Include),
+    (
+        names("-isystem", "--system-include"),
+        Meaning::SystemInclude,
+    ),
+    (names("-include", "--pre-include"), Meaning::Forced),
+    (names("-D", "--define-macro"), Meaning::Define),
+    (names("-U", "--undefine-macro"), Meaning::Undefine),
+    (names("-optf", "--options-file"), Meaning::OptionsFile),
+    (names("-rdc", "--relocatable-device-code"), Meaning::Rdc),
+    (names("-x", "--x"), Meaning::Language),
+    (CUDART, Meaning::Cudart),
+    (names("-L", "--library-path"), Meaning::LinkSearch),
+    (names("-l", "--library"), Meaning::Link),
+    (HOST_COMPILER, Meaning::HostCompiler),
+    (names("-arch", "--gpu-architecture"), Meaning::Arch),
+    (names("-gencode", "--generate-code"), Meaning::Arch),
+    (names("-code", "--gpu-code"), Meaning::Arch),
 ];
 /// Options that only look like `-lNAME`.
-const NOT_LIBRARIES: &[&str] = &["-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir"];
-/// Options that change no output.
-const IGNORED: &[&str] = &[
-    "-v",
-    "--verbose",
-    "-keep",
-    "--keep",
-    "-save-temps",
-    "--save-temps",
+const NOT_LIBRARIES: [&str; 6] = ["-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir"];
+/// Options that choose what nvcc makes, or where.
+const OUTPUTS: [Names; 26] = [
+    names("-o", "--output-file"),
+    names("-odir", "--output-directory"),
+    names("-keep-dir", "--keep-dir"),
+    names("-c", "--compile"),
+    names("-cuda", "--cuda"),
+    names("-ptx", "--ptx"),
+    names("-cubin", "--cubin"),
+    names("-fatbin", "--fatbin"),
+    names("-ltoir", "--ltoir"),
+    names("-optix-ir", "--optix-ir"),
+    names("-E", "--preprocess"),
+    names("-M", "--generate-dependencies"),
+    names("-MM", "--generate-nonsystem-dependencies"),
+    names("-MD", "--generate-dependencies-with-compile"),
+    names("-MMD", "--generate-nonsystem-dependencies-with-compile"),
+    names("-MF", "--dependency-output"),
+    names("-lib", "--lib"),
+    names("-link", "--link"),
+    names("-shared", "--shared"),
+    names("-dlink", "--device-link"),
+    names("-dryrun", "--dryrun"),
+    names("-run", "--run"),
+    names("-clean", "--clean-targets"),
+    names("-fdevice-syntax-only", "--fdevice-syntax-only"),
+    names("-V", "--version"),
+    names("-h", "--help"),
 ];
-/// Starts of arguments that put positions and paths in the output.
-const POSITIONAL: &[&str] = &[
-    "-lineinfo",
-    "--generate-line-info",
-    "-generate-line-info",
-    "--device-debug",
-    "--debug",
-    "-ggdb",
-    "-gdwarf",
-    "-gline",
-    "-fsanitize",
-    "--coverage",
-    "-ftest-coverage",
-    "-fprofile-",
-    "-flto",
-    "-Zi",
-    "-Z7",
-    "/Zi",
-    "/Z7",
+/// Options that show nvcc's own working, and change no output.
+const INSPECTING: [Names; 3] = [
+    names("-v", "--verbose"),
+    names("-keep", "--keep"),
+    names("-save-temps", "--save-temps"),
 ];
-/// Starts of arguments that bring in programs or files that can't be known.
-const OPAQUE: &[&str] = &[
-    "-B",
-    "-specs",
-    "--specs",
-    "-wrapper",
-    "-fplugin",
-    "-fprofile-use",
-    "-fauto-profile",
-    "-fpch-",
-    "-include-pch",
-    "-fmodules",
-    "-ldir",
-    "--libdevice-directory",
-    "-noprof",
-    "--dont-use-profile",
-    "-src-in-ptx",
-    "--source-in-ptx",
-    "-imacros",
+/// Options for which nvcc itself writes a file beside its output.
+const REPORTING: [Names; 2] = [
+    names("-time", "--time"),
+    names("-fdevice-time-trace", "--fdevice-time-trace"),
 ];
+const CUDART: Names = names("-cudart", "--cudart");
+const DEVICE_RUNTIME: Names = names("-cudadevrt", "--cudadevrt");
+const RELOCATABLE: Names = names("-dc", "--device-c");
+const WHOLE_PROGRAM: Names = names("-dw", "--device-w");
+const LTO: [Names; 2] = [names("-dlto", "--dlink-time-opt"), names("-lto", "--lto")];
 
-/// Everything that is said to the compilers about one entry.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
-    /// Names of folders and files. These five lists only reach the preprocessor.
-    pub include: Vec<String>,
-    pub system_include: Vec<String>,
-    pub forced: Vec<String>,
-    pub undefine: Vec<String>,
-    pub define: Vec<String>,
-    /// nvcc's other arguments, which reach every step.
-    pub flags: Vec<String>,
-    /// The names of files that those arguments name.
-    pub named_files: Vec<String>,
-    /// nvcc's own options files, whose contents are already in the lists.
-    pub options_files: Vec<String>,
-    pub preprocessor_env: Fields,
-    pub compiler_env: Fields,
-    /// Whether source positions and absolute paths reach the output.
-    pub positional: bool,
-    /// The argument, if any, that rules caching out.
-    pub opaque: Option<String>,
-    /// Whether a flag asked for relocatable device code.
-    pub rdc: bool,
-    /// Whether `-x cu` makes every source CUDA.
-    pub all_cuda: bool,
-    /// The values of `-l` and `-L`, which join a library's `links` and `link_search`.
-    pub links: Vec<Typed>,
-    pub link_search: Vec<Typed>,
-}
-
-/// Splits at white space outside quotes, as nvcc does for its variables and options files.
-pub(crate) fn split(text: &str, place: &str) -> Vec<Typed> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' if matches!(chars.peek(), Some('"' | '\'' | ' ')) => {
-                word.get_or_insert_default().extend(chars.next())
-            }
-            _ if Some(c) == quote => quote = None,
-            '"' | '\'' if quote.is_none() => quote = Some(c),
-            _ if c.is_whitespace() && quote.is_none() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(c),
-        }
-    }
-    words
-        .into_iter()
-        .chain(word)
-        .map(|word| Typed::new(word, place))
-        .collect()
-}
-
-/// One argument for each item, where people have typed several in one.
-fn arguments(flags: &[Typed]) -> Vec<Typed> {
-    let mut words: Vec<Typed> = Vec::new();
-    for flag in flags {
-        let text = flag.text.trim();
-        let is_value = words
-            .last()
-            .is_some_and(|last| PASS_THROUGH.contains(&last.text.as_str()));
-        let holds_value = PASS_THROUGH.iter().any(|option| {
-            text.strip_prefix(option)
-                .is_some_and(|rest| rest.starts_with('='))
-        });
-        let holds_value = holds_value && !text.contains(['"', '\'']);
-        let one_path_or_define =
-            (text.starts_with("-D") || text.starts_with("-I")) && !text.contains(" -");
-        match is_value
-            || holds_value
-            || one_path_or_define
-            || !text.starts_with('-')
-            || !text.contains(char::is_whitespace)
-        {
-            true if text.is_empty() => {}
-            true => words.push(Typed::new(text, &flag.place)),
-            false => words.extend(split(text, &flag.place)),
-        }
-    }
-    words
-}
-
-/// The value of `word` if it is the option `short` or `long`: attached, after `=`, or the next argument.
-fn value_of(
-    word: &Typed,
-    short: &str,
-    long: &str,
-    rest: &mut impl Iterator<Item = Typed>,
-) -> Result<Option<String>> {
-    let tail = [long, short].into_iter().find_map(|name| {
-        let tail = word.text.strip_prefix(name)?;
-        (tail.is_empty() || tail.starts_with('=') || name.len() == 2).then_some(tail)
-    });
-    let missing = || {
-        Error::config(
-            &word.place,
-            format!("`{}` has no value", word.text),
-            "put its value after it",
-        )
-    };
-    match tail {
-        Some("") => rest
-            .next()
-            .map(|value| Some(value.text))
-            .ok_or_else(missing),
-        tail => Ok(tail.map(|tail| tail.strip_prefix('=').unwrap_or(tail).trim_start().into())),
-    }
-}
-
-/// The host compiler that a list of flags asks for.
-pub(crate) fn host_compiler(flags: &[Typed]) -> Result<Option<Typed>> {
-    let (mut words, mut found) = (arguments(flags).into_iter(), None);
-    while let Some(word) = words.next() {
-        found = value_of(&word, "-ccbin", "--compiler-bindir", &mut words)?
-            .map(|path| Typed::new(path, &word.place))
-            .or(found);
-    }
-    Ok(found)
+fn is_among(word: &str, options: &[Names]) -> bool {
+    options.iter().any(|option| option.matches(word))
 }
 
 fn is_define(text: &str) -> bool {
-    let name = text.split(['=', '(']).next().unwrap_or_default();
-    super::names::is_identifier(name) && !text.contains(['\n', '\r', '\0'])
-}
-
-fn read_small(roots: &Roots, name: &str) -> Option<String> {
-    let path = roots.path(name);
-    fs::metadata(&path)
-        .ok()
-        .filter(|file| file.is_file() && file.len() < 1 << 20)?;
-    fs::read_to_string(path).ok()
+    is_identifier(macro_name(text)) && !text.contains(['\n', '\r', '\0'])
 }
 
 impl Options {
-    pub fn new(settings: &Settings, roots: &mut Roots, env: &Env) -> Result<Self> {
-        let mut options = Self::default();
+    /// The same without `options`, each of which takes a value.
+    fn without_valued(&self, options: &[Names]) -> Self {
+        let mut is_value = false;
+        let mut kept = self.clone();
+        kept.arguments.retain(|argument| {
+            let Argument::Flag(flag) = argument else {
+                return true;
+            };
+            let is_option = is_among(flag, options);
+            let was_value = std::mem::replace(&mut is_value, is_option && !flag.contains('='));
+            !is_option && !was_value
+        });
+        kept
+    }
+
+    /// For the calls of nvcc around the one that compiles, which would overwrite its report.
+    pub fn without_reports(&self) -> Self {
+        let mut options = self.without_valued(&REPORTING);
+        options
+            .needs_nvcc
+            .take_if(|flag| is_among(flag, &REPORTING));
+        options
+    }
+
+    /// nvcc takes `-dlto` beside `-gencode` only when it links.
+    pub fn without_lto(&self) -> Self {
+        let mut options = self.clone();
+        options
+            .arguments
+            .retain(|argument| !matches!(argument, Argument::Flag(flag) if is_among(flag, &LTO)));
+        options
+    }
+
+    /// For a link whose device code is linked already, and whose CUDA runtime we name ourselves.
+    pub fn for_host_link(&self) -> Self {
+        self.without_reports()
+            .without_lto()
+            .without_valued(&[CUDART, DEVICE_RUNTIME])
+    }
+}
+
+/// Options that are being read.
+struct Reader<'a, 'p> {
+    planner: &'a mut Planner<'p>,
+    options: Options,
+    files_read: usize,
+}
+
+impl Planner<'_> {
+    /// The options in `settings` and the variables, in the order that a call of nvcc would have.
+    pub(super) fn options(&mut self, settings: &Settings) -> Result<Options> {
+        let env = self.facts.env;
+        let variable = |name| env.typed(name).iter().flat_map(flags::split).collect();
+        let mut reader = Reader {
+            planner: self,
+            options: Options::default(),
+            files_read: 0,
+        };
+        reader.read(variable(PREPENDED))?;
+        reader.read_keys(settings)?;
+        reader.read(flags::words(&settings.flags))?;
+        reader.read(variable(APPENDED))?;
+        let mut options = reader.options;
+        if settings.debug == Some(true) {
+            options.add_flag("-G");
+            options.add_flag("-g");
+        } else if settings.lineinfo == Some(true) {
+            options.add_flag("-lineinfo");
+        }
+        if self.facts.fast {
+            options.add_flag("-Ofc=max");
+        }
+        for name in PREPROCESSOR_VARIABLES {
+            options.preprocessor_env.add_all(name, env.var(name));
+        }
+        for name in COMPILER_VARIABLES {
+            options.compiler_env.add_all(name, env.var(name));
+        }
+        Ok(options)
+    }
+}
+
+impl Reader<'_, '_> {
+    /// Takes `include`, `system_include` and `defines`.
+    fn read_keys(&mut self, settings: &Settings) -> Result<()> {
         for dir in &settings.include {
-            options
-                .include
-                .push(roots.typed(&dir.text, &dir.place, env)?);
+            self.add_path(Argument::Include, &dir.text, &dir.place)?;
+        }
+        for dir in &settings.system_include {
+            self.add_path(Argument::SystemInclude, &dir.text, &dir.place)?;
         }
         // Sorted, and the last of one name wins.
         let mut defines = BTreeMap::new();
-        for define in &settings.defines {
-            let text = define
-                .text
-                .strip_prefix("-D")
-                .unwrap_or(&define.text)
-                .trim_start();
+        for Typed { text, place } in &settings.defines {
+            let text = text.strip_prefix("-D").unwrap_or(text).trim_start();
             if !is_define(text) {
+                let cause = format!("`{text}` is not a macro");
                 return Err(Error::config(
-                    &define.place,
-                    format!("`{text}` is not a macro"),
+                    place,
+                    cause,
                     "write NAME = VALUE, on one line",
                 ));
             }
-            defines.insert(text.split(['=', '(']).next(), text);
+            defines.insert(macro_name(text), Argument::Define(text.into()));
         }
-        options.define = defines.into_values().map(String::from).collect();
-        let variable = |name| split(&env.var(name).unwrap_or_default(), name);
-        let flags = [
-            variable("NVCC_PREPEND_FLAGS"),
-            arguments(&settings.flags),
-            variable("NVCC_APPEND_FLAGS"),
-        ];
-        options.sort(flags.concat(), roots, env, 0)?;
-        match (settings.debug, settings.lineinfo) {
-            (Some(true), _) => options.flags.extend(["-G".into(), "-g".into()]),
-            (_, Some(true)) => options.flags.push("-lineinfo".into()),
-            _ => {}
-        }
-        for (names, fields) in [
-            (PREPROCESSOR_VARIABLES, &mut options.preprocessor_env),
-            (COMPILER_VARIABLES, &mut options.compiler_env),
-        ] {
-            for name in names {
-                fields.add_all(name, env.var(name));
-            }
-        }
-        let said = options
-            .flags
-            .iter()
-            .map(String::as_str)
-            .chain(options.compiler_env.iter().map(|(_, value)| value));
-        options.study(&said.collect::<Vec<_>>().join(" "), roots, 0);
-        Ok(options)
+        self.options.arguments.extend(defines.into_values());
+        Ok(())
     }
 
-    /// Adds arguments for the host compiler alone.
-    pub fn add_host_flags(&mut self, flags: Vec<Typed>, roots: &Roots) -> Result<()> {
-        for flag in flags {
-            check_harmless(&flag)?;
-            self.study(&flag.text, roots, 0);
-            self.flags
-                .push(format!("-Xcompiler={}", flag.text.replace(',', "\\,")));
+    fn add_path(&mut self, kind: fn(String) -> Argument, path: &str, place: &str) -> Result<()> {
+        self.options
+            .arguments
+            .push(kind(self.planner.name(path, place)?));
+        Ok(())
+    }
+
+    fn read(&mut self, words: Vec<Typed>) -> Result<()> {
+        let mut words = words.into_iter();
+        while let Some(word) = words.next() {
+            if let Some((meaning, value)) = interpret(&word, &mut words)? {
+                self.take_value(meaning, &value, &word)?;
+            } else if passes_next_word(&word.text) {
+                let missing = || {
+                    Error::config(
+                        &word.place,
+                        format!("`{}` has no value", word.text),
+                        "put its value after it",
+                    )
+                };
+                let value = words.next().ok_or_else(missing)?;
+                self.hand_on(word)?;
+                self.hand_on(value)?;
+            } else {
+                self.take_word(word)?;
+            }
         }
         Ok(())
     }
 
-    fn sort(
-        &mut self,
-        words: Vec<Typed>,
-        roots: &mut Roots,
-        env: &Env,
-        depth: usize,
-    ) -> Result<()> {
-        let mut words = words.into_iter();
-        while let Some(word) = words.next() {
-            let (name, place) = (
-                word.text.split('=').next().unwrap_or_default(),
-                word.place.as_str(),
-            );
-            let mut value = |short, long| value_of(&word, short, long, &mut words);
-            let mut paths = |list: String| {
-                list.split(',')
-                    .map(|path| roots.typed(path, place, env))
-                    .collect::<Result<Vec<_>>>()
-            };
-            if let Some(list) = value("-I", "--include-path")? {
-                self.include.extend(paths(list)?);
-            } else if let Some(list) = value("-isystem", "--system-include")? {
-                self.system_include.extend(paths(list)?);
-            } else if let Some(list) = value("-include", "--pre-include")? {
-                self.forced.extend(paths(list)?);
-            } else if let Some(list) = value("-U", "--undefine-macro")? {
-                self.undefine.extend(list.split(',').map(String::from));
-            } else if let Some(list) = value("-D", "--define-macro")? {
-                // nvcc reads a comma as the start of another macro, where that makes sense.
-                let several =
-                    list.split(',').all(is_define) && !list.contains(['(', '"', '<', '{']);
-                self.define.extend(if several {
-                    list.split(',').map(String::from).collect()
-                } else {
-                    vec![list.replace("\\,", ",")]
-                });
-            } else if let Some(list) = value("-optf", "--options-file")? {
-                for file in paths(list)? {
-                    let text =
-                        read_small(roots, &file)
-                            .filter(|_| depth < 16)
-                            .ok_or_else(|| {
-                                Error::config(
-                                    place,
-                                    format!("cannot read the options file `{file}`"),
-                                    "it must be text, under 1 MiB, and not include itself",
-                                )
-                            })?;
-                    let inner = split(&text, &file);
-                    if host_compiler(&inner)?.is_some() {
-                        return Err(Error::config(
-                            &file,
-                            "an options file can't choose the host compiler",
-                            "set NVCC_CCBIN",
-                        ));
-                    }
-                    self.sort(inner, roots, env, depth + 1)?;
-                    self.options_files.push(file);
-                }
-            } else if let Some(switch) = value("-rdc", "--relocatable-device-code")? {
-                self.rdc = switch == "true";
-            } else if let Some(language) = value("-x", "--x")? {
-                if language != "cu" {
-                    return Err(Error::config(
-                        place,
-                        format!("`-x {language}` can't be a flag"),
-                        "give the files that language's extension",
-                    ));
-                }
-                self.all_cuda = true;
-            } else if let Some(list) = value("-L", "--library-path")? {
-                self.link_search
-                    .extend(list.split(',').map(|dir| Typed::new(dir, place)));
-            } else if let Some(list) = if NOT_LIBRARIES.contains(&name) {
-                None
-            } else {
-                value("-l", "--library")?
-            } {
-                self.links
-                    .extend(list.split(',').map(|library| Typed::new(library, place)));
-            } else if matches!(name, "-dc" | "--device-c") {
-                self.rdc = true;
-            } else if value("-ccbin", "--compiler-bindir")?.is_some() || IGNORED.contains(&name) {
-                // The toolchain has already taken the host compiler.
-            } else if ARCH_OPTIONS.contains(&name) {
+    fn take_value(&mut self, meaning: Meaning, value: &str, word: &Typed) -> Result<()> {
+        let place = word.place.as_str();
+        let mut items = value.split(',').filter(|item| !item.is_empty());
+        let typed = |item| Typed::new(item, place);
+        match meaning {
+            Meaning::Include => {
+                items.try_for_each(|dir| self.add_path(Argument::Include, dir, place))?
+            }
+            Meaning::SystemInclude => {
+                items.try_for_each(|dir| self.add_path(Argument::SystemInclude, dir, place))?
+            }
+            Meaning::Forced => {
+                items.try_for_each(|file| self.add_path(Argument::Forced, file, place))?
+            }
+            Meaning::Define => self
+                .options
+                .arguments
+                .extend(split_defines(value).map(Argument::Define)),
+            Meaning::Undefine => self
+                .options
+                .arguments
+                .extend(items.map(|name| Argument::Undefine(name.into()))),
+            Meaning::OptionsFile => items.try_for_each(|file| self.read_file(file, place))?,
+            Meaning::Rdc if matches!(value, "true" | "false") => self.options.rdc = value == "true",
+            Meaning::Rdc => {
                 return Err(Error::config(
                     place,
-                    format!("`{}` can't be a flag", word.text),
-                    "use `archs`, or CUKILN_ARCHS",
+                    format!("`-rdc` can't be `{value}`"),
+                    "write true or false",
                 ));
-            } else if OUTPUT_OPTIONS.contains(&name) {
+            }
+            Meaning::Language if value == "cu" => self.options.all_cuda = true,
+            Meaning::Language => {
+                let cause = format!("`-x {value}` can't be a flag");
                 return Err(Error::config(
                     place,
-                    format!("`{}` can't be a flag", word.text),
-                    "remove it: cukiln chooses the outputs",
+                    cause,
+                    "give the files that language's extension",
                 ));
-            } else {
-                let passed = PASS_THROUGH
-                    .contains(&word.text.as_str())
-                    .then(|| words.next())
-                    .flatten();
-                for word in [word].into_iter().chain(passed) {
-                    check_harmless(&word)?;
-                    self.flags.push(word.text);
+            }
+            Meaning::Cudart => {
+                self.options.cudart = Some(typed(value));
+                // Released bundles list it among their flags, as it was spelt.
+                self.hand_on(word.clone())?;
+                if !word.text.contains('=') {
+                    self.hand_on(typed(value))?;
                 }
             }
-        }
-        match self
-            .forced
-            .iter()
-            .find(|file| !survives_option(&roots.arg(file)))
-        {
-            Some(file) => Err(Error::config(
-                file,
-                "nvcc can't take this path",
-                "rename it without `$`, commas or quotes",
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Notes what some tool's arguments imply, and follows the files that they name.
-    fn study(&mut self, text: &str, roots: &Roots, depth: usize) {
-        for word in text
-            .split(|c: char| c.is_whitespace() || matches!(c, ',' | '=' | '@' | '"' | '\''))
-            .filter(|w| !w.is_empty())
-        {
-            self.positional |= matches!(word, "-G" | "-g" | "-g1" | "-g2" | "-g3")
-                || POSITIONAL.iter().any(|start| word.starts_with(start));
-            let for_linker = ["-Bsymbolic", "-Bstatic", "-Bdynamic"]
-                .iter()
-                .any(|start| word.starts_with(start));
-            if word == "native" || !for_linker && OPAQUE.iter().any(|start| word.starts_with(start))
-            {
-                self.opaque = Some(word.into());
-            }
-            let name = roots.name(word);
-            if !word.starts_with('-')
-                && !self.named_files.contains(&name)
-                && roots.path(&name).is_file()
-            {
-                self.named_files.push(name.clone());
-                if let Some(text) = read_small(roots, &name).filter(|_| depth < 16) {
-                    self.study(&text, roots, depth + 1);
-                }
-            }
-        }
-    }
-
-    pub fn is_cuda(&self, source: &str) -> bool {
-        self.all_cuda || super::extension(source) == "cu"
-    }
-
-    /// What the flags mean for the link of a shared library, as arguments for the host compiler.
-    pub fn linker_flags(&self) -> Vec<String> {
-        let (mut flags, mut words) = (
-            Vec::new(),
-            self.flags.iter().map(|word| Typed::new(word, "")),
-        );
-        while let Some(word) = words.next() {
-            if let Ok(Some(list)) = value_of(&word, "-Xlinker", "--linker-options", &mut words) {
-                flags.push(format!("-Wl,{}", list.replace(' ', ",")));
-            } else {
-                let both = |flag: &&str| flag.starts_with("-fopenmp") || *flag == "-pthread";
-                flags.extend(
-                    word.text
-                        .trim_start_matches("-Xcompiler=")
-                        .split([',', ' '])
-                        .filter(both)
-                        .map(String::from),
+            Meaning::LinkSearch => self.options.link_search.extend(items.map(typed)),
+            Meaning::Link => self.options.links.extend(items.map(typed)),
+            // The toolchain has taken it.
+            Meaning::HostCompiler => {}
+            // The variables are set for every call of nvcc on a machine, so they can't be an error.
+            Meaning::Arch if [PREPENDED, APPENDED].contains(&place) => {
+                self.planner.note(
+                    place,
+                    format!("`{value}` is not built: `archs` and CUKILN_ARCHS choose the archs"),
                 );
             }
+            Meaning::Arch => {
+                let cause = format!("`{}` can't be a flag", word.text);
+                return Err(Error::config(place, cause, "use `archs`, or CUKILN_ARCHS"));
+            }
         }
-        flags
+        Ok(())
     }
 
-    /// What only the preprocessor is told.
-    pub fn preprocessor_fields(&self) -> Fields {
-        let mut fields = Fields::default();
-        fields
-            .add_all("include folder", &self.include)
-            .add_all("system include folder", &self.system_include);
-        fields
-            .add_all("forced include", &self.forced)
-            .add_all("undefine", &self.undefine)
-            .add_all("define", &self.define);
-        fields
+    fn take_word(&mut self, word: Typed) -> Result<()> {
+        let Typed { text, place } = &word;
+        if is_among(text, &OUTPUTS) {
+            let cause = format!("`{text}` can't be a flag");
+            return Err(Error::config(
+                place,
+                cause,
+                "remove it: cukiln chooses the outputs",
+            ));
+        }
+        if is_among(text, &INSPECTING) {
+            let note = format!(
+                "`{text}` has no effect, because cukiln runs nvcc's steps itself: see `cargo cukiln explain`"
+            );
+            self.planner.note(place, note);
+            return Ok(());
+        }
+        if is_among(text, &[RELOCATABLE, WHOLE_PROGRAM]) {
+            self.options.rdc = RELOCATABLE.matches(text);
+            return Ok(());
+        }
+        if is_among(text, &REPORTING) {
+            self.options.uncacheable = Some(text.clone());
+            self.options.needs_nvcc = Some(text.clone());
+        } else if is_among(text, &LTO) {
+            self.options.lto = true;
+            self.options.needs_nvcc = Some(text.clone());
+        }
+        self.hand_on(word)
     }
 
-    /// What every step is told.
-    pub fn compiler_fields(&self) -> Fields {
-        let mut fields = self.compiler_env.clone();
-        fields
-            .add_all("flag", &self.flags)
-            .add_all("language", self.all_cuda.then_some("cu"));
-        fields
-    }
-}
-
-/// nvcc pastes arguments into shell commands, some of them without quotes.
-fn check_harmless(word: &Typed) -> Result<()> {
-    match word.text.chars().find(|c| {
-        !(c.is_alphanumeric() || " -_=+,.:/@%".contains(*c) || cfg!(windows) && *c == '\\')
-    }) {
-        None => Ok(()),
-        Some(c) => Err(Error::config(
-            &word.place,
-            format!(
+    /// Adds a word for nvcc, which pastes it into shell commands, some of them without quotes.
+    fn hand_on(&mut self, word: Typed) -> Result<()> {
+        if let Some(c) = first_shell_character(&word.text) {
+            let cause = format!(
                 "the flag `{}` holds `{}`, which nvcc would hand to a shell",
                 word.text,
                 c.escape_default()
-            ),
-            "put macros in `defines` and folders in `include`, where any character is safe",
-        )),
+            );
+            let help =
+                "put macros in `defines` and folders in `include`, where any character is safe";
+            return Err(Error::config(&word.place, cause, help));
+        }
+        self.options.add_flag(word.text);
+        Ok(())
     }
+
+    /// Takes the words of one of nvcc's options files.
+    fn read_file(&mut self, path: &str, place: &str) -> Result<()> {
+        let name = self.planner.name(path, place)?;
+        self.files_read += 1;
+        let text = self
+            .planner
+            .facts
+            .listing
+            .text(&self.planner.roots.path(&name), MAX_FILE_SIZE);
+        let text = text.ok().filter(|_| self.files_read <= MAX_FILES).ok_or_else(|| {
+            let help = format!("it must be UTF-8 text, under 1 MiB, and not include itself; an entry may read {MAX_FILES}");
+            Error::config(place, format!("cannot read the options file `{name}`"), help)
+        })?;
+        let words = flags::split(&Typed::new(text.trim_start_matches('\u{feff}'), &name));
+        if flags::host_compiler(words.clone())?.is_some() {
+            return Err(Error::config(
+                &name,
+                "an options file can't choose the host compiler",
+                "set NVCC_CCBIN",
+            ));
+        }
+        self.planner.plan.files.push(name);
+        self.read(words)
+    }
+}
+
+/// What `word` means to us, and its value, which may be the next of `rest`.
+fn interpret(
+    word: &Typed,
+    rest: &mut impl Iterator<Item = Typed>,
+) -> Result<Option<(Meaning, String)>> {
+    if NOT_LIBRARIES.contains(&word.text.split('=').next().unwrap_or_default()) {
+        return Ok(None);
+    }
+    for (option, meaning) in INTERPRETED {
+        if let Some(value) = option.value(word, rest)? {
+            return Ok(Some((meaning, value)));
+        }
+    }
+    Ok(None)
+}
+
+/// nvcc reads a comma as the start of another macro. We do where that makes sense.
+fn split_defines(list: &str) -> impl Iterator<Item = String> {
+    let are_several = list.split(',').all(is_define) && !list.contains(['(', '"', '<', '{', '\\']);
+    let defines = if are_several {
+        list.split(',').map(String::from).collect()
+    } else {
+        vec![list.replace("\\,", ",")]
+    };
+    defines.into_iter()
 }

@@ -1,12 +1,19 @@
-//! What a library must be linked with, in any toolkit's layout: for our own link, and as Cargo directives.
+//! What a library must be linked with, in any toolkit's layout.
 
-use crate::base::scratch::children;
-use crate::config::env::{self, Env};
-use crate::plan::{Cudart, Library, Platform};
-use crate::{Error, ErrorKind, Result, base::roots::Roots};
-use std::ffi::OsString;
+use super::{Cudart, Library, Link};
+use crate::base::roots::Roots;
+use crate::config::Platform;
+use crate::inputs::listing::Listing;
+use crate::nvcc::Dialect;
+use crate::{Error, ErrorKind, Result};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+/// How the names of NVIDIA's libraries start. A toolkit in a system or conda prefix shares its
+/// folders with other libraries, which are not ours to choose.
+const NVIDIA: [&str; 4] = ["cu", "nv", "npp", "nccl"];
+
+#[derive(Clone)]
 pub(crate) struct Dependency {
     pub name: String,
     pub is_static: bool,
@@ -15,108 +22,18 @@ pub(crate) struct Dependency {
     pub in_toolkit: bool,
 }
 
-/// The library's file in one of `dirs`. NVIDIA's wheels have only the name with a version.
-fn find(name: &str, is_static: bool, msvc: bool, dirs: &[PathBuf]) -> Option<PathBuf> {
-    let plain = if msvc {
-        format!("{name}.lib")
-    } else {
-        format!("lib{name}.{}", if is_static { "a" } else { "so" })
-    };
-    dirs.iter().find_map(|dir| {
-        Some(dir.join(&plain))
-            .filter(|file| file.is_file())
-            .or_else(|| versions(&dir.join(&plain)).next())
-    })
-}
-
-/// `libx.so.13` and its like, beside `file`.
-fn versions(file: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let start = name
-        .split_once(".so")
-        .map(|(stem, _)| format!("{stem}.so."));
-    let matches = move |path: &PathBuf| {
-        start.as_ref().is_some_and(|start| {
-            path.file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .starts_with(start)
-        })
-    };
-    children(file.parent().unwrap_or(file)).filter(matches)
-}
-
-/// The libraries that `library` needs, in link order. `toolkit` lists the folders that hold CUDA's.
-pub(crate) fn dependencies(
-    library: &Library,
-    platform: &Platform,
-    roots: &Roots,
-    toolkit: &[PathBuf],
-) -> Result<Vec<Dependency>> {
-    let searched: Vec<_> = library
-        .link_search
-        .iter()
-        .map(|name| roots.path(name))
-        .collect();
-    let locate = |name: &str, is_static: bool| {
-        let own = find(name, is_static, platform.is_msvc(), &searched);
-        // A toolkit in a system or conda prefix shares its folders with other libraries, which are not ours to choose.
-        let nvidia = ["cu", "nv", "npp", "nccl"]
-            .iter()
-            .any(|start| name.starts_with(start));
-        let file = own
-            .clone()
-            .or_else(|| find(name, is_static, platform.is_msvc(), toolkit).filter(|_| nvidia));
-        Dependency {
-            name: name.into(),
-            is_static,
-            in_toolkit: own.is_none() && file.is_some(),
-            file,
-        }
-    };
-    let link = |link: &String| match link.strip_prefix("static=") {
-        Some(name) => locate(name, true),
-        None => Some(locate(link, false))
-            .filter(|found| found.file.is_some())
-            .or_else(|| Some(locate(link, true)).filter(|found| found.file.is_some()))
-            .unwrap_or_else(|| locate(link, false)),
-    };
-    let mut dependencies: Vec<_> = library.links.iter().map(link).collect();
-    let runtime = match library.cudart {
-        Cudart::Static => Some(locate("cudart_static", true)),
-        Cudart::Shared => Some(locate("cudart", false)),
-        Cudart::None => None,
-    };
-    for dependency in library
-        .options
-        .rdc
-        .then(|| locate("cudadevrt", true))
-        .into_iter()
-        .chain(runtime)
-    {
-        if dependency.file.is_none() {
-            let what = format!(
-                "library `{}` needs CUDA's `{}`, which was not found",
-                library.name, dependency.name
-            );
-            let help = "install the toolkit's runtime package, or name its folder in `link_search`. A bundle from `cargo cukiln package` carries the static one";
-            return Err(Error::new(ErrorKind::Toolchain, what, help));
-        }
-        dependencies.push(dependency);
-    }
-    let system = ["stdc++", "m", "dl", "rt", "pthread"]
-        .into_iter()
-        .filter(|_| !platform.is_msvc());
-    dependencies.extend(system.map(|name| Dependency {
-        name: name.into(),
-        is_static: false,
-        file: None,
-        in_toolkit: false,
-    }));
-    Ok(dependencies)
-}
-
 impl Dependency {
+    /// One that the linker finds, from `NAME` or `static=NAME`.
+    pub fn of_system(spelling: &str) -> Self {
+        let name = spelling.trim_start_matches("static=");
+        Self {
+            name: name.into(),
+            is_static: name != spelling,
+            file: None,
+            in_toolkit: false,
+        }
+    }
+
     /// As Cargo spells it.
     pub fn spelling(&self) -> String {
         format!(
@@ -125,124 +42,180 @@ impl Dependency {
             self.name
         )
     }
-
-    pub fn linker_arguments(&self, msvc: bool) -> Vec<OsString> {
-        match &self.file {
-            Some(file) if self.is_static || msvc => vec![file.into()],
-            // By name, so that a library without a soname doesn't leave its path in ours.
-            Some(file) => {
-                let (dir, name) = (
-                    file.parent().unwrap_or(file),
-                    file.file_name().unwrap_or_default(),
-                );
-                vec![
-                    format!("-L{}", dir.display()).into(),
-                    format!("-l:{}", name.display()).into(),
-                ]
-            }
-            None if msvc => vec![format!("{}.lib", self.name).into()],
-            None if self.is_static => vec![format!("-l:lib{}.a", self.name).into()],
-            None => vec![format!("-l{}", self.name).into()],
-        }
-    }
-
-    /// Makes it findable through the folder `links`, under the name that the linker wants and those that the system's
-    /// loader does. The toolkit's own folder stays off the search path, where it could shadow system libraries.
-    #[cfg(unix)]
-    fn expose(&self, file: &Path, links: &Path) -> Result<PathBuf> {
-        let plain = format!(
-            "lib{}.{}",
-            self.name,
-            if self.is_static { "a" } else { "so" }
-        );
-        let loadable =
-            versions(file).filter(|_| !file.parent().is_some_and(|dir| dir.ends_with("stubs")));
-        let named = loadable.map(|file| (links.join(file.file_name().unwrap_or_default()), file));
-        for (link, file) in named.chain([(links.join(plain), file.into())]) {
-            let _ = std::fs::remove_file(&link);
-            std::fs::create_dir_all(links)
-                .and_then(|()| std::os::unix::fs::symlink(file, &link))
-                .map_err(Error::io("create", &link))?;
-        }
-        Ok(links.into())
-    }
-
-    #[cfg(not(unix))]
-    fn expose(&self, file: &Path, _: &Path) -> Result<PathBuf> {
-        Ok(file.parent().unwrap_or(file).into())
-    }
 }
 
-/// Where the files that Cargo's linker needs are.
-pub(crate) struct Places<'a> {
-    pub bundle: &'a Path,
-    pub links: &'a Path,
+/// The indices of the set's libraries that `library` links, directly or not, each before those that
+/// it needs.
+pub(crate) fn siblings(libraries: &[Library], library: &Library) -> Vec<usize> {
+    let of = |library: &Library| {
+        library
+            .links
+            .iter()
+            .filter_map(|link| link.sibling)
+            .collect::<Vec<_>>()
+    };
+    let mut seen = HashSet::new();
+    let mut finished = Vec::new();
+    // Each library on the way down, with the links that are still to be followed.
+    let mut path = vec![(None, of(library))];
+    while let Some((index, pending)) = path.last_mut() {
+        match pending.pop() {
+            Some(next) if seen.insert(next) => path.push((Some(next), of(&libraries[next]))),
+            Some(_) => {}
+            None => {
+                finished.extend(*index);
+                path.pop();
+            }
+        }
+    }
+    finished.reverse();
+    finished
+}
+
+/// Finds libraries' files.
+pub(crate) struct Finder<'a> {
+    pub platform: &'a Platform,
+    pub roots: &'a Roots,
+    pub listing: &'a dyn Listing,
+    /// The folders that hold CUDA's libraries.
     pub toolkit: &'a [PathBuf],
 }
 
-/// Tells Cargo to link the static ones of `libraries`, and then what they need. For a shared one it only makes the
-/// toolkit's libraries findable under `cargo run`. Returns the files that Cargo must watch.
-pub(crate) fn declare(
-    libraries: &[Library],
-    places: &Places<'_>,
-    platform: &Platform,
-    roots: &Roots,
-    env: &Env,
-) -> Result<Vec<PathBuf>> {
-    let (mut dirs, mut links, mut needed, mut files) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for library in libraries {
-        let dependencies = match dependencies(library, platform, roots, places.toolkit) {
-            Err(_) if library.shared => continue,
-            dependencies => dependencies?,
-        };
-        for dependency in dependencies
+impl Finder<'_> {
+    /// The libraries outside the set that `library` needs, in link order.
+    pub fn dependencies(&self, library: &Library) -> Result<Vec<Dependency>> {
+        let searched: Vec<_> = library
+            .link_search
             .iter()
-            .filter(|dependency| !(library.shared && dependency.is_static))
-        {
-            if let Some(file) = dependency.file.as_deref() {
-                dirs.extend(
-                    dependency
-                        .in_toolkit
-                        .then(|| dependency.expose(file, places.links))
-                        .transpose()?,
-                );
-                files.push(file.to_owned());
+            .map(|name| self.roots.path(name))
+            .collect();
+        let others = library.links.iter().filter(|link| link.sibling.is_none());
+        let mut dependencies: Vec<_> = others.map(|link| self.resolve(link, &searched)).collect();
+        let device_runtime = library
+            .options
+            .rdc
+            .then(|| self.locate("cudadevrt", true, &searched));
+        let runtime = match library.cudart {
+            Cudart::Static => Some(self.locate("cudart_static", true, &searched)),
+            Cudart::Shared => Some(self.locate("cudart", false, &searched)),
+            Cudart::None => None,
+        };
+        for dependency in device_runtime.into_iter().chain(runtime) {
+            if dependency.file.is_none() {
+                return Err(missing(
+                    &format!("library `{}`", library.name),
+                    &dependency.name,
+                ));
             }
+            dependencies.push(dependency);
         }
-        if library.shared {
-            continue;
+        dependencies.extend(library.cxx_runtime.as_deref().map(Dependency::of_system));
+        let system = Dialect::of(self.platform).system_libraries();
+        dependencies.extend(system.iter().copied().map(Dependency::of_system));
+        Ok(dependencies)
+    }
+
+    /// The library of the functions that kernels call to launch other kernels.
+    pub fn device_runtime(&self, module: &str) -> Result<PathBuf> {
+        let file = self.locate("cudadevrt", true, &[]).file;
+        file.ok_or_else(|| missing(&format!("module `{module}`"), "cudadevrt"))
+    }
+
+    /// A name without `static=` is a shared library, unless only a static one is found.
+    fn resolve(&self, link: &Link, searched: &[PathBuf]) -> Dependency {
+        let first = self.locate(&link.name, link.is_static, searched);
+        if first.file.is_some() {
+            return first;
         }
-        dirs.extend(
-            [places.bundle.to_owned()]
-                .into_iter()
-                .chain(library.link_search.iter().map(|name| roots.path(name))),
-        );
-        links.push(format!("static={}", library.name));
-        for dependency in dependencies {
-            let link = match dependency.name.as_str() {
-                "stdc++" => env
-                    .per_target("CXXSTDLIB", &platform.target, &platform.host)
-                    .into_iter()
-                    .next()
-                    .map(|(_, name)| name),
-                // Not copied into the crate's archive, so that a program gets one copy of the CUDA runtime.
-                name => dependency
-                    .is_static
-                    .then(|| format!("static:-bundle={name}")),
-            };
-            let link = link.unwrap_or_else(|| dependency.spelling());
-            needed.retain(|earlier| *earlier != link);
-            needed.push(link);
+        Some(self.locate(&link.name, true, searched))
+            .filter(|found| found.file.is_some())
+            .unwrap_or(first)
+    }
+
+    fn locate(&self, name: &str, is_static: bool, searched: &[PathBuf]) -> Dependency {
+        let dialect = Dialect::of(self.platform);
+        let file_name = if is_static {
+            dialect.static_library(name)
+        } else {
+            dialect.import_library(name)
+        };
+        let own = self.find(&file_name, searched);
+        let is_nvidias = NVIDIA.iter().any(|start| name.starts_with(start));
+        let in_toolkit = if own.is_none() && is_nvidias {
+            self.find(&file_name, self.toolkit)
+        } else {
+            None
+        };
+        Dependency {
+            name: name.into(),
+            is_static,
+            in_toolkit: in_toolkit.is_some(),
+            file: own.or(in_toolkit),
         }
     }
-    let mut seen = std::collections::HashSet::new();
-    dirs.iter()
-        .filter(|dir| seen.insert(*dir))
-        .for_each(|dir| env::directive("rustc-link-search", format!("native={}", dir.display())));
-    links
-        .iter()
-        .chain(&needed)
-        .for_each(|link| env::directive("rustc-link-lib", link));
-    Ok(files)
+
+    /// NVIDIA's wheels have only the name with a version.
+    fn find(&self, file_name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
+        let mut files = dirs.iter().map(|dir| dir.join(file_name));
+        files.find_map(|file| {
+            if self.listing.is_file(&file) {
+                Some(file)
+            } else {
+                self.versions(&file).into_iter().next()
+            }
+        })
+    }
+
+    /// `libx.so.13` and its like, beside `file`.
+    pub fn versions(&self, file: &Path) -> Vec<PathBuf> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let (Some((stem, _)), Some(dir)) = (name.split_once(".so"), file.parent()) else {
+            return Vec::new();
+        };
+        let start = format!("{stem}.so.");
+        let names = self.listing.names(dir).unwrap_or_default().into_iter();
+        names
+            .filter(|name| name.to_string_lossy().starts_with(&start))
+            .map(|name| dir.join(name))
+            .collect()
+    }
+}
+
+fn missing(user: &str, name: &str) -> Error {
+    let help = "install the toolkit's runtime package, or name its folder in `link_search` or LIBRARY_PATH. \
+                A bundle from `cargo cukiln package` carries the static one";
+    Error::new(
+        ErrorKind::Toolchain,
+        format!("{user} needs CUDA's `{name}`, which was not found"),
+        help,
+    )
+}
+
+/// The library that code needs once the host compiler has had `flag`. The compiler adds it when it
+/// links, but a static library is linked by rustc, which has not seen the flag.
+pub(crate) fn runtimes_for(flag: &str, is_clang: bool) -> Vec<&'static str> {
+    let sanitizer = |name| match name {
+        "address" => Some("asan"),
+        "thread" => Some("tsan"),
+        "leak" => Some("lsan"),
+        "undefined" => Some("ubsan"),
+        _ => None,
+    };
+    match flag.split_once('=').unwrap_or((flag, "")) {
+        ("-fopenmp", "libgomp") => vec!["gomp"],
+        ("-fopenmp", _) if is_clang => vec!["omp"],
+        ("-fopenmp" | "-fopenacc", _) => vec!["gomp"],
+        ("--coverage" | "-fprofile-arcs" | "-fprofile-generate", _) if !is_clang => {
+            vec!["static=gcov"]
+        }
+        ("-fsanitize", names) if !is_clang => names.split(',').filter_map(sanitizer).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether code needs a runtime once the host compiler has had `flag`.
+pub(crate) fn needs_runtime(flag: &str) -> bool {
+    flag.starts_with("-fsanitize=")
+        || flag.starts_with("-fprofile-instr")
+        || !runtimes_for(flag, false).is_empty()
 }

@@ -1,48 +1,66 @@
-//! Turns a configuration into the exact list of what to build. It starts no process and writes nothing.
+//! Turns a configuration into the exact list of what to build.
+//!
+//! It is pure: it starts no process, writes nothing, and sees the disk only through a [`Listing`].
 
 pub(crate) mod archs;
 mod entries;
-pub(crate) mod flags;
+mod flags;
+mod host_flags;
+mod implied;
+mod libraries;
 pub(crate) mod links;
+mod modules;
 pub(crate) mod names;
+mod options;
+mod paths;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod variants;
 
-pub(crate) use flags::Options;
+pub(crate) use archs::{Archs, Code};
+
+pub(crate) use libraries::{Cudart, Library, Link, Member};
+pub(crate) use modules::Module;
+pub(crate) use options::{Argument, Options};
 pub(crate) use variants::Variant;
 
-use crate::base::process::survives_shell;
-use crate::config::env::{Env, Features};
-use crate::config::{Config, Typed};
-use crate::{Error, Result, nvcc::Toolchain, store::key::Fields};
-use cukiln_stamp::{Arch, CudaVersion, Version, text::join};
-use std::{collections::BTreeSet, sync::Arc};
+use crate::base::roots::Roots;
+use crate::config::env::Env;
+use crate::config::{self, Config, Features, Kind, Platform, Typed};
+use crate::inputs::listing::Listing;
+use crate::nvcc::Abilities;
+use crate::{Error, Result};
+use cukiln_stamp::{Arch, CudaVersion, Version};
+use std::collections::BTreeSet;
+
+/// The most images and objects in one set.
+const MAX_UNITS: usize = 100_000;
 
 /// What is known about the build, beside its configuration.
 pub(crate) struct Facts<'a> {
     pub env: &'a Env,
     pub features: &'a Features,
     pub platform: &'a Platform,
+    pub listing: &'a dyn Listing,
     /// The top-level archs.
     pub archs: Vec<Typed>,
-    /// Absent when nothing will be compiled.
-    pub toolchain: Option<&'a Toolchain>,
-    /// Absent with declarations only, when every condition on the toolkit or the archs counts as met.
-    pub toolkit: Option<CudaVersion>,
+    /// What the toolkit can do, as far as that is known. Absent with declarations only, when every
+    /// condition on the toolkit or the archs counts as met.
+    pub toolkit: Option<&'a Abilities>,
+    /// Whether the toolkit will run. If not, a prebuilt bundle stands in for it.
+    pub compiles: bool,
+    /// The arguments that came with the names of the compilers for C++ and for C.
+    pub cxx_arguments: Vec<Typed>,
+    pub c_arguments: Vec<Typed>,
     pub fast: bool,
     /// Whether an entry whose `min_arch` leaves it no arch gets that one, where the toolkit has it.
     pub every_entry: bool,
 }
 
-/// Rust target names.
-pub(crate) struct Platform {
-    pub target: String,
-    pub host: String,
-}
-
-impl Platform {
-    pub fn is_msvc(&self) -> bool {
-        self.target.ends_with("-msvc")
+impl Facts<'_> {
+    fn version(&self) -> Option<CudaVersion> {
+        self.toolkit.map(Abilities::version)
     }
 }
 
@@ -50,6 +68,19 @@ impl Platform {
 pub(crate) struct Identity {
     pub name: String,
     pub version: Version,
+}
+
+impl Identity {
+    pub fn new(config: &Config, default_name: &str) -> Result<Self> {
+        let name = match &config.name {
+            Some(name) => names::checked(name)?,
+            None => names::default_set_name(default_name),
+        };
+        Ok(Self {
+            name,
+            version: config.version()?,
+        })
+    }
 }
 
 #[derive(Default)]
@@ -60,124 +91,90 @@ pub(crate) struct Plan {
     /// The entries' own cfgs that are on, and all that could be.
     pub cfgs: BTreeSet<String>,
     pub known_cfgs: BTreeSet<String>,
+    /// Whether it names archs by `all` or `all-major`, which only a toolkit can spell out.
+    pub has_arch_groups: bool,
     /// Whether a condition left anything out.
     pub partial: bool,
     /// Folders in which a new file would change the plan, and files that it was read from.
     pub folders: Vec<String>,
     pub files: Vec<String>,
+    /// What the user should know about it.
+    pub notes: BTreeSet<String>,
 }
 
-pub(crate) struct Module {
-    pub name: String,
-    pub source: String,
-    pub archs: Vec<Arch>,
-    pub options: Arc<Options>,
-    pub variants: Arc<[Variant]>,
-    pub share_front_end: bool,
-    pub fatbin: bool,
-    /// The `when` tables of its entry that don't hold, counted from one.
-    pub unmet: Vec<usize>,
+/// A plan that is being made.
+struct Planner<'a> {
+    facts: &'a Facts<'a>,
+    roots: &'a mut Roots,
+    plan: Plan,
+    /// How many images and objects it has so far.
+    units: usize,
+    /// How many times a name has been matched against a glob.
+    matches: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cudart {
-    Static,
-    Shared,
-    None,
+impl Plan {
+    /// `roots` gains those that paths name, such as `$DEP_CUTLASS_ROOT`.
+    pub fn new(config: &Config, facts: &Facts<'_>, roots: &mut Roots) -> Result<Self> {
+        if config.entries.is_empty() {
+            let help = "add a [[module]] or a [[library]] with `sources`";
+            return Err(Error::config(
+                config::FILE,
+                "there is nothing to build",
+                help,
+            ));
+        }
+        let mut planner = Planner {
+            facts,
+            roots,
+            plan: Self::default(),
+            units: 0,
+            matches: 0,
+        };
+        planner.plan.archs = archs::parse(&facts.archs, facts.toolkit)?
+            .iter()
+            .map(|asked| asked.arch)
+            .collect();
+        let own_archs = config
+            .entries
+            .iter()
+            .flat_map(|entry| &entry.own.settings.archs);
+        planner.plan.has_arch_groups = facts.archs.iter().chain(own_archs).any(archs::has_group);
+        let mut modules = Vec::new();
+        for entry in &config.entries {
+            match planner.activate(entry, config)? {
+                None => planner.plan.partial = true,
+                Some(active) if entry.kind == Kind::Module => modules.push(active),
+                Some(active) => planner.add_library(active)?,
+            }
+        }
+        planner.add_modules(modules)?;
+        planner.connect_siblings()?;
+        Ok(planner.plan)
+    }
 }
 
-pub(crate) struct Library {
-    pub name: String,
-    pub shared: bool,
-    /// Each source, with the options for its language.
-    pub sources: Vec<(String, Arc<Options>)>,
-    pub archs: Vec<Arch>,
-    pub options: Arc<Options>,
-    pub cudart: Cudart,
-    /// `NAME` or `static=NAME`.
-    pub links: Vec<String>,
-    pub link_search: Vec<String>,
+impl Planner<'_> {
+    fn note(&mut self, place: &str, text: impl std::fmt::Display) {
+        self.plan.notes.insert(format!("{place}: {text}"));
+    }
+
+    fn count_units(&mut self, units: usize, place: &str) -> Result<()> {
+        self.units = self.units.saturating_add(units);
+        if self.units > MAX_UNITS {
+            let cause = format!("the set would have over {MAX_UNITS} images and objects");
+            return Err(Error::config(
+                place,
+                cause,
+                "use fewer sources, variants or archs",
+            ));
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn extension(source: &str) -> &str {
     source
         .rsplit_once('.')
         .map_or("", |(_, extension)| extension)
-}
-
-impl Identity {
-    pub fn new(config: &Config, default_name: &str) -> Result<Self> {
-        Ok(Self {
-            name: config
-                .name
-                .as_ref()
-                .map_or_else(|| Ok(names::default_set_name(default_name)), names::checked)?,
-            version: config.version()?,
-        })
-    }
-}
-
-impl Module {
-    /// Everything that the configuration says about it.
-    pub fn settings(&self) -> Fields {
-        let mut fields = self
-            .options
-            .preprocessor_fields()
-            .and(&self.options.compiler_fields());
-        fields
-            .add("source", &self.source)
-            .add("archs", join(&self.archs, " "));
-        fields.add_all(
-            "variant",
-            self.variants
-                .iter()
-                .map(Variant::name)
-                .filter(|name| !name.is_empty()),
-        );
-        fields
-            .with("share_front_end", self.share_front_end)
-            .with("fatbin", self.fatbin)
-    }
-}
-
-impl Library {
-    /// Everything that the configuration says about it.
-    pub fn settings(&self, platform: &Platform) -> Fields {
-        let mut fields = self
-            .options
-            .preprocessor_fields()
-            .and(&self.options.compiler_fields());
-        fields
-            .add_all("source", self.sources.iter().map(|(source, _)| source))
-            .add("archs", join(&self.archs, " "));
-        fields
-            .add_all("link", &self.links)
-            .add_all("link_search", &self.link_search)
-            .add("target", &platform.target);
-        fields
-            .with("shared", self.shared)
-            .with("cudart", format!("{:?}", self.cudart))
-    }
-
-    pub fn file(&self, platform: &Platform) -> String {
-        match (platform.is_msvc(), self.shared) {
-            (false, true) => format!("lib{}.so", self.name),
-            (false, false) => format!("lib{}.a", self.name),
-            (true, true) => format!("{}.dll", self.name),
-            (true, false) => format!("{}.lib", self.name),
-        }
-    }
-}
-
-/// Refuses a path that nvcc's shell would change or run.
-pub(crate) fn check_path(path: &str, place: &str) -> Result<()> {
-    if survives_shell(path) {
-        return Ok(());
-    }
-    let help = "nvcc runs its steps through a shell: move or rename it so that it has no `$`, backtick, `\"` or backslash";
-    Err(Error::config(
-        place,
-        format!("nvcc can't take the path `{path}`"),
-        help,
-    ))
 }

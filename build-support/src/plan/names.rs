@@ -1,32 +1,10 @@
 //! The names of sets, modules and libraries.
 
+use crate::base::names::identifier;
 use crate::config::Typed;
 use crate::{Error, Result};
 
 const MAX_LENGTH: usize = 128;
-
-pub(crate) fn is_identifier(text: &str) -> bool {
-    !text.starts_with(|c: char| c.is_ascii_digit())
-        && !text.is_empty()
-        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
-}
-
-/// `text` as an ASCII identifier.
-pub(crate) fn identifier(text: &str) -> String {
-    let mut name = String::new();
-    for c in text.chars() {
-        match c {
-            _ if c.is_ascii_alphanumeric() => name.push(c),
-            _ if c.is_ascii() => name.push('_'),
-            _ => name += &format!("u{:x}", c as u32),
-        }
-    }
-    if is_identifier(&name) {
-        name
-    } else {
-        format!("_{name}")
-    }
-}
 
 /// A set's or a library's name, which becomes part of file names and stamps.
 pub(crate) fn checked(name: &Typed) -> Result<String> {

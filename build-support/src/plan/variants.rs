@@ -1,13 +1,15 @@
 //! Expands `variants` into every combination.
 
-use super::names::is_identifier;
-use crate::config::Entry;
+use crate::base::names::is_identifier;
+use crate::config::{Axis, Entry, Typed};
 use crate::{Error, Result};
+use std::collections::HashSet;
 
 /// The most variants of one module.
 const MAX_VARIANTS: usize = 256;
-/// The most combinations before `exclude_variants`.
+/// The most combinations before `exclude_variants`, and the most times that one is held against a rule.
 const MAX_COMBINATIONS: usize = 1 << 16;
+const MAX_COMPARISONS: usize = 1 << 26;
 const MAX_NAME_LENGTH: usize = 100;
 
 /// Macros and their values, sorted by macro. It is empty for a module without variants.
@@ -34,95 +36,137 @@ impl Variant {
     }
 }
 
+/// One value of one axis, by their indices.
+#[derive(Clone, Copy)]
+struct Choice {
+    axis: usize,
+    value: usize,
+}
+
 pub(super) fn expand(entry: &Entry) -> Result<Vec<Variant>> {
     let mut axes: Vec<_> = entry.variants.iter().collect();
-    axes.sort_by_key(|(key, _)| &key.text);
-    let mut variants = vec![Variant::default()];
-    let too_many = |count: usize, limit: usize| {
-        let what = format!("`variants` makes {count} combinations, and the limit is {limit}");
+    axes.sort_by_key(|axis| &axis.key.text);
+    check_axes(&axes)?;
+    let too_long = || {
         Error::config(
-            &entry.variants[0].0.place,
-            what,
+            &entry.place,
+            format!("a variant's name is over {MAX_NAME_LENGTH} characters"),
+            "shorten the macros' names",
+        )
+    };
+    // Each axis adds at least `A=1` to the name.
+    if axes.len() * 3 > MAX_NAME_LENGTH {
+        return Err(too_long());
+    }
+    let too_many = |count: usize| {
+        let cause =
+            format!("`variants` makes {count} combinations, and the limit is {MAX_VARIANTS}");
+        Error::config(
+            &axes[0].key.place,
+            cause,
             "list fewer values, or leave some out with `exclude_variants`",
         )
     };
-    for (index, (key, values)) in axes.iter().enumerate() {
-        let wrong = |what: String, help| Err(Error::config(&key.place, what, help));
-        if !is_identifier(&key.text)
-            || index > 0 && axes[index - 1].0.text == key.text
-            || values.is_empty()
-        {
-            return wrong(
-                format!("`{}` can't be a variant's key", key.text),
-                "give each macro once, with at least one value",
-            );
-        }
-        if variants.len() * values.len() > MAX_COMBINATIONS {
-            return Err(too_many(variants.len() * values.len(), MAX_VARIANTS));
-        }
-        let mut seen = std::collections::HashSet::new();
-        let plain = |value: &str| {
-            !value.is_empty()
-                && value
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"_.+-".contains(&b))
-        };
-        if let Some(value) = values
-            .iter()
-            .find(|value| !plain(value) || !seen.insert(value.to_ascii_lowercase()))
-        {
-            let help = "values become file names: give each once, in letters, digits, `_`, `.`, `+` and `-`";
-            return wrong(
-                format!("`{value}` can't be a value of `{}`", key.text),
-                help,
-            );
-        }
-        let extend = |variant: &Variant, value: &String| {
-            Variant([&variant.0[..], &[(key.text.clone(), value.clone())]].concat())
-        };
-        variants = variants
-            .iter()
-            .flat_map(|variant| values.iter().map(|value| extend(variant, value)))
-            .collect();
+    let count = axes.iter().fold(1usize, |count, axis| {
+        count.saturating_mul(axis.values.len())
+    });
+    if count > MAX_COMBINATIONS || count * entry.exclude_variants.len() > MAX_COMPARISONS {
+        return Err(too_many(count));
     }
-    for rule in &entry.exclude_variants {
-        let listed = |pair: &str| {
-            axes.iter().any(|(key, values)| {
-                values
-                    .iter()
-                    .any(|value| pair == format!("{}={value}", key.text))
-            })
-        };
-        if let Some(pair) = rule.iter().find(|pair| !listed(&pair.text)) {
-            return Err(Error::config(
-                &pair.place,
-                format!("no variant has `{}`", pair.text),
-                "use the keys and values of `variants`",
-            ));
-        }
-        variants.retain(|variant| {
-            !rule
-                .iter()
-                .all(|pair| variant.defines().any(|define| define == pair.text))
-        });
-    }
-    match variants.len() {
-        0 => Err(Error::config(
+    let rules = entry
+        .exclude_variants
+        .iter()
+        .map(|rule| rule.iter().map(|pair| choice(&axes, pair)).collect());
+    let rules: Vec<Vec<Choice>> = rules.collect::<Result<_>>()?;
+    let is_excluded = |values: &Vec<usize>| {
+        rules.iter().any(|rule| {
+            rule.iter()
+                .all(|choice| values[choice.axis] == choice.value)
+        })
+    };
+    let kept: Vec<_> = (0..count)
+        .map(|number| combination(&axes, number))
+        .filter(|values| !is_excluded(values))
+        .collect();
+    if kept.is_empty() {
+        return Err(Error::config(
             &entry.place,
             "`exclude_variants` leaves no variant",
             "exclude fewer",
-        )),
-        count if count > MAX_VARIANTS => Err(too_many(count, MAX_VARIANTS)),
-        _ if variants
-            .iter()
-            .any(|variant| variant.name().len() > MAX_NAME_LENGTH) =>
-        {
-            Err(Error::config(
-                &entry.place,
-                format!("a variant's name is over {MAX_NAME_LENGTH} characters"),
-                "shorten the macros' names",
-            ))
-        }
-        _ => Ok(variants),
+        ));
     }
+    if kept.len() > MAX_VARIANTS {
+        return Err(too_many(kept.len()));
+    }
+    let mut variants = Vec::new();
+    for values in kept {
+        let pairs = axes
+            .iter()
+            .zip(values)
+            .map(|(axis, value)| (axis.key.text.clone(), axis.values[value].clone()));
+        let variant = Variant(pairs.collect());
+        if variant.name().len() > MAX_NAME_LENGTH {
+            return Err(too_long());
+        }
+        variants.push(variant);
+    }
+    Ok(variants)
+}
+
+/// The index of each axis's value in the combination `number`. The last axis changes fastest.
+fn combination(axes: &[&Axis], mut number: usize) -> Vec<usize> {
+    let mut values = vec![0; axes.len()];
+    for (value, axis) in values.iter_mut().zip(axes).rev() {
+        *value = number % axis.values.len();
+        number /= axis.values.len();
+    }
+    values
+}
+
+/// What `KEY=VALUE` stands for.
+fn choice(axes: &[&Axis], pair: &Typed) -> Result<Choice> {
+    let find = |(key, value): (&str, &str)| {
+        let axis = axes.iter().position(|axis| axis.key.text == key)?;
+        Some(Choice {
+            axis,
+            value: axes[axis].values.iter().position(|known| known == value)?,
+        })
+    };
+    let unknown = || {
+        Error::config(
+            &pair.place,
+            format!("no variant has `{}`", pair.text),
+            "use the keys and values of `variants`",
+        )
+    };
+    pair.text.split_once('=').and_then(find).ok_or_else(unknown)
+}
+
+fn check_axes(axes: &[&Axis]) -> Result<()> {
+    let mut keys = HashSet::new();
+    for Axis { key, values } in axes {
+        if !is_identifier(&key.text) || !keys.insert(&key.text) || values.is_empty() {
+            let cause = format!("`{}` can't be a variant's key", key.text);
+            return Err(Error::config(
+                &key.place,
+                cause,
+                "give each macro once, with at least one value",
+            ));
+        }
+        let mut seen = HashSet::new();
+        for value in values {
+            let is_plain = value
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_.+-".contains(&b));
+            if value.is_empty() || !is_plain || !seen.insert(value.to_ascii_lowercase()) {
+                let help = "values become file names: give each once, in letters, digits, `_`, `.`, `+` and `-`";
+                return Err(Error::config(
+                    &key.place,
+                    format!("`{value}` can't be a value of `{}`", key.text),
+                    help,
+                ));
+            }
+        }
+    }
+    Ok(())
 }

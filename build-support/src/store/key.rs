@@ -1,133 +1,109 @@
-//! Labelled fields. The same list makes a cache key and explains why two keys differ.
+//! Keys, and the buckets that they belong to.
 
-use crate::base::frames;
-use cukiln_stamp::{CACHE_VERSION, Digest, Hasher, Version};
+use super::Fields;
+use cukiln_stamp::{Digest, Hasher};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fields(Vec<(String, String)>);
+/// A kind of entry. The first four are shared with a team, in this order, so that no entry goes out
+/// before those that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Bucket {
+    /// A file's bytes, under their digest.
+    Blob,
+    /// What an action made: the names and digests of its files, and its messages.
+    Action,
+    /// What a unit came to, for one state of all the files that it read.
+    Record,
+    /// The lists of files that a unit has read. It grows, and is merged instead of replaced.
+    Shapes,
+    /// What was learned about a toolchain.
+    Toolchain,
+    /// A large file's digest, under its path and times.
+    FileDigest,
+    /// The last build of a set, for `explain`.
+    Report,
+    /// How long steps took, and their peak memory.
+    Timings,
+    /// The text that a source had when it was last compiled, to compare an edit with.
+    Earlier,
+    /// The cache's own running size.
+    Ledger,
+}
 
-impl Fields {
-    pub fn add(&mut self, label: impl Into<String>, value: impl ToString) -> &mut Self {
-        self.0.push((label.into(), value.to_string()));
-        self
-    }
+impl Bucket {
+    pub const SHARED: [Self; 4] = [Self::Blob, Self::Action, Self::Record, Self::Shapes];
 
-    pub fn with(mut self, label: impl Into<String>, value: impl ToString) -> Self {
-        self.add(label, value);
-        self
-    }
-
-    pub fn add_all(
-        &mut self,
-        label: &str,
-        values: impl IntoIterator<Item = impl ToString>,
-    ) -> &mut Self {
-        self.0.extend(
-            values
-                .into_iter()
-                .map(|value| (label.into(), value.to_string())),
-        );
-        self
-    }
-
-    pub fn and(mut self, other: &Self) -> Self {
-        self.0.extend_from_slice(&other.0);
-        self
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(label, value)| (label.as_str(), value.as_str()))
-    }
-
-    pub fn all<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a str> {
-        self.iter()
-            .filter(move |(name, _)| *name == label)
-            .map(|(_, value)| value)
-    }
-
-    /// The first value of `label`, or nothing.
-    pub fn get<'a>(&'a self, label: &'a str) -> &'a str {
-        self.all(label).next().unwrap_or_default()
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        frames::encode(self.iter().flat_map(|(label, value)| [label, value]))
-    }
-
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let parts = frames::texts(bytes)?;
-        Some(Self(
-            parts
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[label, value]| (label.into(), value.into()))
-                .collect(),
-        ))
-    }
-
-    /// The digest of the fields alone.
-    pub fn digest(&self) -> Digest {
-        Digest::of(self.encode())
-    }
-
-    /// The cache key of `step` for these fields.
-    pub fn key(&self, step: &str) -> Digest {
-        self.key_at(CACHE_VERSION, step)
-    }
-
-    pub fn key_at(&self, version: Version, step: &str) -> Digest {
-        Hasher::new(step)
-            .field(version.to_string())
-            .field(self.encode())
-            .finish()
-    }
-
-    /// What differs from `old`, in words. It is empty exactly when the two give the same keys.
-    pub fn changes_since(&self, old: &Self) -> Vec<String> {
-        let (mut changes, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for (label, _) in self
-            .iter()
-            .chain(old.iter())
-            .filter(|(label, _)| seen.insert(*label))
-        {
-            let (before, now): (Vec<_>, Vec<_>) =
-                (old.all(label).collect(), self.all(label).collect());
-            let gone: Vec<_> = before.iter().filter(|value| !now.contains(value)).collect();
-            let new: Vec<_> = now.iter().filter(|value| !before.contains(value)).collect();
-            let opaque = gone
-                .iter()
-                .chain(&new)
-                .any(|value| value.parse::<Digest>().is_ok());
-            match (gone.as_slice(), new.as_slice()) {
-                ([], []) if before == now => {}
-                ([], []) => {
-                    changes.push(format!("the order or number of `{label}` values changed"))
-                }
-                ([], _) if opaque => changes.push(format!("{label} was added")),
-                (_, []) if opaque => changes.push(format!("{label} was removed")),
-                _ if opaque => changes.push(format!("{label} changed")),
-                ([gone], [new]) => {
-                    changes.push(format!("{label} changed from `{gone}` to `{new}`"))
-                }
-                _ => {
-                    changes.extend(
-                        gone.iter()
-                            .map(|value| format!("{label} `{value}` was removed")),
-                    );
-                    changes.extend(
-                        new.iter()
-                            .map(|value| format!("{label} `{value}` was added")),
-                    );
-                }
-            }
+    /// Raise a bucket's number when its entries change their layout or meaning. The old entries are
+    /// then never found, and age out.
+    fn version(self) -> u8 {
+        match self {
+            Self::Blob => 1,
+            Self::Action => 1,
+            Self::Record => 1,
+            Self::Shapes => 1,
+            Self::Toolchain => 1,
+            Self::FileDigest => 1,
+            Self::Report => 1,
+            Self::Timings => 1,
+            Self::Earlier => 1,
+            Self::Ledger => 1,
         }
-        if changes.is_empty() && self != old {
-            changes.push("the order of the settings changed".into());
+    }
+
+    pub fn is_shared(self) -> bool {
+        Self::SHARED.contains(&self)
+    }
+
+    /// The key of the entry that depends on exactly `fields`.
+    pub fn key(self, fields: &Fields) -> Key {
+        self.key_of(fields.digest())
+    }
+
+    /// The key of the entry that `subject` stands for.
+    pub fn key_of(self, subject: Digest) -> Key {
+        let mut hasher = Hasher::new("key");
+        hasher.field([self as u8, self.version()]).field(subject.0);
+        Key {
+            bucket: self,
+            digest: hasher.finish(),
         }
-        changes
+    }
+}
+
+/// Where an entry stands in the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    pub bucket: Bucket,
+    pub digest: Digest,
+}
+
+impl Key {
+    /// The length of a key's bytes.
+    pub const SIZE: usize = 33;
+
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        let mut bytes = [self.bucket as u8; Self::SIZE];
+        bytes[1..].copy_from_slice(&self.digest.0);
+        bytes
+    }
+
+    /// Reads the key of a shared entry. No other key is ever written down.
+    pub fn from_bytes([bucket, digest @ ..]: &[u8; Self::SIZE]) -> Option<Self> {
+        let bucket = *Bucket::SHARED.get(usize::from(*bucket))?;
+        Some(Self {
+            bucket,
+            digest: Digest(*digest),
+        })
+    }
+
+    pub fn encode_all(keys: &[Self]) -> Vec<u8> {
+        keys.iter()
+            .map(|key| key.to_bytes())
+            .collect::<Vec<_>>()
+            .concat()
+    }
+
+    pub fn decode_all(bytes: &[u8]) -> Option<Vec<Self>> {
+        bytes.as_chunks().0.iter().map(Self::from_bytes).collect()
     }
 }
 
@@ -136,23 +112,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_explanation_exists_exactly_when_the_keys_differ() {
-        let rng = &mut fastrand::Rng::with_seed(1);
-        let mut random = || {
-            let mut fields = Fields::default();
-            for _ in 0..rng.usize(..4) {
-                fields.add(["a", "ab"][rng.usize(..2)], ["", "b", "bb"][rng.usize(..3)]);
-            }
-            fields
-        };
-        for _ in 0..5000 {
-            let (old, new) = (random(), random());
-            assert_eq!(
-                new.changes_since(&old).is_empty(),
-                old.key("s") == new.key("s"),
-                "{old:?} {new:?}"
-            );
-            assert_eq!(Fields::decode(&new.encode()), Some(new));
-        }
+    fn buckets_never_share_a_key_and_keys_survive_their_bytes() {
+        let keys = Bucket::SHARED.map(|bucket| bucket.key_of(Digest::of("subject")));
+        let digests: std::collections::HashSet<_> = keys.iter().map(|key| key.digest).collect();
+        assert_eq!(digests.len(), keys.len());
+        assert_eq!(Key::decode_all(&Key::encode_all(&keys)).unwrap(), keys);
     }
 }

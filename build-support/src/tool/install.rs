@@ -5,8 +5,8 @@
 
 use super::packages;
 use super::releases::Wanted;
-use crate::config::env;
-use crate::nvcc::find::{in_toolkit, newest_first};
+
+use crate::nvcc::find::{data_dir, in_toolkit, newest_first};
 use crate::{Error, ErrorKind, Result, base::process};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,27 +14,6 @@ use std::process::Command;
 
 /// What to tell the user first.
 pub const LICENCE: &str = "The CUDA toolkit is NVIDIA's, and using it means accepting their licence: https://docs.nvidia.com/cuda/eula/";
-
-/// cukiln's folder among the user's data.
-pub fn data_dir() -> Result<PathBuf> {
-    let homeless = || {
-        Error::new(
-            ErrorKind::Io,
-            "there is no home folder to install into",
-            "set HOME or XDG_DATA_HOME",
-        )
-    };
-    env::user_dir("XDG_DATA_HOME", ".local/share").ok_or_else(homeless)
-}
-
-/// The nvcc of each installed toolchain, newest first.
-pub(crate) fn installed() -> Vec<PathBuf> {
-    data_dir()
-        .iter()
-        .flat_map(|dir| newest_first(&dir.join("toolchains"), ""))
-        .filter_map(|dir| in_toolkit(&dir))
-        .collect()
-}
 
 /// A toolkit that was installed.
 #[derive(Debug)]

@@ -1,25 +1,23 @@
 //! The builds and chores that commands ask for.
 
-pub(crate) mod install;
+mod admin;
+mod describe;
+mod install;
 mod packages;
 mod pin;
 mod releases;
 mod request;
 mod system;
 
-pub use crate::config::env::Features;
-pub use crate::config::{Part, bump_version};
-pub use crate::exec::report::{Outcome, Report, Unit, last_reports};
-pub use crate::nvcc::{Description, describe, toolkits};
-pub use crate::session::Event;
-pub use crate::store::admin::{CacheAdmin, Usage};
-pub use install::{Installed, LICENCE, Shelf, data_dir};
+pub use crate::config::{Features, Part, bump_version};
+pub use crate::exec::Event;
+pub use crate::exec::progress::{Pace, Progress, short_size, short_time};
+pub use crate::exec::report::{Outcome, Report, Run, Unit};
+pub use crate::nvcc::find::data_dir;
+pub use crate::store::limit::Usage;
+pub use admin::{CacheAdmin, check_team_cache, last_reports, progress_switch, running_builds};
+pub use describe::{Description, describe, toolkits};
+pub use install::{Installed, LICENCE, Shelf};
 pub use pin::format_sample;
 pub use releases::{Choice, Clash, Glibc, HostCompiler, Release, System, Wanted, choose};
 pub use request::{Request, Summary};
-
-/// Whether the team cache answers, in a sentence. `None` if CUKILN_REMOTE is unset.
-pub fn check_team_cache() -> Option<Result<String, crate::Error>> {
-    let remote = crate::config::env::setting("CUKILN_REMOTE")?;
-    Some(Ok(format!("{remote} is set, and was not tried")))
-}

@@ -1,14 +1,18 @@
 //! The builds that commands ask for, without Cargo.
 
-use crate::config::env::{self, Features};
-use crate::config::{Config, Typed};
-use crate::session::{Event, Product, Session};
-use crate::{
-    Error, Result, base::scratch::update, bundle::prebuilt::LINK_DIR, exec::report::Report,
-    plan::links as link_plan,
-};
+use crate::base::publish::update;
+use crate::bundle::Folder;
+use crate::bundle::prebuilt::LINK_DIR;
+use crate::config::{Config, Features, Typed, env};
+use crate::exec::Event;
+use crate::exec::report::Report;
+use crate::session::{Prebuilts, Product, Session};
+use crate::{Error, Result};
+use cukiln_stamp::files::read_limited;
+use cukiln_stamp::manifest::{MAX_ARTIFACT_SIZE, Manifest};
 use cukiln_stamp::text::list;
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A build that a command asks for.
@@ -33,9 +37,26 @@ pub struct Summary {
     /// The bundle's folder, or the interface file.
     pub path: PathBuf,
     /// The bundle's manifest.
-    pub manifest: cukiln_stamp::manifest::Manifest,
+    pub manifest: Manifest,
     /// What happened to each unit. It has none if a prebuilt bundle was used.
     pub report: Report,
+}
+
+impl Summary {
+    fn new(path: PathBuf, product: Product) -> Self {
+        Self {
+            path,
+            manifest: product.bundle.manifest,
+            report: product.report,
+        }
+    }
+}
+
+fn is_target(text: &str) -> bool {
+    text.matches('-').count() >= 2
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 impl<'a> Request<'a> {
@@ -45,134 +66,140 @@ impl<'a> Request<'a> {
         session.features = self.features.clone();
         session.note_unknown_features();
         if let Features::Only(named) = &self.features {
-            let own = named
+            let own: Vec<_> = named
                 .iter()
                 .filter(|name| !name.contains('/'))
-                .map(|name| Typed::new(name, "--features"));
-            session.check_features(&own.collect::<Vec<_>>())?;
+                .map(|name| Typed::new(name, "--features"))
+                .collect();
+            session.check_features(&own)?;
         }
-        if let Features::Only(enabled) = &mut session.features {
-            crate::config::package::add_implied_features(&session.package, enabled);
+        if let (Features::Only(enabled), Some(package)) = (&mut session.features, &session.package)
+        {
+            package.add_implied_features(enabled);
         }
-        let is_triple = |target: &String| target.matches('-').count() >= 2;
-        if let Some(target) = self.target.as_ref().filter(|target| !is_triple(target)) {
-            let help = "write one like aarch64-unknown-linux-gnu";
+        if let Some(target) = self.target.as_ref().filter(|target| !is_target(target)) {
             return Err(Error::config(
                 "--target",
                 format!("`{target}` is not a Rust target"),
-                help,
+                "write one like aarch64-unknown-linux-gnu",
             ));
+        }
+        if let Some(target) = self
+            .target
+            .clone()
+            .or(env::setting("TARGET").filter(|target| is_target(target)))
+        {
+            session.platform.target = target;
         }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
-        session.platform.target = self
-            .target
-            .clone()
-            .or_else(|| env::setting("TARGET").filter(is_triple))
-            .unwrap_or(session.platform.target);
         Ok(session)
-    }
-
-    fn write(session: &Session<'_>, out: &Path, may_reuse: bool) -> Result<(Product, PathBuf)> {
-        let out = std::path::absolute(out).map_err(Error::io("open", out))?;
-        let existed = out.exists();
-        std::fs::create_dir_all(&out).map_err(Error::io("create", &out))?;
-        let built = session.produce(&out, may_reuse).and_then(|mut product| {
-            session
-                .keep_interface(&mut product, false)
-                .map(|()| product)
-        });
-        let product = built.inspect_err(|_| drop((!existed).then(|| std::fs::remove_dir(&out))))?;
-        product.bundle.write(&out)?;
-        if product.bundle.manifest.artifacts.is_empty() {
-            session.note("the bundle is empty, because every entry is left out by its conditions: check --features, the archs and the toolkit's version");
-        }
-        Ok((product, out))
     }
 
     /// Builds the bundle into `out`.
     pub fn build(&self, out: &Path) -> Result<Summary> {
-        let (product, path) = Self::write(&self.session()?, out, true)?;
-        Ok(Summary {
-            path,
-            manifest: product.bundle.manifest,
-            report: product.report,
-        })
+        let out = std::path::absolute(out).map_err(Error::io("open", out))?;
+        let product = write(&self.session()?, &out, Prebuilts::MayServe)?;
+        Ok(Summary::new(out, product))
     }
 
-    /// Builds the bundle into `<name>/<version>` below `out`, or below the crate's folder of prebuilt bundles. The
-    /// toolkit's static libraries that it needs go with it.
+    /// Builds the bundle into `<name>/<version>` below `out`, or below the crate's folder of
+    /// prebuilt bundles. The toolkit's static libraries that it needs go with it.
     pub fn package(&self, out: Option<&Path>) -> Result<Summary> {
         let session = self.session()?;
-        let dir = out
-            .map_or_else(|| session.shipped(), PathBuf::from)
+        let parent = out.map_or_else(|| session.shipped(), PathBuf::from);
+        let dir = parent
             .join(&session.identity.name)
             .join(session.identity.version.to_string());
-        let (product, path) = Self::write(&session, &dir, false)?;
-        if session.env.switch("CUKILN_FAST")? {
-            session
-                .note("CUKILN_FAST is set, so this bundle has unoptimised device code, and can't stand in for a build");
-        }
-        let tables = session
-            .config
-            .entries
-            .iter()
-            .filter(|entry| entry.own.is_enabled(&session.features))
-            .flat_map(|entry| &entry.when);
-        let features: BTreeSet<_> = tables
-            .filter(|table| table.is_enabled(&session.features))
-            .flat_map(|table| &table.features)
-            .map(|feature| &feature.text)
-            .collect();
-        if !features.is_empty() {
-            session.note(&format!(
-                "`when` tables change what is built, so this bundle may serve only builds that have the features {}",
-                list(features)
-            ));
-        }
-        for library in product
-            .plan
-            .libraries
-            .iter()
-            .filter(|library| !library.shared)
-        {
-            let dependencies = link_plan::dependencies(
-                library,
-                &session.platform,
-                &product.roots,
-                &product.library_dirs,
-            )?;
-            for file in dependencies
-                .into_iter()
-                .filter(|d| d.is_static && d.in_toolkit)
-                .filter_map(|d| d.file)
-            {
-                let bytes = std::fs::read(&file).map_err(Error::io("read", &file))?;
-                update(
-                    &path
-                        .join(LINK_DIR)
-                        .join(file.file_name().unwrap_or_default()),
-                    &bytes,
-                )?;
-            }
-        }
-        Ok(Summary {
-            path,
-            manifest: product.bundle.manifest,
-            report: product.report,
-        })
+        let dir = std::path::absolute(&dir).map_err(Error::io("open", &dir))?;
+        let product = write(&session, &dir, Prebuilts::Ignored)?;
+        note_limits(&session, &product)?;
+        copy_toolkit_libraries(&session, &product, &dir.join(LINK_DIR))?;
+        Ok(Summary::new(dir, product))
     }
 
-    /// Builds the kernels, and writes their interface file. An entry whose `min_arch` is above every arch is built for that.
+    /// Builds the kernels, and writes their interface file. An entry whose `min_arch` is above every
+    /// arch is built for that.
     pub fn interface(&self) -> Result<Summary> {
         let mut session = self.session()?;
         session.every_entry = true;
-        let mut product = session.produce(&std::env::temp_dir(), false)?;
-        session.keep_interface(&mut product, true)?;
-        Ok(Summary {
-            path: session.interface_path(),
-            manifest: product.bundle.manifest,
-            report: product.report,
-        })
+        let product = session.produce(&std::env::temp_dir(), Prebuilts::Ignored)?;
+        session.write_interface(&product)?;
+        Ok(Summary::new(session.interface_path(), product))
     }
+}
+
+fn write(session: &Session<'_>, out: &Path, prebuilts: Prebuilts) -> Result<Product> {
+    let existed = out.exists();
+    fs::create_dir_all(out).map_err(Error::io("create", out))?;
+    let build = || {
+        let mut product = session.produce(out, prebuilts)?;
+        session.check_interface(&mut product)?;
+        product.bundle.write(out, Folder::Users, session.jobs)?;
+        Ok::<_, Error>(product)
+    };
+    let built = build();
+    if built.is_err() && !existed {
+        let _ = fs::remove_dir(out);
+    }
+    if built
+        .as_ref()
+        .is_ok_and(|product| product.bundle.manifest.artifacts.is_empty())
+    {
+        session.note("the bundle is empty, because every entry is left out by its conditions: check --features, the archs and the toolkit's version");
+    }
+    built
+}
+
+/// Says which builds a packaged bundle won't serve.
+fn note_limits(session: &Session<'_>, product: &Product) -> Result<()> {
+    if session.env.switch("CUKILN_FAST")? {
+        session.note("CUKILN_FAST is set, so this bundle has unoptimised device code, and can't stand in for a build");
+    }
+    let entries = session
+        .config
+        .entries
+        .iter()
+        .filter(|entry| entry.own.is_enabled(&session.features));
+    let tables = entries
+        .flat_map(|entry| &entry.when)
+        .filter(|table| table.is_enabled(&session.features));
+    let features: BTreeSet<_> = tables
+        .flat_map(|table| &table.features)
+        .map(|feature| &feature.text)
+        .collect();
+    if !features.is_empty() {
+        session.note(&format!("`when` tables change what is built, so this bundle may serve only builds that have the features {}", list(features)));
+    }
+    let modules = product.plan.modules.iter().map(|module| &*module.options);
+    let mut options = modules.chain(
+        product
+            .plan
+            .libraries
+            .iter()
+            .map(|library| &library.link_options),
+    );
+    if options.any(|options| options.environment_fields().iter().next().is_some()) {
+        session.note("variables such as CXXFLAGS or CPATH went into this bundle, so it serves only builds that have the same values");
+    }
+    Ok(())
+}
+
+fn copy_toolkit_libraries(session: &Session<'_>, product: &Product, dir: &Path) -> Result<()> {
+    for library in product
+        .plan
+        .libraries
+        .iter()
+        .filter(|library| !library.shared)
+    {
+        let dependencies = product.finder(&session.platform).dependencies(library)?;
+        let of_toolkit = dependencies
+            .into_iter()
+            .filter(|dependency| dependency.is_static && dependency.in_toolkit);
+        for file in of_toolkit.filter_map(|dependency| dependency.file) {
+            let bytes = read_limited(&file, MAX_ARTIFACT_SIZE).map_err(Error::io("read", &file))?;
+            update(&dir.join(file.file_name().unwrap_or_default()), &bytes)?;
+        }
+    }
+    Ok(())
 }

@@ -36,7 +36,10 @@ pub fn check(file: &str, bytes: &[u8], expected: &Stamp, policy: Policy) -> Resu
         check_toolchain(file, &found.origin, &expected.origin)?;
         check_digest(file, Reason::Inputs, found.inputs, expected.inputs)?;
         // The result tells of what `inputs` can't list, such as an archive that the linker found.
-        check_digest(file, Reason::Inputs, found.code, expected.code)?;
+        // A fatbin's inputs are all that its code comes from, and releases pack it differently.
+        if !matches!(found.target, Target::Fatbin(_)) {
+            check_digest(file, Reason::Inputs, found.code, expected.code)?;
+        }
     }
     Ok(found)
 }

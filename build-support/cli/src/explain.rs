@@ -1,0 +1,144 @@
+//! `explain` and `status`: what the last build did, and what running ones are doing.
+
+use crate::Result;
+use crate::output::say_json;
+use cukiln_build::tool::{
+    Outcome, Report, Unit, last_reports, running_builds, short_size, short_time,
+};
+use serde::Serialize;
+use std::path::Path;
+use std::process::ExitCode;
+
+#[derive(Serialize)]
+pub struct UnitJson<'a> {
+    name: &'a str,
+    outcome: &'static str,
+    steps: &'a [String],
+    causes: &'a [String],
+    seconds: f64,
+    peak_bytes: u64,
+}
+
+impl<'a> UnitJson<'a> {
+    pub fn new(unit: &'a Unit) -> Self {
+        Self {
+            name: &unit.name,
+            outcome: unit.outcome.name(),
+            steps: &unit.steps,
+            causes: &unit.causes,
+            seconds: unit.time().as_millis() as f64 / 1000.0,
+            peak_bytes: unit.peak(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct SetJson<'a> {
+    name: &'a str,
+    units: Vec<UnitJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    sets: Vec<SetJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct BuildJson<'a> {
+    name: &'a str,
+    project: &'a str,
+    done: usize,
+    total: usize,
+    elapsed_seconds: u64,
+    remaining_seconds: u64,
+    running: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    builds: Vec<BuildJson<'a>>,
+}
+
+pub fn slowest_first(report: &Report) -> Vec<&Unit> {
+    let mut units: Vec<_> = report.units.iter().collect();
+    units.sort_by_key(|unit| std::cmp::Reverse(unit.time()));
+    units
+}
+
+fn line(unit: &Unit) -> String {
+    let Unit {
+        name,
+        causes,
+        steps,
+        ..
+    } = unit;
+    let causes = causes.join("; ");
+    let cost = format!(
+        "({:.1}s, {})",
+        unit.time().as_secs_f64(),
+        short_size(unit.peak())
+    );
+    match unit.outcome {
+        Outcome::Hit => format!("{name}: hit"),
+        Outcome::Preprocessed => format!("{name}: hit after preprocessing: {causes} {cost}"),
+        Outcome::Compiled => format!("{name}: compiled: {causes} [{}] {cost}", steps.join(", ")),
+    }
+}
+
+pub fn explain(project: &Path, json: bool) -> Result {
+    let reports = last_reports(project)?;
+    if json {
+        let sets = reports.iter().map(|report| SetJson {
+            name: &report.set,
+            units: report.units.iter().map(UnitJson::new).collect(),
+        });
+        say_json(&Explained {
+            sets: sets.collect(),
+        });
+        return Ok(ExitCode::SUCCESS);
+    }
+    for report in &reports {
+        say!("the last build of `{}`:", report.set);
+        for unit in slowest_first(report) {
+            say!("  {}", line(unit));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn status(json: bool) -> Result {
+    let builds = running_builds()?;
+    if json {
+        let builds = builds.iter().map(|build| BuildJson {
+            name: &build.set,
+            project: &build.project,
+            done: build.done,
+            total: build.total,
+            elapsed_seconds: build.elapsed.as_secs(),
+            remaining_seconds: build.remaining.as_secs(),
+            running: &build.running,
+        });
+        say_json(&Status {
+            builds: builds.collect(),
+        });
+        return Ok(ExitCode::SUCCESS);
+    }
+    if builds.is_empty() {
+        say!("no build is running with this cache");
+    }
+    for build in builds {
+        let elapsed = short_time(build.elapsed);
+        let remaining = short_time(build.remaining);
+        say!(
+            "{} in {}: {}/{} units after {elapsed}, about {remaining} left",
+            build.set,
+            build.project,
+            build.done,
+            build.total
+        );
+        for step in build.running {
+            say!("  {step}");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

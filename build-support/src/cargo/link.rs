@@ -1,0 +1,295 @@
+//! Tells Cargo to link a set's static libraries into the program, with all that they need.
+
+use super::directives::Directives;
+use crate::base::publish::update;
+use crate::base::roots;
+use crate::base::threads::lock;
+use crate::config::flags::FOR_LINKER;
+use crate::nvcc::Dialect;
+use crate::plan::Library;
+use crate::plan::links::{self, Dependency, Finder};
+use crate::session::{Product, Session};
+use crate::{Error, Result};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// The names of the static libraries that this build script has declared, in any set. rustc refuses
+/// a name that comes twice with a modifier, and takes only the first file of one name.
+static DECLARED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Linker<'a> {
+    session: &'a Session<'a>,
+    product: &'a Product,
+    finder: Finder<'a>,
+    /// A folder of ours that is on the linker's search path, and on the loader's under `cargo run`.
+    links: &'a Path,
+    search: Vec<PathBuf>,
+    /// What the static libraries need, in link order.
+    needed: Vec<Dependency>,
+    arguments: Vec<String>,
+    /// The files that Cargo must watch.
+    files: Vec<PathBuf>,
+}
+
+/// `bundle` is the bundle's folder, and `links` one for our use. It returns the files to watch.
+pub(super) fn declare(
+    session: &Session<'_>,
+    product: &Product,
+    bundle: &Path,
+    links: &Path,
+    directives: &mut Directives,
+) -> Result<Vec<PathBuf>> {
+    let _ = std::fs::remove_dir_all(links);
+    let finder = product.finder(&session.platform);
+    let mut linker = Linker {
+        session,
+        product,
+        finder,
+        links,
+        search: Vec::new(),
+        needed: Vec::new(),
+        arguments: Vec::new(),
+        files: Vec::new(),
+    };
+    let libraries = &product.plan.libraries;
+    for library in libraries.iter().filter(|library| library.shared) {
+        linker.add_shared(library)?;
+    }
+    // A library must come before those that it needs, so it comes before all that need fewer.
+    let mut statics: Vec<_> = libraries.iter().filter(|library| !library.shared).collect();
+    statics
+        .sort_by_cached_key(|library| std::cmp::Reverse(links::siblings(libraries, library).len()));
+    let mut names = Vec::new();
+    for library in statics {
+        linker.search.push(bundle.into());
+        linker.add_static(library)?;
+        let file = bundle.join(library.file(&session.platform));
+        names.push(format!(
+            "static={}",
+            linker.unique_name(&library.name, Some(&file))?
+        ));
+    }
+    for dependency in std::mem::take(&mut linker.needed) {
+        names.push(linker.spelling(&dependency)?);
+    }
+
+    // The stubs come last, so that they serve only for the driver.
+    linker.search.sort_by_key(|dir| is_stubs(dir));
+    let mut said = std::collections::HashSet::new();
+    for dir in linker.search.iter().filter(|dir| said.insert(*dir)) {
+        directives.add("rustc-link-search", format!("native={}", dir.display()))?;
+    }
+    for name in names {
+        directives.add("rustc-link-lib", name)?;
+    }
+    for argument in &linker.arguments {
+        directives.add("rustc-link-arg", argument)?;
+    }
+    Ok(linker.files)
+}
+
+fn is_stubs(dir: &Path) -> bool {
+    dir.ends_with("stubs")
+}
+
+impl Linker<'_> {
+    fn dialect(&self) -> Dialect {
+        Dialect::of(&self.session.platform)
+    }
+
+    /// A shared library is linked already. Its toolkit libraries are made findable for `cargo run`.
+    fn add_shared(&mut self, library: &Library) -> Result<()> {
+        let dependencies = self.finder.dependencies(library).unwrap_or_default();
+        for dependency in dependencies
+            .iter()
+            .filter(|dependency| !dependency.is_static)
+        {
+            self.expose(dependency)?;
+        }
+        Ok(())
+    }
+
+    fn add_static(&mut self, library: &Library) -> Result<()> {
+        self.search.extend(
+            library
+                .link_search
+                .iter()
+                .map(|name| self.product.roots.path(name)),
+        );
+        // A sanitizer's runtime must be the first shared library of a program.
+        for dependency in self
+            .runtimes(library)
+            .into_iter()
+            .chain(self.finder.dependencies(library)?)
+        {
+            self.check_crt(library, &dependency)?;
+            self.expose(&dependency)?;
+            self.needed
+                .retain(|earlier| earlier.name != dependency.name);
+            self.needed.push(dependency);
+        }
+        self.add_linker_flags(library);
+        Ok(())
+    }
+
+    /// The libraries that the library's flags for the host compiler call for.
+    fn runtimes(&self, library: &Library) -> Vec<Dependency> {
+        let is_clang = self
+            .product
+            .bundle
+            .manifest
+            .origin
+            .toolchain
+            .contains("clang");
+        let mut runtimes = Vec::new();
+        for flag in library
+            .host_words()
+            .iter()
+            .filter(|flag| links::needs_runtime(flag))
+        {
+            let names = links::runtimes_for(flag, is_clang);
+            if names.is_empty() {
+                self.session.note(&format!(
+                    "static library `{}` is compiled with `{flag}`, whose runtime rustc doesn't link: name it in `links`, or make the library shared",
+                    library.name
+                ));
+            }
+            runtimes.extend(names.into_iter().map(Dependency::of_system));
+        }
+        runtimes
+    }
+
+    fn add_linker_flags(&mut self, library: &Library) {
+        let words = library.options.passed_by(FOR_LINKER);
+        if words.is_empty() {
+            return;
+        }
+        self.session.note(&format!(
+            "the -Xlinker flags of static library `{}` reach this package's own programs and tests, but not those of a crate that depends on it",
+            library.name
+        ));
+        for word in words {
+            // Cargo links in the workspace's folder, and not in the project's.
+            let named = library
+                .options
+                .named_files
+                .iter()
+                .find(|name| roots::is_in_project(name) && word.ends_with(*name));
+            let word = match named {
+                Some(name) => format!(
+                    "{}{}",
+                    &word[..word.len() - name.len()],
+                    self.product.roots.path(name).display()
+                ),
+                None => word,
+            };
+            self.arguments
+                .extend((self.dialect() == Dialect::Gnu).then(|| "-Xlinker".into()));
+            self.arguments.push(word);
+        }
+    }
+
+    /// Whether the program can have no shared library at all.
+    fn is_all_static(&self) -> bool {
+        self.session.platform.crt_static && self.dialect() == Dialect::Gnu
+    }
+
+    fn check_crt(&self, library: &Library, dependency: &Dependency) -> Result<()> {
+        if self.is_all_static() && !dependency.is_static && dependency.file.is_some() {
+            let cause = format!(
+                "with crt-static, the program can't have the shared library `{}`",
+                dependency.name
+            );
+            let help =
+                "link a static one, as with cudart = \"static\", or build without crt-static";
+            return Err(Error::config(
+                &format!("library `{}`", library.name),
+                cause,
+                help,
+            ));
+        }
+        Ok(())
+    }
+
+    /// As `rustc-link-lib` takes it.
+    fn spelling(&mut self, dependency: &Dependency) -> Result<String> {
+        if !dependency.is_static && !self.is_all_static() {
+            return Ok(dependency.spelling());
+        }
+        // It is not copied into the crate's archive, so that a program gets one CUDA runtime.
+        Ok(format!(
+            "static:-bundle={}",
+            self.unique_name(&dependency.name, dependency.file.as_deref())?
+        ))
+    }
+
+    /// `name`, or another name for the same static library if an earlier set has declared that one.
+    fn unique_name(&mut self, name: &str, file: Option<&Path>) -> Result<String> {
+        let mut declared = lock(&DECLARED);
+        let is_taken = declared.iter().any(|earlier| earlier == name);
+        let alias = if is_taken {
+            format!("{name}-cukiln{}", declared.len())
+        } else {
+            name.into()
+        };
+        declared.push(alias.clone());
+        if is_taken {
+            let path = self.links.join(self.dialect().static_library(&alias));
+            match file {
+                Some(file) => link_to(file, &path)?,
+                // A linker reads a text file in a library's place as a script.
+                None => update(
+                    &path,
+                    format!("INPUT(-l:{})\n", self.dialect().static_library(name)).as_bytes(),
+                )?,
+            }
+            self.search.push(self.links.into());
+        }
+        Ok(alias)
+    }
+
+    /// Makes a library of the toolkit findable, by the name that the linker wants and by those that
+    /// the loader does. The toolkit's own folder stays off the search path, where it could shadow
+    /// the system's libraries.
+    fn expose(&mut self, dependency: &Dependency) -> Result<()> {
+        let Some(file) = &dependency.file else {
+            return Ok(());
+        };
+        self.files.push(file.clone());
+        let dir = file.parent().unwrap_or(file);
+        if !dependency.in_toolkit {
+            return Ok(());
+        }
+        // `cargo run` has the loader search every folder in the target folder that the linker does,
+        // so a stub must not be reached through ours.
+        if is_stubs(dir) || cfg!(not(unix)) {
+            self.search.push(dir.into());
+            return Ok(());
+        }
+        let dialect = self.dialect();
+        let plain = if dependency.is_static {
+            dialect.static_library(&dependency.name)
+        } else {
+            dialect.import_library(&dependency.name)
+        };
+        link_to(file, &self.links.join(plain))?;
+        for version in self.finder.versions(file) {
+            link_to(
+                &version,
+                &self.links.join(version.file_name().unwrap_or_default()),
+            )?;
+        }
+        self.search.push(self.links.into());
+        Ok(())
+    }
+}
+
+fn link_to(file: &Path, link: &Path) -> Result<()> {
+    let _ = std::fs::remove_file(link);
+    std::fs::create_dir_all(link.parent().unwrap_or(link)).map_err(Error::io("create", link))?;
+    #[cfg(unix)]
+    let linked = std::os::unix::fs::symlink(file, link);
+    #[cfg(not(unix))]
+    let linked = std::fs::copy(file, link).map(drop);
+    linked.map_err(Error::io("create", link))
+}

@@ -1,0 +1,335 @@
+//! What a build is doing now: for its own display, for `cargo cukiln status`, and for other builds.
+//!
+//! A build that runs tools keeps a locked file in the cache's `running` folder, and rewrites it as
+//! it goes. A file that nobody has locked was left by a build that was killed.
+
+use super::schedule::Running;
+use super::{Context, Event};
+use crate::base::publish::unique_name;
+use crate::base::threads::lock;
+use crate::store::Fields;
+use cukiln_stamp::files::{children, read_limited};
+use cukiln_stamp::text::{list, printable};
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+const FOLDER: &str = "running";
+/// How often memory is measured.
+const TICK: Duration = Duration::from_millis(200);
+/// How many running steps a line names.
+const NAMED_STEPS: usize = 2;
+
+/// One moment of a build.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// The set's name.
+    pub set: String,
+    /// The project's folder.
+    pub project: String,
+    /// How many units are done.
+    pub done: usize,
+    /// How many units there are.
+    pub total: usize,
+    /// The time since the start.
+    pub elapsed: Duration,
+    /// An estimate of the time until the end.
+    pub remaining: Duration,
+    /// The steps that are running, the oldest first, each with its time and memory.
+    pub running: Vec<String>,
+    /// The memory that those are expected to take on top of what they use now.
+    growth: u64,
+}
+
+/// `45s` or `12m05s`.
+pub fn short_time(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
+}
+
+/// `310 MiB` or `2.5 GiB`.
+pub fn short_size(bytes: u64) -> String {
+    match bytes >> 20 {
+        mebibytes @ ..1024 => format!("{mebibytes} MiB"),
+        mebibytes => format!("{:.1} GiB", mebibytes as f64 / 1024.0),
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            set,
+            done,
+            total,
+            running,
+            ..
+        } = self;
+        let remaining = short_time(self.remaining.max(Duration::from_secs(1)));
+        let mut line = format!("{set}: {done}/{total} units, about {remaining} left");
+        if !running.is_empty() {
+            line += &format!("; running {}", list(running.iter().take(NAMED_STEPS)));
+        }
+        if running.len() > NAMED_STEPS {
+            line += &format!(" and {} more", running.len() - NAMED_STEPS);
+        }
+        f.write_str(&printable(&line).replace('\n', " "))
+    }
+}
+
+impl Progress {
+    fn encode(&self) -> Vec<u8> {
+        let mut fields = Fields::default();
+        fields
+            .add("machine", machine())
+            .add("set", &self.set)
+            .add("project", &self.project)
+            .add("done", self.done)
+            .add("total", self.total)
+            .add("elapsed", self.elapsed.as_secs())
+            .add("remaining", self.remaining.as_secs())
+            .add_all("running", &self.running)
+            .add("growth", self.growth);
+        fields.encode()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let fields = Fields::decode(bytes)?;
+        let number = |label| fields.get(label)?.parse::<u64>().ok();
+        Some(Self {
+            set: fields.get("set")?.into(),
+            project: fields.get("project")?.into(),
+            done: number("done")? as usize,
+            total: number("total")? as usize,
+            elapsed: Duration::from_secs(number("elapsed")?),
+            remaining: Duration::from_secs(number("remaining")?),
+            running: fields.all("running").map(String::from).collect(),
+            // Machines may share a cache, but not their memory.
+            growth: if fields.get("machine")? == machine() {
+                number("growth")?
+            } else {
+                0
+            },
+        })
+    }
+
+    /// The builds that are running with the cache in `root`, apart from the one whose file is `own`.
+    pub(crate) fn of_builds(root: &Path, own: Option<&Path>) -> Vec<Self> {
+        let mut builds = Vec::new();
+        for path in children(&root.join(FOLDER))
+            .iter()
+            .filter(|path| Some(path.as_path()) != own)
+        {
+            let Some(progress) = read_limited(path, 1 << 20)
+                .ok()
+                .and_then(|bytes| Self::decode(&bytes))
+            else {
+                continue;
+            };
+            if File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok()) {
+                let _ = fs::remove_file(path);
+            } else {
+                builds.push(progress);
+            }
+        }
+        builds
+    }
+}
+
+fn machine() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+/// This build's file. Any failure only hides the build from others.
+struct Posted {
+    path: PathBuf,
+    file: File,
+}
+
+impl Posted {
+    fn new(root: &Path) -> Option<Self> {
+        let path = root.join(FOLDER).join(unique_name());
+        fs::create_dir_all(root.join(FOLDER)).ok()?;
+        let posted = Self {
+            file: File::create_new(&path).ok()?,
+            path,
+        };
+        posted.file.try_lock().ok().map(|()| posted)
+    }
+
+    fn write(&mut self, progress: &Progress) -> std::io::Result<()> {
+        let bytes = progress.encode();
+        self.file.rewind()?;
+        self.file.write_all(&bytes)?;
+        self.file.set_len(bytes.len() as u64)
+    }
+}
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        let _ = self.path.parent().map(fs::remove_dir);
+    }
+}
+
+/// The count of a build's units, and the work that is left.
+#[derive(Default)]
+pub(crate) struct Tally(Mutex<Counts>);
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    /// The units that are not done.
+    open: HashMap<String, OpenUnit>,
+    /// The time that each unit took which is done and was compiled.
+    compiled: Vec<Duration>,
+}
+
+#[derive(Default)]
+struct OpenUnit {
+    /// What it took when it was last compiled, or else a guess from its size.
+    recorded: Option<Duration>,
+    guess: Duration,
+    spent: Duration,
+}
+
+impl Tally {
+    pub(super) fn add(&self, unit: &str, recorded: Option<Duration>, guess: Duration) {
+        let mut counts = lock(&self.0);
+        counts.total += 1;
+        counts.open.insert(
+            unit.into(),
+            OpenUnit {
+                recorded,
+                guess,
+                spent: Duration::ZERO,
+            },
+        );
+    }
+
+    pub(super) fn clear(&self) {
+        *lock(&self.0) = Counts::default();
+    }
+
+    pub(super) fn spend(&self, unit: &str, time: Duration) {
+        if let Some(open) = lock(&self.0).open.get_mut(unit) {
+            open.spent += time;
+        }
+    }
+
+    pub(super) fn finish(&self, unit: &str, was_compiled: bool) {
+        let mut counts = lock(&self.0);
+        if let Some(open) = counts.open.remove(unit).filter(|_| was_compiled) {
+            counts.compiled.push(open.spent);
+        }
+    }
+}
+
+impl Counts {
+    /// The time that is left with this many `jobs`.
+    fn estimate(&self, running: &[Running], jobs: usize) -> Duration {
+        let typical = self
+            .compiled
+            .iter()
+            .sum::<Duration>()
+            .checked_div(self.compiled.len() as u32);
+        let left = |(name, unit): (&String, &OpenUnit)| {
+            let in_flight = running
+                .iter()
+                .filter(|step| step.unit == *name)
+                .map(|step| step.started.elapsed());
+            let spent = unit.spent + in_flight.sum::<Duration>();
+            let expected = unit.recorded.or(typical).unwrap_or(unit.guess);
+            // A unit that has outrun its estimate is taken to need half as long again.
+            expected.checked_sub(spent).unwrap_or(spent / 2)
+        };
+        let lefts: Vec<_> = self.open.iter().map(left).collect();
+        let shared = lefts.iter().sum::<Duration>() / jobs as u32;
+        lefts.into_iter().max().unwrap_or_default().max(shared)
+    }
+}
+
+fn snapshot(context: &Context<'_>, mut running: Vec<Running>, started: Instant) -> Progress {
+    running.sort_by_key(|step| step.started);
+    let describe = |step: &Running| {
+        let time = short_time(step.started.elapsed());
+        format!(
+            "{} ({}, {time}, {})",
+            step.unit,
+            step.step.name(),
+            short_size(step.resident)
+        )
+    };
+    let counts = lock(&context.tally.0);
+    Progress {
+        set: context.set.into(),
+        project: context.roots.project.display().to_string(),
+        done: counts.total.saturating_sub(counts.open.len()),
+        total: counts.total,
+        elapsed: started.elapsed(),
+        remaining: counts.estimate(&running, context.gate.jobs()),
+        running: running.iter().map(describe).collect(),
+        growth: running.iter().map(|step| step.growth).sum(),
+    }
+}
+
+/// Does `work`, while another thread watches its memory and reports its progress.
+pub(super) fn monitored<T>(context: &Context<'_>, work: impl FnOnce() -> T) -> T {
+    let (alive, ended) = mpsc::channel::<()>();
+    let monitor = move || {
+        let started = Instant::now();
+        let root = context.cache.root();
+        let mut posted: Option<Posted> = None;
+        while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
+            posted = posted.or_else(|| Posted::new(root?));
+            let own = posted.as_ref().map(|posted| posted.path.as_path());
+            let others = root
+                .map(|root| Progress::of_builds(root, own))
+                .unwrap_or_default();
+            let running = context
+                .gate
+                .watch(others.iter().map(|other| other.growth).sum());
+            let progress = snapshot(context, running, started);
+            if let Some(posted) = &mut posted {
+                let _ = posted.write(&progress);
+            }
+            (context.on_event)(Event::Progress(&progress));
+        }
+    };
+    std::thread::scope(|scope| {
+        // Without the thread, the build only goes unwatched.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, monitor);
+        let _alive = alive;
+        work()
+    })
+}
+
+/// Spaces out the lines of a display that can't redraw one.
+#[derive(Default)]
+pub struct Pace {
+    /// The time and the count of the last line.
+    last: Option<(Duration, usize)>,
+}
+
+impl Pace {
+    /// Whether to print `progress`: after a few seconds, and then now and again.
+    pub fn is_due(&mut self, progress: &Progress) -> bool {
+        const FIRST: Duration = Duration::from_secs(3);
+        const WITH_NEWS: Duration = Duration::from_secs(10);
+        const WITHOUT_NEWS: Duration = Duration::from_secs(30);
+        let due = match self.last {
+            None => FIRST,
+            Some((time, done)) if done != progress.done => time + WITH_NEWS,
+            Some((time, _)) => time + WITHOUT_NEWS,
+        };
+        if progress.elapsed >= due {
+            self.last = Some((progress.elapsed, progress.done));
+        }
+        progress.elapsed >= due
+    }
+}

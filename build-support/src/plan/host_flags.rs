@@ -1,0 +1,103 @@
+//! `CXXFLAGS` and `CFLAGS`, which mean what they mean to the `cc` crate.
+//!
+//! They go to the host compiler. In a `.cu` file that compiler shares the source with NVIDIA's
+//! tools, so two kinds of flag that distributions set need care.
+
+use super::{Argument, Options, Planner};
+use crate::config::Typed;
+use crate::config::compiler::{Language, variable_flags};
+
+/// What a library's source is, as far as flags go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SourceKind {
+    Cuda,
+    Plain(Language),
+}
+
+impl Planner<'_> {
+    /// `options`, with the arguments that came with the compiler's name.
+    pub(super) fn with_compiler_arguments(
+        &mut self,
+        options: &Options,
+        kind: SourceKind,
+    ) -> Options {
+        let facts = self.facts;
+        let words = if kind == SourceKind::Plain(Language::C) {
+            &facts.c_arguments
+        } else {
+            &facts.cxx_arguments
+        };
+        self.with_host_words(options, words, kind)
+    }
+
+    /// `options`, with all that variables tell the host compiler about a library's source.
+    pub(super) fn with_variable_flags(&mut self, options: &Options, kind: SourceKind) -> Options {
+        let language = match kind {
+            SourceKind::Cuda => Language::Cxx,
+            SourceKind::Plain(language) => language,
+        };
+        let options = self.with_compiler_arguments(options, kind);
+        self.with_host_words(
+            &options,
+            &variable_flags(language, self.facts.platform, self.facts.env),
+            kind,
+        )
+    }
+
+    fn with_host_words(&mut self, options: &Options, words: &[Typed], kind: SourceKind) -> Options {
+        let mut options = options.clone();
+        let mut standard = None;
+        for word in words {
+            let Typed { text, place } = word;
+            if kind == SourceKind::Cuda
+                && (text.starts_with("-flto") || text == "-ffat-lto-objects")
+            {
+                // nvcc gives the device code of every file the same labels, which clash once the
+                // linker compiles several files as one.
+                self.note(
+                    place,
+                    "-flto is not used for CUDA sources, which can't be linked with it",
+                );
+            } else if kind == SourceKind::Cuda && text.starts_with("-std=") {
+                standard = Some(word);
+            } else {
+                options.arguments.push(Argument::Host(text.clone()));
+            }
+        }
+        if let Some(standard) = standard {
+            self.choose_standard(&mut options, standard);
+        }
+        self.find_implied(&mut options);
+        options
+    }
+
+    /// All tools must read the source as one language, so a standard is told to nvcc itself.
+    fn choose_standard(&mut self, options: &mut Options, Typed { text, place }: &Typed) {
+        let standard = text.trim_start_matches("-std=").replace("gnu++", "c++");
+        let standard = standard
+            .replace("1z", "17")
+            .replace("2a", "20")
+            .replace("2b", "23");
+        // The toolkit's own C++ libraries need C++17.
+        let is_too_old = ["c++98", "c++03", "c++11", "c++14"].contains(&standard.as_str());
+        let is_known = self
+            .facts
+            .toolkit
+            .is_some_and(|toolkit| toolkit.standards.contains(&standard));
+        if options
+            .flags()
+            .any(|flag| flag.starts_with("-std") || flag.starts_with("--std"))
+        {
+            self.note(
+                place,
+                format!(
+                    "`{text}` is not used for CUDA sources whose flags have a -std of their own"
+                ),
+            );
+        } else if is_known && !is_too_old {
+            options.add_flag(format!("-std={standard}"));
+        } else if self.facts.compiles {
+            self.note(place, format!("`{text}` is not used for CUDA sources, which get nvcc's default: put -std in `flags` for another"));
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Makes the modules of the `[[module]]` entries.
+
+use super::entries::Active;
+use super::host_flags::SourceKind;
+use super::names::{self, Candidate};
+use super::sources::Source;
+use super::{Archs, Options, Planner, Variant, extension, variants};
+use crate::config::flags::{FOR_FATBINARY, FOR_PTXAS};
+use crate::store::Fields;
+use crate::{Error, Result};
+use cukiln_stamp::Arch;
+use cukiln_stamp::text::{join, list};
+use std::sync::Arc;
+
+pub(crate) struct Module {
+    pub name: String,
+    /// One, unless the module is device-linked from several.
+    pub sources: Vec<String>,
+    pub archs: Archs,
+    pub options: Arc<Options>,
+    pub variants: Arc<[Variant]>,
+    pub fatbin: bool,
+    /// The `when` tables of its entry that don't hold, counted from one.
+    pub unmet: Vec<usize>,
+}
+
+impl Module {
+    /// Everything that the configuration says about it, under the labels of released bundles.
+    pub fn settings(&self) -> Fields {
+        let mut fields = self.options.preprocessor_fields();
+        fields
+            .append(&self.options.compiler_fields())
+            .add_all("source", &self.sources)
+            .add("archs", join(&self.archs.list, " "))
+            .add_all(
+                "variant",
+                self.variants
+                    .iter()
+                    .map(Variant::name)
+                    .filter(|name| !name.is_empty()),
+            )
+            .add("share_front_end", self.archs.share_front_end)
+            .add("fatbin", self.fatbin)
+            .add_all("virtual_arch", self.archs.virtual_arch);
+        fields
+    }
+
+    /// The file of one image.
+    pub fn image_file(&self, variant: &Variant, arch: Arch) -> String {
+        let ending = if arch.is_ptx() { "ptx" } else { "cubin" };
+        format!("{}.{arch}.{ending}", variant.of(&self.name))
+    }
+
+    pub fn fatbin_file(&self, variant: &Variant) -> String {
+        format!("{}.fatbin", variant.of(&self.name))
+    }
+}
+
+impl Active<'_> {
+    /// The sources of each of its modules.
+    fn groups(&self) -> std::slice::Chunks<'_, Source> {
+        let is_one_module = self.options.rdc && self.entry.name.is_some();
+        self.sources
+            .chunks(if is_one_module { self.sources.len() } else { 1 })
+    }
+
+    fn check_as_module(&self) -> Result<()> {
+        let Self {
+            entry,
+            options,
+            archs,
+            sources,
+            ..
+        } = self;
+        let wrong = |cause: &str, help: &str| Err(Error::config(&entry.place, cause, help));
+        let has_cubin = archs.list.iter().any(|arch| !arch.is_ptx());
+        if entry.name.is_some() && self.groups().len() > 1 {
+            let help = "remove it, and each file is a module named after its path; or add `rdc = true` to link them into one";
+            return wrong("`name` needs an entry with one source", help);
+        }
+        if entry.no_pic
+            || entry.cudart.is_some()
+            || !entry.links.is_empty()
+            || !entry.link_search.is_empty()
+        {
+            return wrong(
+                "a module has no host code, so it takes no pic, cudart or links",
+                "use those in a library",
+            );
+        }
+        if entry.fatbin && !has_cubin {
+            return wrong(
+                "a fatbin needs a cubin to carry its stamp",
+                "add an sm_ arch",
+            );
+        }
+        if options.rdc && !has_cubin {
+            return wrong(
+                "only cubins can be device-linked, and this entry has PTX alone",
+                "add an sm_ arch",
+            );
+        }
+        if options.lto && sources.iter().any(|source| extension(&source.name) == "cu") {
+            return wrong(
+                "a module can't be built with -dlto",
+                "remove the flag, or use a library with `rdc = true`",
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Planner<'_> {
+    /// Their names depend on each other, so all entries come at once.
+    pub(super) fn add_modules(&mut self, entries: Vec<Active<'_>>) -> Result<()> {
+        let mut candidates = Vec::new();
+        for active in &entries {
+            active.check_as_module()?;
+            candidates.extend(active.groups().map(|group| Candidate {
+                source: &group[0].name,
+                stem: &group[0].name[group[0].stem_at..],
+                chosen: active.entry.name.as_ref(),
+                place: &active.entry.place,
+            }));
+        }
+        let mut names = names::modules(&candidates)?.into_iter();
+        for mut active in entries {
+            let entry = active.entry;
+            self.drop_unlinkable_archs(&mut active);
+            self.note_lost_flags(&active);
+            let variants = Arc::<[_]>::from(variants::expand(entry)?);
+            self.count_units(
+                active.sources.len() * variants.len() * active.archs.list.len(),
+                &entry.place,
+            )?;
+            let options = Arc::new(self.with_compiler_arguments(&active.options, SourceKind::Cuda));
+            for (group, name) in active.groups().zip(&mut names) {
+                self.plan.modules.push(Module {
+                    name,
+                    sources: group.iter().map(|source| source.name.clone()).collect(),
+                    archs: active.archs.clone(),
+                    options: Arc::clone(&options),
+                    variants: Arc::clone(&variants),
+                    fatbin: entry.fatbin,
+                    unmet: active.unmet.clone(),
+                });
+            }
+        }
+        self.plan.modules.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(())
+    }
+
+    fn drop_unlinkable_archs(&mut self, active: &mut Active<'_>) {
+        let ptx: Vec<_> = active
+            .archs
+            .list
+            .iter()
+            .copied()
+            .filter(|arch| arch.is_ptx())
+            .collect();
+        if active.options.rdc && !ptx.is_empty() {
+            active.archs.list.retain(|arch| !arch.is_ptx());
+            self.note(
+                &active.entry.place,
+                format!(
+                    "{} is not built, because only cubins can be device-linked",
+                    list(ptx)
+                ),
+            );
+        }
+    }
+
+    /// Says which flags can't do for these modules what they do for nvcc's own fatbin.
+    fn note_lost_flags(
+        &mut self,
+        Active {
+            entry,
+            options,
+            archs,
+            ..
+        }: &Active<'_>,
+    ) {
+        let only_talks = |word: &String| {
+            [
+                "-v",
+                "--verbose",
+                "-w",
+                "--warn",
+                "-Werror",
+                "--disable-warnings",
+            ]
+            .iter()
+            .any(|start| word.starts_with(start))
+        };
+        let mut for_ptxas = options.passed_by(FOR_PTXAS);
+        for_ptxas.retain(|word| !only_talks(word));
+        for_ptxas.extend(
+            options
+                .flags()
+                .filter(|flag| flag.trim_start_matches('-').starts_with("maxrregcount"))
+                .map(String::from),
+        );
+        if let Some(ptx) = archs
+            .list
+            .iter()
+            .find(|arch| arch.is_ptx())
+            .filter(|_| !for_ptxas.is_empty())
+        {
+            let note = format!(
+                "the ptxas options `{}` reach the cubins, but not the driver when it compiles the {ptx} image: \
+                 `__launch_bounds__` and `__maxnreg__` in the source reach both",
+                for_ptxas.join(" ")
+            );
+            self.note(&entry.place, note);
+        }
+        let for_fatbinary = options.passed_by(FOR_FATBINARY);
+        let mut words = options
+            .flags()
+            .chain(for_fatbinary.iter().map(String::as_str));
+        if entry.fatbin && words.any(|word| word.trim_start_matches('-').starts_with("compress")) {
+            self.note(&entry.place, "a module's fatbin is not compressed, whatever the flags say, because its stamp must be readable");
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Everything that is said to the compilers about one entry.
+
+use super::extension;
+use crate::config::Typed;
+use crate::config::flags::{FOR_LINKER, Names};
+use crate::store::Fields;
+
+/// One thing that nvcc is told. Only the first five reach the preprocessor alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Argument {
+    /// The names of folders and of a file.
+    Include(String),
+    SystemInclude(String),
+    Forced(String),
+    /// `NAME` or `NAME=VALUE`, with any characters.
+    Define(String),
+    Undefine(String),
+    /// A word that nvcc interprets, with no character that its shell would act on.
+    Flag(String),
+    /// One argument for the host compiler, with any characters.
+    Host(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    /// In the order that they were given.
+    pub arguments: Vec<Argument>,
+    /// The names of files that flags name.
+    pub named_files: Vec<String>,
+    /// The variables that are set, of those that the preprocessor and the other tools read.
+    pub preprocessor_env: Fields,
+    pub compiler_env: Fields,
+    /// Whether source positions and absolute paths reach the output.
+    pub positional: bool,
+    /// The argument, if any, that rules caching out.
+    pub uncacheable: Option<String>,
+    /// The flag, if any, whose work nvcc does itself, outside the commands of its plan.
+    pub needs_nvcc: Option<String>,
+    /// Whether device code is relocatable, and whether it is optimised when it is linked.
+    pub rdc: bool,
+    pub lto: bool,
+    /// Whether `-x cu` makes every source CUDA.
+    pub all_cuda: bool,
+    /// The values of `-cudart`, `-l` and `-L`, which join a library's keys of the same meaning.
+    pub cudart: Option<Typed>,
+    pub links: Vec<Typed>,
+    pub link_search: Vec<Typed>,
+}
+
+/// `A` for `A=1` and for `A(x)=x`.
+pub(crate) fn macro_name(define: &str) -> &str {
+    define.split(['=', '(']).next().unwrap_or_default()
+}
+
+/// The values of the arguments of one kind.
+macro_rules! values {
+    ($options:expr, $kind:ident) => {
+        $options
+            .arguments
+            .iter()
+            .filter_map(|argument| match argument {
+                Argument::$kind(value) => Some(value.as_str()),
+                _ => None,
+            })
+    };
+}
+
+impl Options {
+    pub fn is_cuda(&self, source: &str) -> bool {
+        self.all_cuda || extension(source) == "cu"
+    }
+
+    pub fn flags(&self) -> impl Iterator<Item = &str> {
+        values!(self, Flag)
+    }
+
+    pub fn host_arguments(&self) -> impl Iterator<Item = &str> {
+        values!(self, Host)
+    }
+
+    pub fn defines(&self) -> impl Iterator<Item = &str> {
+        values!(self, Define)
+    }
+
+    /// The names of the folders and files that the preprocessor is told of.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        values!(self, Include)
+            .chain(values!(self, SystemInclude))
+            .chain(values!(self, Forced))
+    }
+
+    pub(super) fn add_flag(&mut self, flag: impl Into<String>) {
+        self.arguments.push(Argument::Flag(flag.into()));
+    }
+
+    /// The same options for a variant, whose macros replace those of the same names.
+    pub fn with_defines(&self, defines: impl Iterator<Item = String>) -> Self {
+        let mut options = self.clone();
+        for define in defines {
+            let is_replaced = |old: &Argument| matches!(old, Argument::Define(old) if macro_name(old) == macro_name(&define));
+            options.arguments.retain(|old| !is_replaced(old));
+            options.arguments.push(Argument::Define(define));
+        }
+        options
+    }
+
+    /// The arguments that `option`, such as `-Xlinker`, passes on to another tool.
+    pub fn passed_by(&self, option: Names) -> Vec<String> {
+        let mut words = self.flags().map(|word| Typed::new(word, ""));
+        let mut passed = Vec::new();
+        while let Some(word) = words.next() {
+            if let Ok(Some(list)) = option.value(&word, &mut words) {
+                // `\,` is a comma that doesn't end an argument.
+                let list = list.replace("\\,", "\0");
+                let arguments = list
+                    .split([',', ' '])
+                    .filter(|argument| !argument.is_empty());
+                passed.extend(arguments.map(|argument| argument.replace('\0', ",")));
+            }
+        }
+        passed
+    }
+
+    /// The flags that a shared library's stamp lists for its link, spelt as released stamps have them.
+    pub fn stamped_linker_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        let mut words = self.flags().map(|word| Typed::new(word, ""));
+        while let Some(word) = words.next() {
+            if let Ok(Some(list)) = FOR_LINKER.value(&word, &mut words) {
+                flags.push(format!("-Wl,{}", list.replace(' ', ",")));
+            } else {
+                let passed = word
+                    .text
+                    .trim_start_matches("-Xcompiler=")
+                    .split([',', ' ']);
+                flags.extend(
+                    passed
+                        .filter(|flag| flag.starts_with("-fopenmp") || *flag == "-pthread")
+                        .map(String::from),
+                );
+            }
+        }
+        flags
+    }
+
+    /// What only the preprocessor is told. Released bundles hold these labels, in this order.
+    pub fn preprocessor_fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        fields
+            .add_all("include folder", values!(self, Include))
+            .add_all("system include folder", values!(self, SystemInclude))
+            .add_all("forced include", values!(self, Forced))
+            .add_all("undefine", values!(self, Undefine))
+            .add_all("define", self.defines())
+            .add_all("define and then undefine", self.cancelled_macros());
+        fields
+    }
+
+    /// The macros that end up undefined although they are defined. With these, the two lists above
+    /// say all that the order of `-D` and `-U` does.
+    fn cancelled_macros(&self) -> Vec<&str> {
+        let mut defined = std::collections::HashSet::new();
+        let mut cancelled = std::collections::BTreeSet::new();
+        for argument in &self.arguments {
+            match argument {
+                Argument::Define(define) => {
+                    defined.insert(macro_name(define));
+                    cancelled.remove(macro_name(define));
+                }
+                Argument::Undefine(name) if defined.contains(name.as_str()) => {
+                    cancelled.insert(name.as_str());
+                }
+                _ => {}
+            }
+        }
+        cancelled.into_iter().collect()
+    }
+
+    /// What nvcc's other steps are told. Released bundles hold these labels, in this order.
+    pub fn compiler_fields(&self) -> Fields {
+        let mut fields = self.compiler_env.clone();
+        fields
+            .add_all("flag", self.flags())
+            .add_all("language", self.all_cuda.then_some("cu"));
+        fields
+    }
+
+    /// What comes from the builder's environment and is in neither of the other lists.
+    pub fn environment_fields(&self) -> Fields {
+        let mut fields = self.preprocessor_env.clone();
+        fields.add_all("host compiler flag", self.host_arguments());
+        fields
+    }
+}

@@ -1,0 +1,369 @@
+//! A build that has a toolkit: plan, run, check, stamp, and list what to watch.
+
+use super::{Product, Session, Watch};
+use crate::Result;
+use crate::base::memory;
+use crate::base::roots::{Roots, TOOLKIT};
+use crate::base::scratch::Scratch;
+use crate::bundle::Maker;
+use crate::bundle::recipes::Recipes;
+use crate::config::compiler::HostCompiler;
+use crate::config::{Typed, env, variables};
+use crate::exec::report::Report;
+use crate::exec::{self, Context, Gate, Limits, Log, Outputs, Parsing, Reuse, Timings};
+use crate::inputs::files::{Files, Seen};
+use crate::inputs::lookup::Lookup;
+use crate::nvcc::find::{self, Found};
+use crate::nvcc::{Toolchain, Wanted, gpus};
+use crate::plan::archs::{self, Request};
+use crate::plan::{Facts, Plan, extension};
+use crate::store::{Bucket, Cache, Fields, Key};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// The variables that the linker reads.
+const LINKER_VARIABLES: [&str; 6] = [
+    "LIBRARY_PATH",
+    "LD_RUN_PATH",
+    "LDEMULATION",
+    "GNUTARGET",
+    "NIX_LDFLAGS",
+    "LIB",
+];
+
+/// The tools and the places of one build.
+struct Workshop<'a> {
+    toolchain: Toolchain,
+    c_toolchain: Option<Toolchain>,
+    library_dirs: Vec<PathBuf>,
+    fast: bool,
+    cache: &'a Cache<'a>,
+    scratch: &'a Scratch,
+}
+
+impl Session<'_> {
+    pub(super) fn compile(
+        &self,
+        nvcc: &Found,
+        cache: &Cache<'_>,
+        scratch: &Scratch,
+    ) -> Result<Product> {
+        let toolchain = self.toolchain(nvcc, self.host_compiler()?, cache, scratch)?;
+        let fast = self.is_fast(&toolchain)?;
+        let mut roots = self.roots()?;
+        roots.add(TOOLKIT, toolchain.root())?;
+        let plan = self.plan(&toolchain, fast, &mut roots)?;
+        let workshop = Workshop {
+            c_toolchain: self.c_toolchain(&plan, nvcc, cache, scratch)?,
+            library_dirs: self.library_dirs(&toolchain, &plan),
+            toolchain,
+            fast,
+            cache,
+            scratch,
+        };
+
+        let mut outputs = self.run(&plan, &roots, &workshop)?;
+        let logs = std::mem::take(&mut outputs.logs);
+        self.show_warnings(&logs, &roots);
+        let inputs = all_inputs(&logs);
+        let report = Report::record(
+            cache,
+            &self.project,
+            self.package_dir(),
+            &self.identity.name,
+            &logs,
+            &inputs,
+        );
+        let inputs: Vec<&Seen> = inputs.values().map(|seen| &**seen).collect();
+        let maker = Maker {
+            identity: &self.identity,
+            recipes: Recipes {
+                plan: &plan,
+                platform: &self.platform,
+                roots: &roots,
+            },
+            toolchain: &workshop.toolchain,
+            fast,
+            jobs: self.jobs,
+            notify: &|text| self.note(text),
+        };
+        let bundle = maker.make(outputs, &inputs)?;
+        let mut watch = self.watch(&plan, &roots, inputs);
+        self.watch_machine(&mut watch, &workshop, &logs, &roots);
+        Ok(Product {
+            plan,
+            roots,
+            bundle,
+            library_dirs: workshop.library_dirs,
+            watch,
+            report,
+        })
+    }
+
+    fn toolchain(
+        &self,
+        nvcc: &Found,
+        host: HostCompiler,
+        cache: &Cache<'_>,
+        scratch: &Scratch,
+    ) -> Result<Toolchain> {
+        let wanted = Wanted {
+            nvcc,
+            host,
+            platform: &self.platform,
+            builds_host_code: self.config.has_libraries(&self.features),
+        };
+        Toolchain::new(wanted, &self.env, cache, scratch)
+    }
+
+    /// The toolchain with `CC`'s compiler, if that is set and there is C to compile.
+    fn c_toolchain(
+        &self,
+        plan: &Plan,
+        nvcc: &Found,
+        cache: &Cache<'_>,
+        scratch: &Scratch,
+    ) -> Result<Option<Toolchain>> {
+        let mut members = plan.libraries.iter().flat_map(|library| &library.members);
+        if !members.any(|member| extension(&member.source) == "c") {
+            return Ok(None);
+        }
+        self.c_compiler()?
+            .map(|compiler| self.toolchain(nvcc, compiler, cache, scratch))
+            .transpose()
+    }
+
+    fn is_fast(&self, toolchain: &Toolchain) -> Result<bool> {
+        if !self.env.switch("CUKILN_FAST")? {
+            return Ok(false);
+        }
+        let abilities = toolchain.abilities();
+        if !abilities.has_fast_compile {
+            self.note(&format!(
+                "CUKILN_FAST has no effect: nvcc {} lacks -Ofc",
+                abilities.release
+            ));
+        } else if env::setting("PROFILE").is_some_and(|profile| profile == "release") {
+            self.note("CUKILN_FAST is set, so this release build has unoptimised device code");
+        }
+        Ok(abilities.has_fast_compile)
+    }
+
+    fn plan(&self, toolchain: &Toolchain, fast: bool, roots: &mut Roots) -> Result<Plan> {
+        let mut notes = Vec::from_iter(find::note_on_cmake_variable(&toolchain.nvcc, &self.env));
+        let facts = self.facts(Some(toolchain.abilities()), |request| {
+            self.automatic_archs(&request, toolchain, &mut notes)
+        })?;
+        let plan = Plan::new(
+            &self.config,
+            &Facts {
+                compiles: true,
+                fast,
+                ..facts
+            },
+            roots,
+        )?;
+        for note in notes.iter().chain(&plan.notes) {
+            self.note(note);
+        }
+        Ok(plan)
+    }
+
+    /// The archs of a set that names none: another tool's, this machine's GPUs', or a default.
+    fn automatic_archs(
+        &self,
+        request: &Request,
+        toolchain: &Toolchain,
+        notes: &mut Vec<String>,
+    ) -> Vec<Typed> {
+        let toolkit = toolchain.abilities();
+        if matches!(request, Request::Nothing)
+            && let Some(archs) = archs::of_other_tools(&self.env, toolkit, notes)
+        {
+            return archs;
+        }
+        let found = if self.platform.is_native() {
+            gpus::capabilities(&self.env)
+        } else {
+            Vec::new()
+        };
+        if found.is_empty() {
+            let is_used = self
+                .config
+                .entries
+                .iter()
+                .any(|entry| entry.own.settings.archs.is_empty());
+            notes.extend(is_used.then(archs::note_on_default));
+            return archs::default();
+        }
+        // These archs are for this machine, so its driver must be able to load them.
+        if let Some(driver) =
+            gpus::driver_version().filter(|driver| driver.major < toolkit.version().major)
+        {
+            notes.push(format!(
+                "this machine's driver supports CUDA {driver}, and can load nothing from nvcc {}: \
+                 update the driver, or run `cargo cukiln toolchain install` for a toolkit that suits it",
+                toolkit.release
+            ));
+        }
+        archs::of_gpus(&found, toolkit)
+    }
+
+    fn library_dirs(&self, toolchain: &Toolchain, plan: &Plan) -> Vec<PathBuf> {
+        let mut dirs = toolchain.library_dirs().to_vec();
+        if !plan.libraries.is_empty() || plan.modules.iter().any(|module| module.options.rdc) {
+            dirs.extend(find::other_library_dirs(&self.env));
+        }
+        // A stub stands in only for a library that is nowhere else.
+        dirs.sort_by_key(|dir| dir.ends_with("stubs"));
+        dirs
+    }
+
+    fn timings_key(&self, fast: bool) -> Key {
+        Bucket::Timings.key(
+            &Fields::default()
+                .with("set", &self.identity.name)
+                .with("fast", fast),
+        )
+    }
+
+    fn timings(&self, cache: &Cache<'_>, fast: bool) -> Timings {
+        Timings::decode(&cache.get_local(self.timings_key(fast)).unwrap_or_default())
+    }
+
+    fn parsing(&self) -> Result<Parsing> {
+        Ok(match variables::switch("CUKILN_PARSE")? {
+            Some(true) => Parsing::Always,
+            Some(false) => Parsing::Never,
+            None if self.is_published() => Parsing::Never,
+            None => Parsing::WhereRepaid,
+        })
+    }
+
+    fn run(&self, plan: &Plan, roots: &Roots, workshop: &Workshop<'_>) -> Result<Outputs> {
+        let Workshop { cache, fast, .. } = *workshop;
+        let files = Files::new(roots, cache);
+        let mut link_env = Fields::default();
+        for name in LINKER_VARIABLES
+            .iter()
+            .filter(|_| plan.libraries.iter().any(|library| library.shared))
+        {
+            link_env.add_all(name, self.env.var(name));
+        }
+        let limits = Limits {
+            jobs: self.jobs,
+            jobserver: env::jobserver(),
+            memory: variables::size("CUKILN_MEMORY")?,
+            free_memory: memory::available,
+        };
+        let context = Context {
+            set: &self.identity.name,
+            package: self.package.as_ref().map_or("", |package| &package.name),
+            roots,
+            files: &files,
+            cache,
+            lookup: Lookup::new(cache, &files),
+            toolchain: &workshop.toolchain,
+            c_toolchain: workshop.c_toolchain.as_ref(),
+            library_dirs: &workshop.library_dirs,
+            platform: &self.platform,
+            scratch: workshop.scratch,
+            gate: Gate::new(limits),
+            timings: self.timings(cache, fast),
+            tally: Default::default(),
+            dry_runs: Default::default(),
+            launcher: self
+                .env
+                .var("CUKILN_LAUNCHER")
+                .map(|value| variables::launcher(&value))
+                .unwrap_or_default(),
+            link_env,
+            parsing: self.parsing()?,
+            verify: self.verify,
+            started: Instant::now(),
+            on_event: self.on_event,
+        };
+        let outputs = exec::run(&context, plan, Reuse::FromCache);
+        // What a failed build has learned serves the next one too.
+        let is_all_hits = outputs
+            .as_ref()
+            .is_ok_and(|outputs| outputs.logs.iter().all(|log| log.spans.is_empty()));
+        if !is_all_hits {
+            cache.put(self.timings_key(fast), context.timings.encode().as_bytes());
+        }
+        let outputs = outputs?;
+        if fast {
+            self.note_slow_fast_mode(&outputs.logs, &self.timings(cache, false));
+        }
+        if self.verify {
+            self.compare(
+                &outputs.logs,
+                &exec::run(&context, plan, Reuse::Nothing)?.logs,
+            )?;
+        }
+        Ok(outputs)
+    }
+
+    /// Adds the tools, and the places where something new would change the build.
+    fn watch_machine(
+        &self,
+        watch: &mut Watch,
+        workshop: &Workshop<'_>,
+        logs: &[Log],
+        roots: &Roots,
+    ) {
+        let toolchain = &workshop.toolchain;
+        let toolchains = [toolchain].into_iter().chain(&workshop.c_toolchain);
+        watch
+            .files
+            .extend(toolchains.flat_map(Toolchain::files).cloned());
+        if cfg!(unix) && self.env.inputs().contains("PATH") {
+            let dirs = self.env.path().into_iter().filter(|dir| dir.is_absolute());
+            watch.missing.extend(
+                dirs.flat_map(|dir| ["nvcc", "gcc"].map(|name| dir.join(name)))
+                    .filter(|rival| !rival.exists()),
+            );
+        }
+        // Archs that were not asked for are this machine's, which change when its first GPU arrives.
+        let first_gpu = PathBuf::from("/dev/nvidia0");
+        let is_automatic = !matches!(
+            archs::requested(&self.config.settings.archs, &self.env),
+            Request::These(_)
+        );
+        if cfg!(unix) && is_automatic && !first_gpu.exists() {
+            watch.missing.insert(first_gpu);
+        }
+        // The system's folders are too large to scan on every build.
+        let is_systems = |name: &str| {
+            name.starts_with(TOOLKIT)
+                || toolchain
+                    .system_includes()
+                    .iter()
+                    .any(|system| name.starts_with(system))
+        };
+        let doubtful = logs
+            .iter()
+            .flat_map(|log| &log.folders)
+            .filter(|name| !is_systems(name));
+        watch.folders.extend(doubtful.map(|name| roots.path(name)));
+    }
+}
+
+/// Every path that any unit depended on, by name.
+fn all_inputs(logs: &[Log]) -> BTreeMap<String, Arc<Seen>> {
+    // Many units share one list, and most lists share their files.
+    let mut seen_lists = HashSet::new();
+    let mut seen_files = HashSet::new();
+    let lists = logs
+        .iter()
+        .flat_map(|log| &log.inputs)
+        .filter(|inputs| seen_lists.insert(inputs.as_ptr()));
+    let files = lists
+        .flat_map(|inputs| inputs.iter())
+        .filter(|seen| seen_files.insert(Arc::as_ptr(seen)));
+    files
+        .map(|seen| (seen.name.clone(), Arc::clone(seen)))
+        .collect()
+}
