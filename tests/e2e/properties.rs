@@ -2,10 +2,10 @@
 
 use crate::{LIBRARY, ONE_MODULE, host, kernel};
 use cukiln_stamp::{Arch, Stamp, image, manifest::Manifest};
-use cukiln_tests::{Project, checkout, tree};
+use cukiln_tests::{Project, Run, checkout, nvcc, tree};
 use fastrand::Rng;
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::{cell::Cell, fs};
+use std::{cell::Cell, collections::BTreeMap, fs, path::PathBuf};
 
 const DIRS: [&str; 3] = ["cuda", "one", "two"];
 
@@ -27,65 +27,143 @@ fn header(rng: &mut Rng, n: usize) -> String {
     text
 }
 
-fn random_edits(seed: u64, library: bool, steps: usize) {
+/// What kernels.toml says, as the arguments that say the same to plain nvcc.
+fn random_arguments(rng: &mut Rng) -> String {
+    let folders = ["-Ione -Itwo", "-Itwo -Ione", "-isystem=one -Itwo"][rng.usize(..3)];
+    let flags = [
+        "-O3",
+        "-Xptxas=-O1",
+        "-include forced.h",
+        "-UD -DD=7",
+        "-Xcompiler=-DUNUSED",
+    ][rng.usize(..5)];
+    format!("{folders} -isystem=last -DD={} {flags}", rng.u8(..2))
+}
+
+/// Changes one header, or goes back to an earlier state of them all.
+fn random_edit(rng: &mut Rng, project: &Project, history: &[BTreeMap<PathBuf, Vec<u8>>]) {
+    let n = rng.usize(..4);
+    let [from, to] = [(); 2].map(|()| project.dir.join(format!("{}/h{n}.h", DIRS[rng.usize(..3)])));
+    match rng.u8(..8) {
+        0..=2 => project.write(from, header(rng, n)),
+        3 => project.write(format!("last/h{n}.h"), header(rng, n)),
+        4 => drop(fs::remove_file(from)),
+        5 => drop(fs::rename(from, to)),
+        6 => project.write("arguments", random_arguments(rng)),
+        _ => {
+            fs::remove_dir_all(&project.dir).unwrap();
+            for (path, bytes) in &history[rng.usize(..history.len())] {
+                project.write(path, bytes);
+            }
+        }
+    }
+}
+
+/// After each round of edits, and perhaps a build whose writes fail, a build must give what plain
+/// nvcc does, and the same bytes as a build with an empty cache.
+fn random_edits(seed: u64, with_library: bool, rounds: usize) {
     let rng = &mut Rng::with_seed(seed);
-    let config = |rng: &mut Rng| {
-        let order = ["'one', 'two'", "'two', 'one'"][rng.usize(..2)];
-        let flag = ["'-O3'", "'-Xptxas=-O1'", "'-include', 'forced.h'"][rng.usize(..3)];
-        format!(
-            "include = [{order}, 'last']\ndefines = {{ D = {} }}\nflags = [{flag}]\n{ONE_MODULE}{}",
-            rng.u8(..2),
-            if library { LIBRARY } else { "" }
-        )
-    };
     let sum = "0\n#include \"h0.h\"\n#include <h1.h>\n";
     let project = Project::new(&[
         ("cuda/a.cu", &kernel(sum)),
         ("host/l.cu", &host(sum)),
         ("forced.h", "#undef D\n#define D 9\n"),
     ]);
-    project.write("kernels.toml", config(rng));
-    (0..4).for_each(|n| project.write(format!("last/h{n}.h"), header(rng, n)));
+    project.write("arguments", random_arguments(rng));
+    for n in 0..4 {
+        project.write(format!("last/h{n}.h"), header(rng, n));
+    }
+    // The tool that `CUT` names loses the end of what it wrote, and still reports success.
+    let cut = "\"$@\" || exit\ncase $1 in *cicc) [ \"$CUT\" = cicc ] && truncate -s -9 *.ptx;; *ptxas) [ \"$CUT\" = ptxas ] && truncate -s -9 *.cubin;; esac\ntrue";
+    let launcher = project.script("../launcher", cut);
+    let build = |out: &str| {
+        project
+            .cukiln("build --out")
+            .arg(project.beside(out))
+            .env("CUKILN_LAUNCHER", &launcher)
+    };
     let mut history = Vec::new();
-    for step in 0..steps {
+    let factor = if std::env::var_os("CUKILN_TEST_LONG").is_some() {
+        2
+    } else {
+        1
+    };
+    for round in 0..rounds * factor {
         history.push(tree(&project.dir));
         for _ in 0..rng.usize(1..4) {
-            let n = rng.usize(..4);
-            let [from, to] =
-                [(); 2].map(|()| project.dir.join(format!("{}/h{n}.h", DIRS[rng.usize(..3)])));
-            match rng.u8(..8) {
-                0..=2 => project.write(from, header(rng, n)),
-                3 => project.write(format!("last/h{n}.h"), header(rng, n)),
-                4 => drop(fs::remove_file(from)),
-                5 => drop(fs::rename(from, to)),
-                6 => project.write("kernels.toml", config(rng)),
-                _ => {
-                    fs::remove_dir_all(&project.dir).unwrap();
-                    history[rng.usize(..history.len())]
-                        .iter()
-                        .for_each(|(path, bytes)| project.write(path, bytes));
-                }
-            }
+            random_edit(rng, &project, &history);
         }
-        project.cukiln("build --out ../cached").ok();
-        project
-            .cukiln("build --out ../uncached")
-            .env("CUKILN_CACHE_DIR", project.beside(&format!("empty{step}")))
+        let arguments = project.text("arguments");
+        project.write(
+            "kernels.toml",
+            format!(
+                "flags = '{arguments}'\n{ONE_MODULE}{}",
+                if with_library { LIBRARY } else { "" }
+            ),
+        );
+        match rng.u8(..6) {
+            0 => drop(build("cached").env("CUT", "cicc").run()),
+            1 => drop(build("cached").env("CUT", "ptxas").run()),
+            2 => drop(
+                build("cached")
+                    .env("SPY_DENY", &project.cache)
+                    .env("SPY_ERRNO", "28")
+                    .ok(),
+            ),
+            _ => {}
+        }
+        build("cached").ok();
+        build("uncached")
+            .env("CUKILN_CACHE_DIR", project.beside(&format!("empty{round}")))
             .ok();
         assert!(
             tree(&project.beside("cached")) == tree(&project.beside("uncached")),
-            "seed {seed}, step {step}"
+            "seed {seed}, round {round}"
         );
+        project.assert_as_nvcc(
+            "../cached/a.sm_80.cubin",
+            &format!("-arch=sm_80 {arguments} cuda/a.cu"),
+            &[],
+        );
+        if with_library {
+            assert_eq!(
+                project.call("../cached", "host", "value"),
+                plain_value(&project, &arguments),
+                "seed {seed}, round {round}"
+            );
+        }
     }
 }
 
-#[test]
-fn a_cached_module_always_equals_an_uncached_one() {
-    random_edits(1, false, 16);
+/// What `value()` returns once plain nvcc has compiled the library's source.
+fn plain_value(project: &Project, arguments: &str) -> i32 {
+    project.write(
+        "../main.cpp",
+        "#include <cstdio>\nextern \"C\" int value();\nint main() { printf(\"%d\", value()); }\n",
+    );
+    let words = arguments
+        .split(' ')
+        .chain(["host/l.cu", "../main.cpp", "-o", "../plain", "-L"]);
+    let libraries = nvcc().ancestors().nth(2).unwrap().join("lib");
+    words
+        .fold(project.command(nvcc()), Run::arg)
+        .arg(libraries)
+        .ok();
+    project
+        .command(project.beside("plain"))
+        .ok()
+        .stdout
+        .parse()
+        .unwrap()
 }
 
 #[test]
-fn a_cached_library_always_equals_an_uncached_one() {
+fn a_cached_module_always_equals_plain_nvccs() {
+    random_edits(1, false, 12);
+}
+
+#[test]
+fn a_cached_library_always_equals_plain_nvccs() {
     random_edits(2, true, 6);
 }
 

@@ -1,0 +1,218 @@
+//! Random lists of the flags in `nvcc --help`, in each spelling. With each, a module and a library
+//! must have plain nvcc's machine code and result, or the flag must be refused where it was written.
+
+use cukiln_tests::{Project, Run, embedded_machine_code, machine_code, nvcc};
+use fastrand::Rng;
+
+/// It has no global, whose address slot a module's stamp would move.
+const SOURCE: &str = r#"
+#ifndef SCALE
+#define SCALE 3
+#endif
+extern "C" __global__ void k(float* x, int n) {
+    for (int i = 0; i < n; i++) x[i] = sqrtf(x[i] * x[i + 1] + SCALE) / x[n] + expf(x[0]);
+}
+extern "C" int value() { return SCALE; }
+"#;
+
+/// Values for the options whose help lists none. Any other gets a number.
+const VALUES: [(&str, &str); 24] = [
+    ("--pre-include", "forced.h"),
+    ("--define-macro", "SCALE=7"),
+    ("--undefine-macro", "SCALE"),
+    ("--include-path", "."),
+    ("--system-include", "."),
+    ("--library", "m"),
+    ("--library-path", "."),
+    ("--options-file", "options.txt"),
+    ("--compiler-bindir", "g++"),
+    ("--archiver-binary", "ar"),
+    ("--compiler-options", "-DSCALE=9"),
+    ("--linker-options", "-z,now"),
+    ("--archive-options", "-v"),
+    ("--ptxas-options", "-O1"),
+    ("--nvlink-options", "-w"),
+    ("--maxrregcount", "24"),
+    ("--entries", "k"),
+    ("--time", "times.csv"),
+    ("--fdevice-time-trace", "trace"),
+    ("--diag-error", "550"),
+    ("--diag-suppress", "177"),
+    ("--diag-warn", "177"),
+    ("--optimization-info", "inline"),
+    ("--jump-table-density", "50"),
+];
+
+struct Flag {
+    names: [String; 2],
+    /// Empty if it takes none.
+    values: Vec<String>,
+}
+
+impl Flag {
+    /// Reads a paragraph that starts like `--maxrregcount <amount>   (-maxrregcount)`.
+    fn parse(paragraph: &str) -> Option<Self> {
+        let heading = paragraph.lines().next()?;
+        let long = format!("--{}", heading.split([' ', '\t']).next()?);
+        let short = heading.rsplit_once('(')?.1.split(')').next()?.to_owned();
+        let allowed = paragraph
+            .split_once("Allowed values for this option:")
+            .map(|(_, rest)| rest.split(".\n").next().unwrap_or(rest));
+        let values = match allowed {
+            Some(list) => list
+                .split('\'')
+                .skip(1)
+                .step_by(2)
+                .map(String::from)
+                .collect(),
+            None if heading.contains('<') => vec![
+                VALUES
+                    .iter()
+                    .find(|(name, _)| *name == long)
+                    .map_or("2", |(_, value)| value)
+                    .into(),
+            ],
+            None => Vec::new(),
+        };
+        Some(Self {
+            names: [long, short],
+            values,
+        })
+    }
+
+    fn spell(&self, rng: &mut Rng) -> Vec<String> {
+        let name = self.names[rng.usize(..2)].clone();
+        let Some(value) = rng.choice(&self.values) else {
+            return vec![name];
+        };
+        match rng.u8(..3) {
+            0 => vec![name, value.clone()],
+            1 if name.len() == 2 => vec![name + value],
+            _ => vec![format!("{name}={value}")],
+        }
+    }
+}
+
+fn all_flags(project: &Project) -> Vec<Flag> {
+    let help = project.command(nvcc()).arg("--help").ok().stdout;
+    let flags: Vec<_> = help.split("\n--").skip(1).filter_map(Flag::parse).collect();
+    assert!(flags.len() > 80, "only {} flags were read", flags.len());
+    flags
+}
+
+/// Builds `entry` with `flags`, and says whether that gave a bundle. Where plain nvcc `succeeds`, the
+/// only other end allowed is a refusal.
+fn build(project: &Project, flags: &[String], entry: &str, succeeds: bool) -> Result<bool, String> {
+    project.write(
+        "kernels.toml",
+        format!("archs = ['sm_80']\nflags = {flags:?}\n{entry}\nsources = ['a.cu']\n"),
+    );
+    let ran = project.build().run();
+    if ran.code == Some(0)
+        || !succeeds
+        || ran.output.contains("error: kernels.toml:") && ran.output.contains("help: ")
+    {
+        return Ok(ran.code == Some(0));
+    }
+    Err(ran.output)
+}
+
+/// What plain nvcc makes with `flags` and `arguments`, if anything.
+fn plain(project: &Project, flags: &[String], arguments: &str) -> Option<Vec<u8>> {
+    project.write("plain.out", "");
+    let words = flags
+        .iter()
+        .map(String::as_str)
+        .chain(arguments.split(' '))
+        .chain(["-arch=sm_80", "a.cu", "-o", "plain.out"]);
+    let libraries = nvcc().ancestors().nth(2).unwrap().join("lib");
+    let ran = words
+        .fold(project.command(nvcc()), Run::arg)
+        .arg("-L")
+        .arg(libraries)
+        .run();
+    let output = std::fs::read(project.dir.join("plain.out")).ok()?;
+    (ran.code == Some(0) && output.starts_with(b"\x7fELF")).then_some(output)
+}
+
+/// What `value()` of the library at `path` returns, or the kind of error in loading it.
+fn value(project: &Project, path: &str) -> String {
+    let call = "import ctypes, sys\ntry: print(ctypes.CDLL(sys.argv[1]).value())\nexcept Exception as error: print(type(error))";
+    let libraries = nvcc().ancestors().nth(2).unwrap().join("lib");
+    project
+        .command("python3")
+        .arg("-c")
+        .arg(call)
+        .arg(path)
+        .env("LD_LIBRARY_PATH", libraries)
+        .run()
+        .stdout
+}
+
+/// The number of results that were compared.
+fn compare(project: &Project, flags: &[String]) -> Result<usize, String> {
+    let mut compared = 0;
+    let cubin = plain(project, flags, "-cubin");
+    if let (true, Some(cubin)) = (build(project, flags, "[[module]]", cubin.is_some())?, cubin) {
+        // A relocatable cubin is not yet a module, so its code is compared as the library's.
+        let is_linked = cubin[16] != 1;
+        if is_linked && machine_code(&cubin) != machine_code(&project.read("out/a.sm_80.cubin")) {
+            return Err("the module has other code".into());
+        }
+        compared += 1;
+    }
+    let library = plain(project, flags, "-shared -Xcompiler=-fPIC");
+    if let (true, Some(library)) = (
+        build(project, flags, "[[library]]\nname = 'a'", library.is_some())?,
+        library,
+    ) {
+        if embedded_machine_code(&library) != embedded_machine_code(&project.read("out/liba.so")) {
+            return Err("the library has other code".into());
+        }
+        if value(project, "./plain.out") != value(project, "out/liba.so") {
+            return Err("the library gives another result".into());
+        }
+        compared += 1;
+    }
+    Ok(compared)
+}
+
+#[test]
+fn random_flags_give_plain_nvccs_result_or_a_refusal() {
+    let files = [
+        ("a.cu", SOURCE),
+        ("forced.h", "#undef SCALE\n#define SCALE 5\n"),
+        ("options.txt", "--use_fast_math -DSCALE=11\n"),
+    ];
+    let project = Project::new(&files);
+    let flags = all_flags(&project);
+    let rng = &mut Rng::with_seed(12);
+    let is_long = std::env::var_os("CUKILN_TEST_LONG").is_some();
+    // The long run also takes every flag by itself.
+    let mut lists: Vec<_> = flags
+        .iter()
+        .filter(|_| is_long)
+        .map(|flag| flag.spell(rng))
+        .collect();
+    for _ in 0..if is_long { 30 } else { 10 } {
+        lists.push(
+            (0..rng.usize(2..4))
+                .flat_map(|_| flags[rng.usize(..flags.len())].spell(rng))
+                .collect(),
+        );
+    }
+    let mut compared = 0;
+    let mut failures = String::new();
+    for list in &lists {
+        match compare(&project, list) {
+            Ok(count) => compared += count,
+            Err(why) => failures += &format!("{list:?}: {why}\n"),
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+    assert!(
+        compared >= 4,
+        "only {compared} results of {} lists could be compared",
+        lists.len()
+    );
+}
