@@ -2,7 +2,7 @@
 
 use cukiln_tests::{checkout, tree};
 
-/// From the bottom up. The two ways in share the top, and don't use each other.
+/// In order. The two ways in share the last place, and don't use each other.
 const LAYERS: [&[&str]; 12] = [
     &["base"],
     &["store"],
@@ -52,7 +52,7 @@ fn used_names(source: &str, depth: usize) -> Vec<&str> {
 }
 
 #[test]
-fn no_layer_uses_one_above_it() {
+fn no_layer_uses_a_later_one() {
     let mut imports = 0;
     for (path, bytes) in tree(&checkout().join("build-support/src")) {
         let source = String::from_utf8(bytes).unwrap();

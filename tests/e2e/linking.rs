@@ -142,6 +142,12 @@ fn an_undefined_symbol_is_named_at_every_build() {
     );
     project.build().ok().says(&["undefined", "left_out"]);
     assert_eq!(project.build().ok().says(&["left_out"]).children(), 0);
+    project.edit(
+        "kernels.toml",
+        "kind",
+        "flags = ['-Xlinker=--no-undefined']\nkind",
+    );
+    project.build().fails(&["left_out"]);
 }
 
 #[test]
@@ -186,4 +192,18 @@ fn no_value_becomes_a_cargo_directive() {
         .cargo("run")
         .env("FOLDER", "lib\ncargo:rustc-cfg=stray")
         .fails(&["line break"]);
+}
+
+#[test]
+fn a_file_that_a_flag_names_reaches_the_device_link_and_is_an_input() {
+    let project = with_library();
+    project.edit(
+        "kernels.toml",
+        "kind",
+        "rdc = true\nflags = ['-Xnvlink=--options-file,link.txt']\nkind",
+    );
+    project.write("link.txt", "--disable-warnings");
+    project.build().ok();
+    project.write("link.txt", "--no-such-option");
+    project.build().fails(&["no-such-option"]);
 }

@@ -136,6 +136,19 @@ impl Finished {
         format!("{}{}", self.stdout, self.stderr)
     }
 
+    /// Its own lines on standard error. Indented ones quote the source.
+    fn own_lines(&self) -> impl Iterator<Item = &str> {
+        self.stderr.lines().filter(|line| !line.starts_with(' '))
+    }
+
+    /// Whether it failed, and said that the disk is full.
+    pub fn lacked_space(&self) -> bool {
+        !self.status.success()
+            && self
+                .own_lines()
+                .any(|line| line.contains("No space left on device"))
+    }
+
     /// Whether it, or a step of it, met the end that running out of memory brings.
     pub fn was_killed(&self) -> bool {
         const SIGNS: [&str; 6] = [
@@ -152,9 +165,9 @@ impl Finished {
         if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL) {
             return true;
         }
-        // Indented lines quote the source.
-        let mut own_lines = self.stderr.lines().filter(|line| !line.starts_with(' '));
         self.status.code() == Some(KILLED_IN_SHELL)
-            || own_lines.any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
+            || self
+                .own_lines()
+                .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
     }
 }

@@ -1,7 +1,7 @@
 //! Using a bundle in place of compiling, if it was made from these very sources and settings.
 
 use super::Bundle;
-use super::recipes::{self, Entry, Recipes, SET};
+use super::recipes::{self, EntrySettings, Recipes, SET};
 use crate::inputs::files::{Files, Seen, State};
 use crate::interface::Interface;
 use crate::plan::{Identity, Plan};
@@ -134,9 +134,9 @@ impl Prebuilt {
             .find(|recipe| recipe.entry == name)
     }
 
-    fn compare_settings(&self, wanted: &[Entry]) -> BTreeSet<String> {
+    fn compare_settings(&self, wanted: &[EntrySettings]) -> BTreeSet<String> {
         let mut differences = BTreeSet::new();
-        for Entry { name, settings } in wanted {
+        for EntrySettings { name, settings } in wanted {
             match self.recipe(name) {
                 Some(recipe) => {
                     let changes = settings.changes_since(&recipes::settings_of(recipe));

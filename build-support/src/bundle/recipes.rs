@@ -33,7 +33,7 @@ pub(crate) struct Recipes<'a> {
 }
 
 /// One module's or library's settings.
-pub(super) struct Entry {
+pub(super) struct EntrySettings {
     /// Its name in a manifest.
     pub name: String,
     pub settings: Fields,
@@ -71,6 +71,8 @@ pub(crate) fn toolkit_of(manifest: &Manifest) -> Abilities {
     };
     Abilities {
         release: manifest.toolkit.clone(),
+        // Every toolkit that can have made it has the first, and CUDA 12 brought the second.
+        standards: ["c++17", "c++20"].map(String::from).into(),
         all: archs(ALL),
         all_major: archs(ALL_MAJOR),
         ..Abilities::default()
@@ -79,13 +81,13 @@ pub(crate) fn toolkit_of(manifest: &Manifest) -> Abilities {
 
 impl Recipes<'_> {
     /// The modules, and then the libraries.
-    pub(super) fn entries(&self, with_variables: bool) -> Vec<Entry> {
+    pub(super) fn entries(&self, with_variables: bool) -> Vec<EntrySettings> {
         let entry = |name, mut settings: Fields, variables: Fields| {
             // A path in a variable is the same if it is the same below a root.
             for field in variables.iter().filter(|_| with_variables) {
                 settings.add(&field.label, self.roots.contract(&field.value));
             }
-            Entry { name, settings }
+            EntrySettings { name, settings }
         };
         let modules = self.plan.modules.iter().map(|module| {
             entry(
@@ -123,7 +125,7 @@ impl Recipes<'_> {
             ..Recipe::default()
         }];
         let mut interfaces = interfaces.iter();
-        for Entry { name, settings } in self.entries(true) {
+        for EntrySettings { name, settings } in self.entries(true) {
             let interface = interfaces
                 .next()
                 .map(ToString::to_string)

@@ -32,7 +32,7 @@ pub(crate) enum Folder {
 
 /// What earlier builds left in a folder.
 #[derive(Default)]
-struct Earlier {
+struct EarlierBundle {
     manifest: Vec<u8>,
     /// The names of the files that they wrote, or were about to.
     names: HashSet<String>,
@@ -50,7 +50,7 @@ fn in_the_way(path: &Path, what: &str) -> Error {
     )
 }
 
-impl Earlier {
+impl EarlierBundle {
     fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(manifest::FILE);
         let manifest = match read_limited(&path, manifest::MAX_SIZE) {
@@ -109,9 +109,9 @@ impl Bundle {
     /// Writes the bundle to `dir`, in place of any earlier one.
     pub fn write(&self, dir: &Path, folder: Folder, jobs: usize) -> Result<()> {
         let earlier = if folder == Folder::Users {
-            Earlier::read(dir)?
+            EarlierBundle::read(dir)?
         } else {
-            Earlier::default()
+            EarlierBundle::default()
         };
         let files: Vec<_> = self.manifest.artifacts.iter().zip(&self.contents).collect();
         let differs = |file: (&'_ Artifact, &'_ Vec<u8>)| !holds(&dir.join(&file.0.file), file.1);
@@ -159,7 +159,7 @@ impl Bundle {
 /// Checks that no file of another's is in the way of the `changed` artifacts, and notes the new ones.
 fn announce<'a>(
     dir: &Path,
-    earlier: &Earlier,
+    earlier: &EarlierBundle,
     changed: impl Iterator<Item = &'a Artifact>,
 ) -> Result<()> {
     let new: Vec<_> = changed

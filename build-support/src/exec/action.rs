@@ -7,7 +7,7 @@ use super::{Context, Step};
 use crate::base::roots;
 use crate::inputs::files::Seen;
 use crate::nvcc::stages::{Call, WORK};
-use crate::nvcc::{Component, Role, Toolchain};
+use crate::nvcc::{Component, Toolchain};
 use crate::plan::Options;
 use crate::store::{Bucket, Fields, Key};
 use crate::{Error, Result};
@@ -66,7 +66,7 @@ pub(super) struct Action<'a> {
     /// For a tool that preprocesses by itself, the digest of the text that it will come to.
     pub text: Option<Digest>,
     pub place: Place,
-    /// Whether the folder that it runs in reaches the output.
+    /// Whether its paths, and the folder that it runs in, reach the output.
     pub positional: bool,
 }
 
@@ -143,6 +143,8 @@ impl<'a> Action<'a> {
         );
         self.variables.append(&source.options.preprocessor_env);
         self.text = Some(text.digest);
+        // Without a text, any path may have become a string in the code.
+        self.positional |= !text.is_known();
     }
 
     pub fn input_size(&self) -> u64 {
@@ -173,24 +175,24 @@ impl<'a> Action<'a> {
             place,
             positional,
         } = self;
+        // An argument's path may be spelt with its root's name only if it doesn't reach the output.
+        let portable = |argument: &String| {
+            if *positional {
+                argument.clone()
+            } else {
+                context.roots.contract(argument)
+            }
+        };
         let mut fields = Fields::default();
         fields
             .add("toolchain", toolchain.fingerprint())
             .add("tool", tool.name());
-        if *step >= Step::Compile {
-            fields.append(&toolchain.states(Role::Object));
-        }
-        if *step == Step::Link {
-            fields.append(&toolchain.states(Role::Link));
+        for role in step.roles() {
+            fields.append(&toolchain.states(*role));
         }
         fields
             .add("launcher", self.is_launched(context))
-            .add_all(
-                "argument",
-                arguments
-                    .iter()
-                    .map(|argument| context.roots.contract(argument)),
-            )
+            .add_all("argument", arguments.iter().map(portable))
             .append(variables)
             .add_all("output", outputs)
             .add_all("text", *text);
@@ -215,11 +217,7 @@ impl<'a> Action<'a> {
     }
 
     fn is_launched(&self, context: &Context<'_>) -> bool {
-        let is_compiler = matches!(
-            self.step,
-            Step::Split | Step::FrontEnd | Step::Ptxas | Step::Compile
-        );
-        is_compiler && !context.launcher.is_empty()
+        self.step.is_compiling() && !context.launcher.is_empty()
     }
 
     /// Fills the empty folder `dir`, and returns the working folder, which is in it.

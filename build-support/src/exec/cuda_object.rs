@@ -5,7 +5,7 @@ use super::front_end::FrontEnd;
 use super::invocation::Planned;
 use super::job::Job;
 use super::made::{Blob, Made, malformed};
-use super::object::{OBJECT, Request};
+use super::object::{OBJECT, ObjectUnit};
 use super::text::Text;
 use super::{Context, Step, module_id};
 use crate::Result;
@@ -17,7 +17,7 @@ use cukiln_stamp::Arch;
 type Files = Vec<(String, Blob)>;
 
 pub(super) struct CudaObject<'a> {
-    pub request: &'a Request<'a>,
+    pub unit: &'a ObjectUnit<'a>,
     pub planned: &'a Planned<'a>,
     pub stages: &'a Stages,
     pub host: &'a Pass,
@@ -45,7 +45,7 @@ impl CudaObject<'_> {
             let action = self
                 .planned
                 .action(job.context, Step::Preprocess, &pass.preprocess);
-            Text::new(job, action, self.request.source)
+            Text::new(job, action, self.unit.source)
         })?;
         let (host_text, device_texts) = texts.split_first().ok_or_else(malformed)?;
         job.use_host_text(host_text);
@@ -86,17 +86,14 @@ impl CudaObject<'_> {
         }
         fields
             .add_all("text", texts.iter().map(|text| text.digest))
-            .add(
-                "share_front_end",
-                self.request.library.archs.share_front_end,
-            );
+            .add("share_front_end", self.unit.library.archs.share_front_end);
         Bucket::Action.key(&fields)
     }
 
     /// A parser's call, without the source's absolute path, which it would put in symbols' names.
     fn without_path(&self, call: &Call) -> Call {
         let mut call = call.clone();
-        call.set("--orig_src_path_name", &self.request.identity);
+        call.set("--orig_src_path_name", &self.unit.identity);
         call
     }
 
@@ -115,7 +112,7 @@ impl CudaObject<'_> {
             && !action.toolchain.abilities().has_seed
             && module_id::is_random(find(&files, name)?.bytes())
         {
-            let id = module_id::fix(&mut action, name, &self.request.identity);
+            let id = module_id::fix(&mut action, name, &self.unit.identity);
             files = job.perform(&action)?.files;
             files.push((name.into(), id));
         }
@@ -141,7 +138,7 @@ impl CudaObject<'_> {
                 .iter()
                 .any(|name| self.pack.inputs.contains(name));
             let may_share =
-                self.request.library.archs.share_front_end && is_plain(pass) && !is_shipped;
+                self.unit.library.archs.share_front_end && is_plain(pass) && !is_shipped;
             match fronts.iter_mut().find(|front| {
                 may_share && is_plain(front.passes[0]) && front.text.digest == text.digest
             }) {
@@ -228,7 +225,7 @@ impl CudaObject<'_> {
         for name in stub.into_iter().chain(fatbin) {
             action.add_input(name, find(files, name)?);
         }
-        self.request.hide_work_folder(&mut action);
+        self.unit.hide_work_folder(&mut action);
         Ok(Made::of(OBJECT, job.perform(&action)?.file(OBJECT)?))
     }
 

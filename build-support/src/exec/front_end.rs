@@ -15,19 +15,18 @@ use super::made::{Blob, Made};
 use super::run::{Ran, read};
 use super::text::Text;
 use super::{Context, Step};
-use crate::Result;
 use crate::base::frames;
 use crate::inputs::diagnostics::{anchor, distinct, locate};
 use crate::nvcc::stages::Call;
 use crate::store::{Bucket, Key};
+use crate::{ErrorKind, Result};
 use cukiln_stamp::Digest;
 use std::time::Duration;
 
 /// With these, cicc writes its program before optimising it, and without line numbers.
 const PARSE_ONLY: [&str; 2] = ["-lto", "--no-line-numbers"];
-/// A parse is worth taking if the rest of cicc's work takes this many times as long, and this long.
-const WORTHWHILE_RATIO: u32 = 2;
-const WORTHWHILE_TIME: Duration = Duration::from_millis(500);
+/// A parse is worth taking if the rest of cicc's work takes longer than the parse, and than this.
+const WORTHWHILE_TIME: Duration = Duration::from_millis(300);
 const PTX: &str = "ptx";
 
 pub(super) struct FrontEnd<'a> {
@@ -107,7 +106,7 @@ impl FrontEnd<'_> {
     fn compile(&self, job: &mut Job<'_>, action: &Action<'_>) -> Result<Made> {
         let context = job.context;
         // A parse has no positions, so it can't tell whether they have moved.
-        let may_parse = context.parsing != Parsing::Never && job.reads && !self.text.positional;
+        let may_parse = context.parsing != Parsing::Never && job.may_reuse && !self.text.positional;
         let Some(ptx_name) = self.call.file("-o").filter(|_| may_parse) else {
             let ran = job.run(action)?;
             return job.collect(action, &ran);
@@ -118,7 +117,11 @@ impl FrontEnd<'_> {
             .add("unit", &job.log.unit)
             .add("source", &job.subject);
         let history = Bucket::Earlier.key(&history);
-        let parse = self.parse_if_edited(job, history, ptx_name)?;
+        let parse = match self.parse_if_edited(job, history, ptx_name) {
+            // The whole run will report a fault of the source's. Any other must not fail the build.
+            Err(error) if error.kind() == ErrorKind::Compile && !error.is_cancelled() => None,
+            parse => parse?,
+        };
         if let Some(Parse { key, made }) = &parse
             && let Some(known) = job.get(*key)
         {
@@ -126,7 +129,7 @@ impl FrontEnd<'_> {
             let mut made = made.clone();
             made.files.retain(|(name, _)| name != ptx_name);
             made.files.push((ptx_name.into(), known.file(PTX)?));
-            made.messages += &known.messages;
+
             return Ok(made);
         }
 
@@ -137,7 +140,7 @@ impl FrontEnd<'_> {
             ..Made::of(PTX, made.file(ptx_name)?)
         };
         let is_worthwhile =
-            job.writes && (context.parsing == Parsing::Always || self.would_repay(&ran));
+            job.may_store && (context.parsing == Parsing::Always || self.would_repay(&ran));
         match parse {
             Some(parse) => {
                 parse.keep(job, ptx);
@@ -167,12 +170,14 @@ impl FrontEnd<'_> {
             Earlier::Parsed => self.parse(job, self.text.as_input(), ptx_name).map(Some),
             Earlier::Compiled { text, ptx } => {
                 let texts = vec![self.text.as_input(), Input::Bytes(Blob::new(text))];
-                let mut parses = job.fan_out(texts, |job, text| self.parse(job, text, ptx_name))?;
-                if let Some(earlier) = parses.pop() {
+                // As values, so that a failure doesn't stop the other units.
+                let mut parses =
+                    job.fan_out(texts, |job, text| Ok(self.parse(job, text, ptx_name)))?;
+                if let Some(Ok(earlier)) = parses.pop() {
                     earlier.keep(job, ptx);
                 }
                 Earlier::Parsed.store(history, job.context);
-                Ok(parses.pop())
+                parses.pop().transpose()
             }
         }
     }
@@ -206,20 +211,27 @@ impl FrontEnd<'_> {
                 .duration_since(ran.started)
                 .ok()
         };
-        parse_time().is_some_and(|parse| {
-            ran.time.saturating_sub(parse) > WORTHWHILE_TIME.max(parse * WORTHWHILE_RATIO)
-        })
+        parse_time()
+            .is_some_and(|parse| ran.time.saturating_sub(parse) > WORTHWHILE_TIME.max(parse))
     }
 }
 
 impl Parse {
-    /// Keeps the PTX that this parse leads to, with the messages that only the later work printed.
-    fn keep(&self, job: &mut Job<'_>, mut ptx: Made) {
+    /// Keeps the PTX that this parse leads to, unless the optimiser had something to say: its
+    /// messages name lines, which a parse knows nothing of.
+    fn keep(&self, job: &mut Job<'_>, ptx: Made) {
         let of_parse = distinct([self.made.messages.as_str()]);
-        let later = distinct([ptx.messages.as_str()])
-            .into_iter()
-            .filter(|message| !of_parse.contains(message));
-        ptx.messages = later.map(|message| message + "\n").collect();
-        job.put(self.key, &ptx);
+        if distinct([ptx.messages.as_str()])
+            .iter()
+            .all(|message| of_parse.contains(message))
+        {
+            job.put(
+                self.key,
+                &Made {
+                    messages: String::new(),
+                    ..ptx
+                },
+            );
+        }
     }
 }

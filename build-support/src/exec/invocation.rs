@@ -1,7 +1,7 @@
 //! One call of nvcc: asking for its plan, or running it as it is.
 //!
-//! nvcc pastes its arguments into shell commands. So when it is asked for its plan, it gets a *slot*
-//! such as `cukiln_slot_3_` for each path and macro. We put the values in after the commands have
+//! nvcc pastes its arguments into shell commands. So when it is asked for its plan, it gets a *stand-in*
+//! such as `cukiln_text_3_` for each path and macro. We put the values in after the commands have
 //! been split into words, where no character has a meaning.
 
 use super::action::{Action, Place, work};
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-const SLOT: &str = "cukiln_slot_";
+const STAND_IN: &str = "cukiln_text_";
 /// The file of arguments that nvcc's shell would spoil.
 const RESPONSE_FILE: &str = "arguments";
 
@@ -50,21 +50,21 @@ enum Word {
     Host(String),
 }
 
-/// The values that slots stand for.
+/// The values that stand-ins stand for.
 #[derive(Default)]
-struct Slots(Vec<Slot>);
+struct StandIns(Vec<StandIn>);
 
-struct Slot {
-    /// The text around the slot that goes with it.
+struct StandIn {
+    /// The text around the stand-in that goes with it.
     before: &'static str,
     after: String,
     value: String,
 }
 
-impl Slots {
+impl StandIns {
     fn add(&mut self, before: &'static str, after: String, value: String) -> String {
-        let text = format!("{before}{SLOT}{}_{after}", self.0.len());
-        self.0.push(Slot {
+        let text = format!("{before}{STAND_IN}{}_{after}", self.0.len());
+        self.0.push(StandIn {
             before,
             after,
             value,
@@ -72,17 +72,17 @@ impl Slots {
         text
     }
 
-    /// In one pass, so that a value is never read as a slot.
+    /// In one pass, so that a value is never read as a stand-in.
     fn fill(&self, word: &str) -> String {
-        let mut pieces = word.split(SLOT);
+        let mut pieces = word.split(STAND_IN);
         let mut filled = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let slot = |(number, rest): (&str, _)| {
+            let stand_in = |(number, rest): (&str, _)| {
                 Some((self.0.get(number.parse::<usize>().ok()?)?, rest))
             };
-            match piece.split_once('_').and_then(slot) {
+            match piece.split_once('_').and_then(stand_in) {
                 Some((
-                    Slot {
+                    StandIn {
                         before,
                         after,
                         value,
@@ -92,7 +92,7 @@ impl Slots {
                     filled.truncate(filled.strip_suffix(before).unwrap_or(&filled).len());
                     filled.extend([value, rest.strip_prefix(after.as_str()).unwrap_or(rest)]);
                 }
-                None => filled.extend([SLOT, piece]),
+                None => filled.extend([STAND_IN, piece]),
             }
         }
         filled
@@ -102,7 +102,7 @@ impl Slots {
 /// nvcc's plan, with what its tools need to run.
 pub(super) struct Planned<'a> {
     pub plan: Arc<DryRun>,
-    slots: Slots,
+    stand_ins: StandIns,
     invocation: Invocation<'a>,
 }
 
@@ -197,12 +197,12 @@ impl<'a> Invocation<'a> {
             place: Place::Nowhere,
             ..self.action(context, step)
         };
-        let mut slots = Slots::default();
+        let mut stand_ins = StandIns::default();
         let arguments = &mut action.arguments;
         if let Some(seed) = self.seed() {
             arguments.push(format!(
                 "--frandom-seed={}",
-                slots.add("", String::new(), seed.into())
+                stand_ins.add("", String::new(), seed.into())
             ));
         }
         for word in self.words(context)? {
@@ -210,17 +210,20 @@ impl<'a> Invocation<'a> {
                 Word::Plain(flag) => arguments.push(flag),
                 Word::Value("-x", language) => arguments.extend(["-x".into(), language]),
                 Word::Value(option, value) => {
-                    arguments.extend([option.into(), slots.add("", String::new(), value)])
+                    arguments.extend([option.into(), stand_ins.add("", String::new(), value)])
                 }
                 Word::Host(argument) => arguments.push(match host_flag(&argument) {
                     Some(flag) => flag,
-                    None => format!("-Xcompiler={}", slots.add("-D", String::new(), argument)),
+                    None => format!(
+                        "-Xcompiler={}",
+                        stand_ins.add("-D", String::new(), argument)
+                    ),
                 }),
             }
         }
         arguments.extend(self.own.iter().cloned().chain(["--dryrun".into()]));
         if let Some(source) = self.source {
-            arguments.push(slots.add(
+            arguments.push(stand_ins.add(
                 "",
                 format!("/unit.{}", extension(source)),
                 self.path(context, source)?,
@@ -230,7 +233,7 @@ impl<'a> Invocation<'a> {
         job.log.warnings += &plan.messages;
         Ok(Planned {
             plan,
-            slots,
+            stand_ins,
             invocation: self,
         })
     }
@@ -339,7 +342,7 @@ impl<'a> Planned<'a> {
             call.arguments = call
                 .arguments
                 .iter()
-                .map(|word| self.slots.fill(word))
+                .map(|word| self.stand_ins.fill(word))
                 .collect();
         }
         Ok(stages)
@@ -351,7 +354,12 @@ impl<'a> Planned<'a> {
         let (_, arguments) = words
             .split_first()
             .filter(|(name, _)| name.ends_with(program))?;
-        Some(arguments.iter().map(|word| self.slots.fill(word)).collect())
+        Some(
+            arguments
+                .iter()
+                .map(|word| self.stand_ins.fill(word))
+                .collect(),
+        )
     }
 
     /// The action for one of the plan's commands, without its inputs.
@@ -384,20 +392,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slots_are_filled_once_with_any_text() {
-        let mut slots = Slots::default();
-        let dir = slots.add("", String::new(), "my $(dir)/cukiln_slot_1_".into());
-        let host = slots.add("-D", String::new(), "-Wl,a b".into());
-        let source = slots.add("", "/unit.cu".into(), "cuda/a.cu".into());
+    fn stand_ins_are_filled_once_with_any_text() {
+        let mut stand_ins = StandIns::default();
+        let dir = stand_ins.add("", String::new(), "my $(dir)/cukiln_text_1_".into());
+        let host = stand_ins.add("-D", String::new(), "-Wl,a b".into());
+        let source = stand_ins.add("", "/unit.cu".into(), "cuda/a.cu".into());
         assert_eq!(
-            slots.fill(&format!("-I{dir}")),
-            "-Imy $(dir)/cukiln_slot_1_"
+            stand_ins.fill(&format!("-I{dir}")),
+            "-Imy $(dir)/cukiln_text_1_"
         );
-        assert_eq!(slots.fill(&host), "-Wl,a b");
+        assert_eq!(stand_ins.fill(&host), "-Wl,a b");
         assert_eq!(
-            slots.fill(&format!("--ident={source}")),
+            stand_ins.fill(&format!("--ident={source}")),
             "--ident=cuda/a.cu"
         );
-        assert_eq!(slots.fill("cukiln_slot_9_"), "cukiln_slot_9_");
+        assert_eq!(stand_ins.fill("cukiln_text_9_"), "cukiln_text_9_");
     }
 }

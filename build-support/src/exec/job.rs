@@ -1,4 +1,8 @@
 //! The work on one unit: its log, its turn to run, and doing each piece of it once.
+//!
+//! What a job may wait for comes in this order: its unit's claim, a text that units share, a dry run,
+//! and an action's claim. It may hold any of those while it waits for a slot, and it gives up its
+//! slot before it waits for any of them. So no two jobs can wait for each other.
 
 use super::made::Made;
 use super::schedule::{Demand, Slot};
@@ -70,8 +74,8 @@ pub(super) struct Job<'a> {
     pub context: &'a Context<'a>,
     pub log: Log,
     /// Whether to take results from the cache, and to give them to it.
-    pub reads: bool,
-    pub writes: bool,
+    pub may_reuse: bool,
+    pub may_store: bool,
     /// The source or the library that messages speak of.
     pub subject: String,
     /// The size of the project's own code in it, as far as that is known.
@@ -81,7 +85,7 @@ pub(super) struct Job<'a> {
     pub readings: Vec<Arc<Reading>>,
     pub slot: Slot<'a>,
     /// The steps that it may go through.
-    stages: &'static [Step],
+    steps: &'static [Step],
 }
 
 /// How asking for a claim ended.
@@ -97,7 +101,7 @@ impl<'a> Job<'a> {
         context: &'a Context<'a>,
         unit: String,
         subject: String,
-        stages: &'static [Step],
+        steps: &'static [Step],
     ) -> Self {
         Self {
             context,
@@ -105,21 +109,21 @@ impl<'a> Job<'a> {
                 unit,
                 ..Log::default()
             },
-            reads: true,
-            writes: true,
+            may_reuse: true,
+            may_store: true,
             subject,
             size: 0,
             related: Vec::new(),
             readings: Vec::new(),
             slot: context.gate.slot(),
-            stages,
+            steps,
         }
     }
 
     /// Takes the unit out of the cache's hands.
     pub fn bypass_cache(&mut self, why: String) {
-        self.reads = false;
-        self.writes = false;
+        self.may_reuse = false;
+        self.may_store = false;
         self.log.doubt = Some(why);
     }
 
@@ -129,7 +133,7 @@ impl<'a> Job<'a> {
             Some(timing) => timing.millis,
             None => stage.guess(self.size),
         };
-        self.stages
+        self.steps
             .iter()
             .filter(|stage| **stage >= step)
             .map(time)
@@ -212,7 +216,7 @@ impl<'a> Job<'a> {
     /// The entry under `key`, if it and all its files are there.
     pub fn get(&self, key: Key) -> Option<Made> {
         let cache = self.context.cache;
-        Made::load(&self.reads.then(|| cache.get(key))??, cache)
+        Made::load(&self.may_reuse.then(|| cache.get(key))??, cache)
     }
 
     /// Counts the entry under `key` as one that this unit took from the cache.
@@ -222,7 +226,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn put(&mut self, key: Key, made: &Made) {
-        if self.writes {
+        if self.may_store {
             self.context.cache.put(key, &made.store(self.context.cache));
             self.relate(key, made);
         }
@@ -292,11 +296,11 @@ impl<'a> Job<'a> {
             self.context,
             self.log.unit.clone(),
             self.subject.clone(),
-            self.stages,
+            self.steps,
         );
         Self {
-            reads: self.reads,
-            writes: self.writes,
+            may_reuse: self.may_reuse,
+            may_store: self.may_store,
             size: self.size,
             ..fresh
         }
@@ -324,8 +328,8 @@ impl<'a> Job<'a> {
         log.opaque = log.opaque.take().or(opaque);
         log.reused |= reused;
         log.warnings += &warnings;
-        self.reads &= branch.reads;
-        self.writes &= branch.writes;
+        self.may_reuse &= branch.may_reuse;
+        self.may_store &= branch.may_store;
         self.size = self.size.max(branch.size);
         self.related.extend(branch.related);
         self.readings.extend(branch.readings);

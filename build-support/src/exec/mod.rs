@@ -1,6 +1,7 @@
 //! Runs a plan's units through the cache, in parallel.
 //!
-//! A *unit* is one image, object, fatbin or library. Each tries these in turn:
+//! A *unit* is one image, object, fatbin or library. They are built in three rounds: all that
+//! is compiled, then the fatbins, then the libraries. One that compiles a source tries these in turn:
 //!
 //! 1. `recall`: its result, from the files that it read last time. This starts no process.
 //! 2. `invocation` and `text`: nvcc's plan, and the preprocessor.
@@ -125,10 +126,10 @@ impl<'a> Runner<'a> {
             .flat_map(|module| module.variants.iter().map(move |variant| (module, variant)))
     }
 
-    /// A job on `subject`, a source or a library, that may go through `stages`.
-    fn job(&self, unit: String, subject: &str, stages: &'static [Step]) -> Job<'a> {
-        let mut job = Job::new(self.context, unit, subject.into(), stages);
-        job.reads = self.reuse == Reuse::FromCache;
+    /// A job on `subject`, a source or a library, that may go through `steps`.
+    fn job(&self, unit: String, subject: &str, steps: &'static [Step]) -> Job<'a> {
+        let mut job = Job::new(self.context, unit, subject.into(), steps);
+        job.may_reuse = self.reuse == Reuse::FromCache;
         job.size = self
             .context
             .roots
@@ -157,7 +158,7 @@ impl<'a> Runner<'a> {
                 let job = self.job(
                     module.image_file(variant, arch),
                     &module.sources[0],
-                    module::STAGES,
+                    module::STEPS,
                 );
                 units.push((job, Compile::Image(Arc::clone(&family), arch)));
             }
@@ -165,13 +166,13 @@ impl<'a> Runner<'a> {
         for library in &self.plan.libraries {
             for member in &library.members {
                 let unit = format!("{}({})", library.file(self.context.platform), member.source);
-                let stages = if member.options.is_cuda(&member.source) {
-                    object::STAGES
+                let steps = if member.options.is_cuda(&member.source) {
+                    object::STEPS
                 } else {
-                    object::PLAIN_STAGES
+                    object::PLAIN_STEPS
                 };
                 units.push((
-                    self.job(unit, &member.source, stages),
+                    self.job(unit, &member.source, steps),
                     Compile::Object(library, member),
                 ));
             }
@@ -202,11 +203,7 @@ impl<'a> Runner<'a> {
             .filter(|((module, _), _)| module.fatbin)
         {
             units.push((
-                self.job(
-                    module.fatbin_file(variant),
-                    &module.sources[0],
-                    link::STAGES,
-                ),
+                self.job(module.fatbin_file(variant), &module.sources[0], link::STEPS),
                 (module, images),
             ));
         }
@@ -257,7 +254,7 @@ impl<'a> Runner<'a> {
                 self.job(
                     plan.libraries[at].file(self.context.platform),
                     &plan.libraries[at].name,
-                    link::STAGES,
+                    link::STEPS,
                 )
             };
             let units = ready.iter().map(|&at| (job(at), at)).collect();

@@ -19,7 +19,7 @@ use cukiln_stamp::{Arch, CudaVersion, Digest, image};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub(super) const STAGES: &[Step] = &[Step::Preprocess, Step::FrontEnd, Step::Ptxas];
+pub(super) const STEPS: &[Step] = &[Step::Preprocess, Step::FrontEnd, Step::Ptxas];
 
 /// The name that cicc knows a module's source by. It is part of the names of private symbols.
 pub(super) const TEXT: &str = "unit.cup";

@@ -18,7 +18,7 @@ use cukiln_stamp::text::join;
 use cukiln_stamp::{Digest, elf};
 use std::collections::HashSet;
 
-pub(super) const STAGES: &[Step] = &[
+pub(super) const STEPS: &[Step] = &[
     Step::Preprocess,
     Step::Split,
     Step::FrontEnd,
@@ -26,11 +26,11 @@ pub(super) const STAGES: &[Step] = &[
     Step::Pack,
     Step::Compile,
 ];
-pub(super) const PLAIN_STAGES: &[Step] = &[Step::Preprocess, Step::Compile];
+pub(super) const PLAIN_STEPS: &[Step] = &[Step::Preprocess, Step::Compile];
 pub(super) const OBJECT: &str = "unit.o";
 
 /// What to compile.
-pub(super) struct Request<'a> {
+pub(super) struct ObjectUnit<'a> {
     pub library: &'a Library,
     pub source: Source<'a>,
     toolchain: &'a Toolchain,
@@ -56,19 +56,19 @@ pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Re
         options: &member.options,
     };
     let toolchain = context.toolchain_for(source.name, source.options);
-    let request = Request {
+    let unit = ObjectUnit {
         library,
         source,
         toolchain,
         identity: identity(context, library, source.name),
     };
-    let made = job.recall_source_or(source, &request.fields(), |job| request.make(job))?;
+    let made = job.recall_source_or(source, &unit.fields(), |job| unit.make(job))?;
     let object = made.file(OBJECT)?;
     check_processor(object.bytes(), source.name, &context.platform.target)?;
     Ok(object)
 }
 
-impl Request<'_> {
+impl ObjectUnit<'_> {
     fn is_cuda(&self) -> bool {
         self.source.options.is_cuda(self.source.name)
     }
@@ -121,7 +121,7 @@ impl Request<'_> {
                     Ok(stages) => match (&stages.host, &stages.pack, &stages.compile) {
                         (Some(host), Some(pack), Some(compile)) if self.is_cuda() => {
                             return CudaObject {
-                                request: self,
+                                unit: self,
                                 planned: &planned,
                                 stages: &stages,
                                 host,

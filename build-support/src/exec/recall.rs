@@ -77,7 +77,7 @@ impl Job<'_> {
         self.log.fields.append(fields);
         self.log.inputs.push(Arc::clone(&given));
         let recall = |job: &Self| {
-            let found = job.reads.then(|| context.lookup.find(unit))??;
+            let found = job.may_reuse.then(|| context.lookup.find(unit))??;
             Some((Made::load(&found.payload, context.cache)?, found.inputs))
         };
         let _claim = match self.claim(Bucket::Shapes.key_of(unit), self.demand(step, 0), recall)? {
@@ -97,7 +97,7 @@ impl Job<'_> {
         let inputs = self.log_readings(&readings);
         let is_current = context.files.unchanged(&given, moment)
             && readings.iter().all(|reading| reading.is_current(context));
-        if self.writes && self.log.doubt.is_none() && is_current {
+        if self.may_store && self.log.doubt.is_none() && is_current {
             made.messages = self.log.warnings[earlier_messages..].into();
             made.related = std::mem::take(&mut self.related);
             made.related.sort();

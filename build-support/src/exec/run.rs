@@ -133,13 +133,13 @@ impl Job<'_> {
                 was_stopped,
                 peak,
             } = self.attempt(action)?;
-            if ran.dir.is_full() || ran.finished.stderr.contains("No space left on device") {
+            if ran.dir.is_full() || ran.finished.lacked_space() {
                 return Err(Error::disk_full(self.context.scratch.path()));
             }
             if ran.finished.status.success() {
                 self.learn(action, &ran);
                 // What it made can only be kept if it read what its key says.
-                self.writes &= [&action.reads, &action.copied]
+                self.may_store &= [&action.reads, &action.copied]
                     .iter()
                     .all(|files| self.context.files.unchanged(files, ran.moment));
                 return Ok(ran);

@@ -1,7 +1,8 @@
 //! Decides which step runs next, and which must stop when memory runs short.
 //!
 //! Each unit is straight-line code on a thread of its own, and asks for a *slot* before every
-//! process. A free slot goes to the step with the most work behind it whose memory fits.
+//! process. A free slot goes to the step with the most work behind it whose memory fits. A unit
+//! keeps its slot between two processes, and then offers it to any step that is more urgent.
 
 use super::step::{Step, Timing};
 use crate::base::process::Handle;
@@ -48,7 +49,7 @@ struct Shared {
 }
 
 /// A step that wants a slot or has one.
-struct Request {
+struct Turn {
     ticket: u64,
     demand: Demand,
     process: Option<Process>,
@@ -75,8 +76,8 @@ pub(super) struct Running {
 #[derive(Default)]
 struct State {
     /// In order of arrival, which breaks ties.
-    waiting: Vec<Request>,
-    running: Vec<Request>,
+    waiting: Vec<Turn>,
+    running: Vec<Turn>,
     tickets: u64,
     /// The memory that our steps may use together.
     budget: u64,
@@ -97,7 +98,7 @@ fn size_class(size: u64) -> i32 {
     (size.max(1) as f64).log(1.25) as i32
 }
 
-impl Request {
+impl Turn {
     fn resident(&self) -> u64 {
         self.process.as_ref().map_or(0, |process| process.resident)
     }
@@ -121,7 +122,7 @@ impl State {
     }
 
     /// The waiting steps that memory allows to start. With nothing running, any may.
-    fn eligible(&self) -> impl DoubleEndedIterator<Item = &Request> {
+    fn eligible(&self) -> impl DoubleEndedIterator<Item = &Turn> {
         let needs = self
             .running
             .iter()
@@ -130,7 +131,7 @@ impl State {
         let is_capped = self
             .ceiling
             .is_some_and(|ceiling| self.running.len() >= ceiling);
-        let fits = move |step: &Request| {
+        let fits = move |step: &Turn| {
             !is_capped && taken.saturating_add(self.expected(&step.demand)) <= self.budget
         };
         self.waiting
@@ -231,7 +232,7 @@ impl Gate {
         state.promised = promised;
         state.relieve();
         self.shared.changed.notify_all();
-        let describe = |step: &Request| {
+        let describe = |step: &Turn| {
             let Process {
                 unit,
                 started,
@@ -305,7 +306,7 @@ impl Slot<'_> {
         self.give_up(&mut state);
         state.tickets += 1;
         let ticket = state.tickets;
-        state.waiting.push(Request {
+        state.waiting.push(Turn {
             ticket,
             demand,
             process: None,
@@ -337,7 +338,7 @@ impl Slot<'_> {
             state.budget = gate.budget(0);
             state.ceiling = None;
         }
-        state.running.push(Request {
+        state.running.push(Turn {
             ticket,
             demand,
             process: None,

@@ -1,6 +1,7 @@
 //! The kinds of work that a unit's tools do, and how long each took before.
 
 use crate::base::threads::lock;
+use crate::nvcc::Role;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -16,10 +17,11 @@ pub(crate) enum Step {
     /// cicc.
     FrontEnd,
     Ptxas,
-    /// fatbinary.
+    /// fatbinary, for an object.
     Pack,
     /// The host compiler, or all of nvcc.
     Compile,
+    /// Whatever puts units together: a linker, the archiver, or fatbinary for a module.
     Link,
 }
 
@@ -45,6 +47,28 @@ impl Step {
             Self::Pack => "pack",
             Self::Compile => "compile",
             Self::Link => "link",
+        }
+    }
+
+    /// The parts of the toolchain that its result depends on, beside those of the fingerprint.
+    pub(super) fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Preprocess
+            | Self::Split
+            | Self::Parse
+            | Self::FrontEnd
+            | Self::Ptxas
+            | Self::Pack => &[],
+            Self::Compile => &[Role::Object],
+            Self::Link => &[Role::Object, Role::Link],
+        }
+    }
+
+    /// Whether it is work that a launcher, such as sccache, may take on.
+    pub(super) fn is_compiling(self) -> bool {
+        match self {
+            Self::Split | Self::FrontEnd | Self::Ptxas | Self::Compile => true,
+            Self::Preprocess | Self::Parse | Self::Pack | Self::Link => false,
         }
     }
 
@@ -79,9 +103,11 @@ pub(crate) struct Timings(Mutex<BTreeMap<(String, Step), Timing>>);
 impl Timings {
     pub fn decode(bytes: &[u8]) -> Self {
         let entry = |line: &str| {
-            let mut words = line.splitn(5, ' ');
+            let mut words = line.splitn(5, '\t');
+            let name = words.next()?;
+            let step = Step::ALL.into_iter().find(|step| step.name() == name)?;
             let mut number = || words.next()?.parse::<u64>().ok();
-            let step = *Step::ALL.get(usize::try_from(number()?).ok()?)?;
+
             let timing = Timing {
                 millis: number()?,
                 peak: number()?,
@@ -108,7 +134,7 @@ impl Timings {
             },
         ) in lock(&self.0).iter()
         {
-            text += &format!("{} {millis} {peak} {input} {unit}\n", *step as u8);
+            text += &format!("{}\t{millis}\t{peak}\t{input}\t{unit}\n", step.name());
         }
         text
     }

@@ -133,7 +133,7 @@ pub(super) fn check_supported(
 }
 
 /// What the user said about the top-level archs.
-pub(crate) enum Request {
+pub(crate) enum ArchChoice {
     These(Vec<Typed>),
     /// This machine's GPUs.
     Native,
@@ -144,13 +144,13 @@ fn is_native(typed: &Typed) -> bool {
     typed.text.trim().eq_ignore_ascii_case("native")
 }
 
-pub(crate) fn requested(configured: &[Typed], env: &Env) -> Request {
+pub(crate) fn requested(configured: &[Typed], env: &Env) -> ArchChoice {
     let variable = env.typed("CUKILN_ARCHS").or(env.typed("CUDA_COMPUTE_CAP"));
     let archs = variable.map_or_else(|| configured.to_vec(), |typed| vec![typed]);
     match &archs[..] {
-        [] => Request::Nothing,
-        [only] if is_native(only) => Request::Native,
-        _ => Request::These(archs),
+        [] => ArchChoice::Nothing,
+        [only] if is_native(only) => ArchChoice::Native,
+        _ => ArchChoice::These(archs),
     }
 }
 

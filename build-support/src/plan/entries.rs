@@ -1,7 +1,7 @@
 //! Settles an entry's conditions, and folds in the clauses that hold.
 
 use super::archs::{self, Asked};
-use super::sources::Source;
+use super::sources::Matched;
 use super::{Archs, Options, Planner, extension};
 use crate::base::names::is_identifier;
 use crate::base::roots;
@@ -14,7 +14,7 @@ use cukiln_stamp::{Arch, Capability};
 /// An entry whose conditions hold.
 pub(super) struct Active<'a> {
     pub entry: &'a Entry,
-    pub sources: Vec<Source>,
+    pub sources: Vec<Matched>,
     pub archs: Archs,
     pub options: Options,
     /// Its `when` tables that don't hold, counted from one.
@@ -212,7 +212,7 @@ impl Planner<'_> {
         Ok(suits_lowest)
     }
 
-    fn check_sources(&self, entry: &Entry, sources: &[Source]) -> Result<()> {
+    fn check_sources(&self, entry: &Entry, sources: &[Matched]) -> Result<()> {
         let (kinds, help): (&[_], _) = match entry.kind {
             Kind::Module => (&["cu", "ptx"], "a module's source is a .cu or a .ptx file"),
             _ => (
@@ -227,7 +227,7 @@ impl Planner<'_> {
                 "add `sources`, or `exclude` less",
             ));
         }
-        for Source { name, .. } in sources {
+        for Matched { name, .. } in sources {
             if !kinds.contains(&extension(name)) {
                 return Err(Error::config(
                     &entry.place,

@@ -43,8 +43,10 @@ pub(crate) struct Library {
     pub pic: bool,
     pub members: Vec<Member>,
     pub archs: Archs,
-    /// What the configuration says, and that with what variables say to the C++ compiler.
+    /// What the configuration says. No tool is given these as they are: each gets them together with
+    /// what variables say for its kind of work, in a member's options or in the next two.
     pub options: Options,
+    pub device_link_options: Options,
     pub link_options: Options,
     pub cudart: Cudart,
     /// The C++ runtime, where one must be named.
@@ -176,6 +178,7 @@ impl Planner<'_> {
         {
             options.add_flag(flag);
         }
+        self.find_implied(&mut options);
         if let (Some(key), Some(flag)) = (&entry.cudart, &options.cudart)
             && cudart(Some(key))? != cudart(Some(flag))?
         {
@@ -197,6 +200,7 @@ impl Planner<'_> {
             pic: !entry.no_pic,
             members: self.members(sources.into_iter().map(|source| source.name), &options),
             archs,
+            device_link_options: self.with_compiler_arguments(&options, SourceKind::Cuda),
             link_options: self.with_variable_flags(&options, SourceKind::Plain(Language::Cxx)),
             cudart: cudart(entry.cudart.as_ref().or(options.cudart.as_ref()))?,
             cxx_runtime: self.cxx_runtime()?,
@@ -333,7 +337,7 @@ impl Planner<'_> {
         let mut flags = Vec::new();
         for Typed { text, place } in words {
             if text.starts_with("--") && text != "--thin"
-                || !Dialect::of(self.facts.platform).is_transparent()
+                || Dialect::of(self.facts.platform) == Dialect::Msvc
             {
                 flags.push(text);
             } else {

@@ -45,8 +45,8 @@ pub(crate) struct Facts<'a> {
     pub listing: &'a dyn Listing,
     /// The top-level archs.
     pub archs: Vec<Typed>,
-    /// What the toolkit can do, as far as that is known. Absent with declarations only, when every
-    /// condition on the toolkit or the archs counts as met.
+    /// What the toolkit can do, as far as that is known. Absent with declarations only, when conditions
+    /// are settled as if for the newest toolkit and arch.
     pub toolkit: Option<&'a Abilities>,
     /// Whether the toolkit will run. If not, a prebuilt bundle stands in for it.
     pub compiles: bool,

@@ -3,7 +3,7 @@
 use super::entries::Active;
 use super::host_flags::SourceKind;
 use super::names::{self, Candidate};
-use super::sources::Source;
+use super::sources::Matched;
 use super::{Archs, Options, Planner, Variant, extension, variants};
 use crate::config::flags::{FOR_FATBINARY, FOR_PTXAS};
 use crate::store::Fields;
@@ -58,7 +58,7 @@ impl Module {
 
 impl Active<'_> {
     /// The sources of each of its modules.
-    fn groups(&self) -> std::slice::Chunks<'_, Source> {
+    fn groups(&self) -> std::slice::Chunks<'_, Matched> {
         let is_one_module = self.options.rdc && self.entry.name.is_some();
         self.sources
             .chunks(if is_one_module { self.sources.len() } else { 1 })

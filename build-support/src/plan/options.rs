@@ -187,7 +187,17 @@ impl Options {
 
     /// What comes from the builder's environment and is in neither of the other lists.
     pub fn environment_fields(&self) -> Fields {
-        let mut fields = self.preprocessor_env.clone();
+        // Packagers and Visual Studio's prompt set these two for every build, and they are as little a
+        // part of a bundle's recipe as the clock and the system's headers are.
+        let is_ambient = |name: &str| matches!(name, "SOURCE_DATE_EPOCH" | "INCLUDE");
+        let mut fields = Fields::default();
+        for variable in self
+            .preprocessor_env
+            .iter()
+            .filter(|variable| !is_ambient(&variable.label))
+        {
+            fields.add(&variable.label, &variable.value);
+        }
         fields.add_all("host compiler flag", self.host_arguments());
         fields
     }

@@ -17,7 +17,7 @@ const MATCHING: MatchOptions = MatchOptions {
     require_literal_leading_dot: true,
 };
 
-pub(super) struct Source {
+pub(super) struct Matched {
     pub name: String,
     /// Where, in `name`, the part below its glob's fixed folder starts.
     pub stem_at: usize,
@@ -25,7 +25,7 @@ pub(super) struct Source {
 
 /// What one item of `sources` stands for.
 struct Matches {
-    sources: Vec<Source>,
+    sources: Vec<Matched>,
     /// Whether it is a file's own path, and no glob.
     is_outright: bool,
 }
@@ -77,7 +77,7 @@ struct Walk<'a> {
 
 impl Planner<'_> {
     /// The sources of the `clauses` that hold, sorted.
-    pub(super) fn sources(&mut self, clauses: &[&Clause]) -> Result<Vec<Source>> {
+    pub(super) fn sources(&mut self, clauses: &[&Clause]) -> Result<Vec<Matched>> {
         let rules = self.rules(clauses)?;
         let mut sources = BTreeMap::new();
         for (index, clause) in clauses.iter().enumerate() {
@@ -91,7 +91,7 @@ impl Planner<'_> {
         }
         Ok(sources
             .into_iter()
-            .map(|(name, stem_at)| Source { name, stem_at })
+            .map(|(name, stem_at)| Matched { name, stem_at })
             .collect())
     }
 
@@ -118,7 +118,7 @@ impl Planner<'_> {
         glob: &Typed,
         clause: usize,
         rules: &[Rule<'_>],
-    ) -> Vec<Source> {
+    ) -> Vec<Matched> {
         // A `when` table that names a file outright brings it back from an earlier `exclude`.
         let applies = |rule: &&Rule<'_>| !(matches.is_outright && rule.clause < clause);
         let mut kept = Vec::new();
@@ -197,7 +197,7 @@ impl Planner<'_> {
         };
         let sources = found
             .into_iter()
-            .map(|name| Source { name, stem_at })
+            .map(|name| Matched { name, stem_at })
             .collect();
         Ok(Matches {
             sources,

@@ -170,7 +170,7 @@ fn flags_imply_what_the_cache_must_know() {
             .unwrap()
             .libraries
             .remove(0)
-            .link_options
+            .options
     };
     assert!(options("-Xcompiler=-O2,-g").positional && !options("-Xcompiler=-O2").positional);
     assert_eq!(

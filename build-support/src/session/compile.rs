@@ -15,7 +15,7 @@ use crate::inputs::files::{Files, Seen};
 use crate::inputs::lookup::Lookup;
 use crate::nvcc::find::{self, Found};
 use crate::nvcc::{Toolchain, Wanted, gpus};
-use crate::plan::archs::{self, Request};
+use crate::plan::archs::{self, ArchChoice};
 use crate::plan::{Facts, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
 use std::collections::{BTreeMap, HashSet};
@@ -174,12 +174,12 @@ impl Session<'_> {
     /// The archs of a set that names none: another tool's, this machine's GPUs', or a default.
     fn automatic_archs(
         &self,
-        request: &Request,
+        request: &ArchChoice,
         toolchain: &Toolchain,
         notes: &mut Vec<String>,
     ) -> Vec<Typed> {
         let toolkit = toolchain.abilities();
-        if matches!(request, Request::Nothing)
+        if matches!(request, ArchChoice::Nothing)
             && let Some(archs) = archs::of_other_tools(&self.env, toolkit, notes)
         {
             return archs;
@@ -330,7 +330,7 @@ impl Session<'_> {
         let first_gpu = PathBuf::from("/dev/nvidia0");
         let is_automatic = !matches!(
             archs::requested(&self.config.settings.archs, &self.env),
-            Request::These(_)
+            ArchChoice::These(_)
         );
         if cfg!(unix) && is_automatic && !first_gpu.exists() {
             watch.missing.insert(first_gpu);

@@ -20,7 +20,7 @@ use crate::exec::report::Report;
 use crate::inputs::files::Files;
 use crate::inputs::listing::Disk;
 use crate::nvcc::{Abilities, find};
-use crate::plan::archs::{self, Request};
+use crate::plan::archs::{self, ArchChoice};
 use crate::plan::links::Finder;
 use crate::plan::{Facts, Identity, Plan};
 use crate::store::Cache;
@@ -196,10 +196,10 @@ impl<'a> Session<'a> {
     pub fn facts<'f>(
         &'f self,
         toolkit: Option<&'f Abilities>,
-        default_archs: impl FnOnce(Request) -> Vec<Typed>,
+        default_archs: impl FnOnce(ArchChoice) -> Vec<Typed>,
     ) -> Result<Facts<'f>> {
         let archs = match archs::requested(&self.config.settings.archs, &self.env) {
-            Request::These(archs) => archs,
+            ArchChoice::These(archs) => archs,
             other => default_archs(other),
         };
         let mut facts = Facts {

@@ -51,7 +51,7 @@ pub(super) fn library(
 ) -> Result<Blob> {
     const LINKED: &str = "linked.o";
     let context = job.context;
-    let options = parts.library.options.without_reports();
+    let options = parts.library.device_link_options.without_reports();
     let mut own = vec![
         "-dlink".into(),
         "-objtemp".into(),

@@ -17,7 +17,7 @@ use crate::plan::{Library, Plan};
 use crate::store::Fields;
 use cukiln_stamp::Digest;
 
-pub(super) const STAGES: &[Step] = &[Step::Link];
+pub(super) const STEPS: &[Step] = &[Step::Link];
 
 /// A library, with a placeholder for its stamp if it is shared.
 #[derive(Clone)]

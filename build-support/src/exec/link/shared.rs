@@ -28,7 +28,7 @@ const LIBRARY: &str = "library";
 /// Stands for all the files to link, in the plan that nvcc is asked for.
 const STAND_IN: &str = "objects.o";
 
-struct Link<'a> {
+struct SharedLink<'a> {
     parts: Parts<'a>,
     /// The files of the set's libraries that it links, by their names.
     siblings: Vec<(String, Blob)>,
@@ -55,7 +55,7 @@ pub(super) fn link(
         .flat_map(|other| &other.links)
         .any(|link| link.sibling == Some(index));
     let soname = is_linked_by_others.then(|| library.file(context.platform));
-    let mut link = Link {
+    let mut link = SharedLink {
         parts,
         siblings: Vec::new(),
         dependencies: Vec::new(),
@@ -74,6 +74,14 @@ pub(super) fn link(
     }
     link.dependencies.extend(dependencies);
 
+    // We know the contents of the usual linker, and not those of one that a flag chooses.
+    let words = library.host_words();
+    let other_linker = words
+        .iter()
+        .find(|word| word.starts_with("-fuse-ld") || word.starts_with("--ld-path"));
+    if let Some(flag) = library.link_options.uncacheable.as_ref().or(other_linker) {
+        job.bypass_cache(format!("`{flag}` brings in something that can't be keyed"));
+    }
     let inputs = link.stamped_fields(context);
     let mut fields = context.toolchain.states(Role::Link);
     fields
@@ -105,7 +113,7 @@ pub(super) fn link(
     })
 }
 
-impl Link<'_> {
+impl SharedLink<'_> {
     /// What the stamp says that it was linked from. Released stamps fix the labels and their order.
     fn stamped_fields(&self, context: &Context<'_>) -> Fields {
         let library = self.parts.library;
@@ -152,7 +160,7 @@ impl Link<'_> {
                 "remove linker flags that discard sections",
             ));
         }
-        let mut reading = Reading::of(self.files_read(context, &ran)?, ran.moment);
+        let mut reading = Reading::of(self.files_read(context, &action, &ran)?, ran.moment);
         if !reading.inputs.iter().any(|seen| seen.is_file()) {
             reading.doubt = Some("the linker does not list the files that it reads".into());
         }
@@ -188,18 +196,21 @@ impl Link<'_> {
                 .map(|name| format!("-L{}", context.roots.path(name).display())),
         );
         files.extend(self.dependencies.iter().flat_map(gnu_link_arguments));
-        // A symbol that nothing defines is a warning and no error, since the program may have it.
-        action.arguments = vec!["-Wl,-t,--no-undefined,--warn-unresolved-symbols".into()];
-        action.arguments.extend(
-            context
-                .toolchain
-                .is_clang()
-                .then(|| "-Qunused-arguments".into()),
-        );
+        action.arguments = vec!["-Wl,-t".into()];
+        if context.toolchain.is_clang() {
+            action.arguments.push("-Qunused-arguments".into());
+        }
         action
             .arguments
             .extend(self.soname.iter().map(|name| format!("-Wl,-soname,{name}")));
-        for word in nvccs_link(job, self.parts.library, OUTPUT)? {
+        let words = nvccs_link(job, self.parts.library, OUTPUT)?;
+        // A symbol that nothing defines is a warning and no error, since the program may have it.
+        if !words.iter().any(|word| rules_on_undefined_symbols(word)) {
+            action
+                .arguments
+                .push("-Wl,--no-undefined,--warn-unresolved-symbols".into());
+        }
+        for word in words {
             match word.as_str() {
                 _ if word == work(STAND_IN) => action.arguments.append(&mut files),
                 // It would only put the working folder's path in the stamp's object.
@@ -270,7 +281,7 @@ impl Link<'_> {
     }
 
     /// The files that the linker listed, and where another file of such a name would come first.
-    fn files_read(&self, context: &Context<'_>, ran: &Ran) -> Result<Inputs> {
+    fn files_read(&self, context: &Context<'_>, action: &Action<'_>, ran: &Ran) -> Result<Inputs> {
         // A member of an archive is listed as `archive(member)` or as `(archive)member`.
         let words = ran
             .finished
@@ -280,6 +291,15 @@ impl Link<'_> {
         let is_outside =
             |path: &Path| path.is_absolute() && path.is_file() && !path.starts_with(&*ran.dir);
         let mut dirs = self.search.clone();
+        let told = action
+            .arguments
+            .iter()
+            .flat_map(|argument| argument.split(','))
+            .filter_map(|word| word.strip_prefix("-L"));
+        dirs.extend(
+            told.filter(|dir| roots::is_absolute(dir))
+                .map(|dir| context.roots.shortest_name(dir)),
+        );
         for dir in context
             .link_env
             .all("LIBRARY_PATH")
@@ -335,6 +355,14 @@ fn nvccs_link(job: &mut Job<'_>, library: &Library, output: &str) -> Result<Vec<
                 "remove flags that change how nvcc links, or use kind = \"static\"",
             )
         })
+}
+
+/// Whether a user's argument for the link says what an undefined symbol, or a warning, leads to.
+fn rules_on_undefined_symbols(argument: &str) -> bool {
+    const SIGNS: [&str; 3] = ["--no-undefined", "unresolved-symbols", "--fatal-warnings"];
+    argument.split(',').any(|word| {
+        matches!(word, "defs" | "undefs" | "-zdefs") || SIGNS.iter().any(|sign| word.contains(sign))
+    })
 }
 
 fn gnu_link_arguments(dependency: &Dependency) -> Vec<String> {
