@@ -50,6 +50,10 @@ const NEEDS: &[(&str, Need)] = &[
         "no_toolkit::a_package_says_which_builds_it_cannot_serve_and_its_parent_can_be_checked",
         Need::Cuda(12, 9),
     ),
+    (
+        "heavy::fast_mode_says_when_it_has_cost_time",
+        Need::Cuda(12, 9),
+    ),
     // sm_90a.
     (
         "config::any_spelling_gives_the_clean_result",
@@ -78,6 +82,19 @@ const NEEDS: &[(&str, Need)] = &[
         Need::SystemGcc,
     ),
     // These change gcc, or choose a compiler in a way that NVCC_CCBIN outranks.
+    (
+        "flags::the_compiler_variables_bring_their_arguments_to_their_own_language",
+        Need::DefaultGcc,
+    ),
+    (
+        "staleness::the_compiler_behind_ccache_is_the_one_that_counts",
+        Need::DefaultGcc,
+    ),
+    // clang keeps the runtimes of coverage and of its sanitizers where rustc's linker doesn't look.
+    (
+        "linking::what_a_flag_needs_at_the_link_gets_there",
+        Need::DefaultGcc,
+    ),
     (
         "toolchains::a_setting_that_is_wrong_is_an_error",
         Need::DefaultGcc,
