@@ -102,32 +102,32 @@ fn random_edits(seed: u64, with_library: bool, rounds: usize) {
             ),
         );
         match rng.u8(..6) {
-            0 => drop(build("cached").env("CUT", "cicc").run()),
-            1 => drop(build("cached").env("CUT", "ptxas").run()),
+            0 => drop(build("warm").env("CUT", "cicc").run()),
+            1 => drop(build("warm").env("CUT", "ptxas").run()),
             2 => drop(
-                build("cached")
+                build("warm")
                     .env("SPY_DENY", &project.cache)
                     .env("SPY_ERRNO", "28")
                     .ok(),
             ),
             _ => {}
         }
-        build("cached").ok();
-        build("uncached")
+        build("warm").ok();
+        build("cold")
             .env("CUKILN_CACHE_DIR", project.beside(&format!("empty{round}")))
             .ok();
         assert!(
-            tree(&project.beside("cached")) == tree(&project.beside("uncached")),
+            tree(&project.beside("warm")) == tree(&project.beside("cold")),
             "seed {seed}, round {round}"
         );
         project.assert_as_nvcc(
-            "../cached/a.sm_80.cubin",
+            "../warm/a.sm_80.cubin",
             &format!("-arch=sm_80 {arguments} cuda/a.cu"),
             &[],
         );
         if with_library {
             assert_eq!(
-                project.call("../cached", "host", "value"),
+                project.call("../warm", "host", "value"),
                 plain_value(&project, &arguments),
                 "seed {seed}, round {round}"
             );

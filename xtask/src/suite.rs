@@ -54,6 +54,29 @@ const NEEDS: &[(&str, Need)] = &[
         "heavy::fast_mode_says_when_it_has_cost_time",
         Need::Cuda(12, 9),
     ),
+    // Thrust with the arch in its namespace.
+    (
+        "bindings::names_depend_on_neither_the_arch_nor_a_position",
+        Need::Cuda(12, 4),
+    ),
+    // The first release's crate has an entry with that `min_toolkit`.
+    (
+        "released::the_interface_files_serve_declarations_and_a_real_build",
+        Need::Cuda(12, 0),
+    ),
+    (
+        "released::the_old_bundle_is_exactly_the_rebuilt_programs_unless_the_toolchain_differs",
+        Need::Cuda(12, 0),
+    ),
+    (
+        "released::the_rebuilt_program_opens_the_old_bundle_with_the_same_interface",
+        Need::Cuda(12, 0),
+    ),
+    // A toolkit that takes the system's cross compiler.
+    (
+        "libraries::cross_compiling_follows_the_target_and_the_loader_refuses_the_result",
+        Need::Cuda(12, 0),
+    ),
     // sm_90a.
     (
         "config::any_spelling_gives_the_clean_result",
@@ -88,7 +111,7 @@ const NEEDS: &[(&str, Need)] = &[
     ),
     (
         "staleness::the_compiler_behind_ccache_is_the_one_that_counts",
-        Need::DefaultGcc,
+        Need::SystemGcc,
     ),
     // clang keeps the runtimes of coverage and of its sanitizers where rustc's linker doesn't look.
     (

@@ -9,7 +9,7 @@ use super::object::{OBJECT, ObjectUnit};
 use super::text::Text;
 use super::{Context, Step, module_id};
 use crate::Result;
-use crate::nvcc::stages::{Call, Pass, Stages, without_arch};
+use crate::nvcc::stages::{Call, MODULE_ID_FILE, Pass, Stages, without_arch};
 use crate::store::{Bucket, Fields, Key};
 use cukiln_stamp::Arch;
 
@@ -108,7 +108,7 @@ impl CudaObject<'_> {
             .inputs
             .push((self.host.preprocess.outputs[0].clone(), text.as_input()));
         let mut files = job.perform(&action)?.files;
-        if let Some(name) = self.host.parse.file(module_id::FILE_OPTION)
+        if let Some(name) = self.host.parse.file(MODULE_ID_FILE)
             && !action.toolchain.abilities().has_seed
             && module_id::is_random(find(&files, name)?.bytes())
         {

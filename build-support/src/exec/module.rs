@@ -11,7 +11,7 @@ use super::{Context, Step, link, module_id};
 use crate::base::roots::file_name;
 use crate::interface;
 use crate::nvcc::Toolchain;
-use crate::nvcc::stages::{Pass, Stages};
+use crate::nvcc::stages::{MODULE_ID_FILE, Pass, Stages};
 use crate::plan::{Code, Module, Options, Variant, extension};
 use crate::store::Fields;
 use crate::{Error, ErrorKind, Result};
@@ -265,7 +265,7 @@ impl<'a> Part<'a> {
         let mut action = planned.action(job.context, Step::FrontEnd, &call);
         action.outputs = files.names();
         if let Some(file) = call
-            .file(module_id::FILE_OPTION)
+            .file(MODULE_ID_FILE)
             .filter(|_| !self.toolchain.abilities().has_seed)
         {
             module_id::fix(&mut action, file, &self.identity);

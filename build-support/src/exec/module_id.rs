@@ -5,18 +5,16 @@
 
 use super::action::Action;
 use super::made::Blob;
+use crate::nvcc::stages::MAKE_MODULE_ID;
 use cukiln_stamp::Digest;
-
-/// The flag with which a tool makes the id. Without it, the tool reads the id from the same file.
-const GENERATE: &str = "--gen_module_id_file";
-/// The option that names that file.
-pub(super) const FILE_OPTION: &str = "--module_id_file_name";
 
 /// Makes `action` read an id that follows from `identity` alone, from the working file `name`.
 pub(super) fn fix(action: &mut Action<'_>, name: &str, identity: &str) -> Blob {
     let digits = Digest::of(identity).to_string();
     let id = Blob::new(format!("_{}_7_unit_cu_{}", &digits[..8], &digits[8..16]));
-    action.arguments.retain(|argument| argument != GENERATE);
+    action
+        .arguments
+        .retain(|argument| argument != MAKE_MODULE_ID);
     action.outputs.retain(|output| output != name);
     action.add_input(name, id.clone());
     id

@@ -18,6 +18,11 @@ use std::collections::HashSet;
 /// so a word that holds it names a file that one tool makes and another reads.
 pub(crate) const WORK: &str = "cukiln_work_/";
 
+/// The option that names the file of the *module id*, a word that is part of the names of a source's
+/// private symbols. The tool with the flag makes that file, and the others read it.
+pub(crate) const MODULE_ID_FILE: &str = "--module_id_file_name";
+pub(crate) const MAKE_MODULE_ID: &str = "--gen_module_id_file";
+
 /// One command of a plan.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
@@ -192,10 +197,37 @@ impl Stages {
                 return Err("it runs a tool more often than we know it to".into());
             }
         }
+        stages.let_host_make_module_id();
         if !unparsed.is_empty() || !stages.is_connected(given) {
             return Err("its files flow in a way that we don't know".into());
         }
         Ok(stages)
+    }
+
+    /// CUDA 11 has one arch's cicc make the module id, which every other parser then waits for. Later
+    /// releases have cudafe++ make it, which leaves the archs independent. CUDA 11's can do so too.
+    fn let_host_make_module_id(&mut self) {
+        let maker = self
+            .devices
+            .iter_mut()
+            .find(|pass| pass.parse.has(MAKE_MODULE_ID));
+        let (Some(host), Some(maker)) = (&mut self.host, maker) else {
+            return;
+        };
+        let name = maker
+            .parse
+            .file(MODULE_ID_FILE)
+            .unwrap_or_default()
+            .to_owned();
+        maker
+            .parse
+            .arguments
+            .retain(|argument| argument != MAKE_MODULE_ID);
+        maker.parse.outputs.retain(|output| *output != name);
+        maker.parse.inputs.push(name.clone());
+        host.parse.arguments.insert(0, MAKE_MODULE_ID.into());
+        host.parse.inputs.retain(|input| *input != name);
+        host.parse.outputs.push(name);
     }
 
     /// Whether each call reads only what an earlier stage, and no neighbour, has made.
@@ -222,7 +254,7 @@ impl Stages {
             _ => false,
         };
         // Without a host pass, the first cicc makes a file that the others read.
-        let are_independent = self.host.is_none() || self.devices.iter().all(reads_own_text);
+        let are_independent = self.host.is_none() || self.passes().all(reads_own_text);
         are_independent && self.assemble.iter().all(reads_ptx)
     }
 
@@ -306,6 +338,28 @@ mod tests {
         assert_eq!(
             (ptxas.file("-o"), &*ptxas.inputs[0]),
             (Some("u.cubin"), "u.ptx")
+        );
+    }
+
+    #[test]
+    fn cudafe_makes_the_module_id_even_where_the_plan_has_cicc_do_so() {
+        let mut lines: Vec<_> = OBJECT.lines().collect();
+        let cudafe = lines.remove(2);
+        lines.insert(lines.len() - 2, cudafe);
+        let stages = read(
+            &lines
+                .join("\n")
+                .replacen("cicc", "cicc --gen_module_id_file", 1),
+        )
+        .unwrap();
+        let host = stages.host.unwrap().parse;
+        assert!(host.has(MAKE_MODULE_ID) && host.outputs == ["u.cpp", "u.id"]);
+        assert!(
+            stages
+                .devices
+                .iter()
+                .all(|pass| !pass.parse.has(MAKE_MODULE_ID)
+                    && pass.parse.inputs.contains(&"u.id".into()))
         );
     }
 
