@@ -110,6 +110,7 @@ fn names_depend_on_neither_the_arch_nor_a_position() {
                   template <class T> __global__ void square(T* z) { *z *= *z; }\ntemplate __global__ void square(thrust::complex<float>*);\n\
                   template <class... T> __global__ void pack(T... a) {}\ntemplate __global__ void pack(int, float);\n";
     project.write("cuda/a.cu", source);
+    project.edit("kernels.toml", "archs", "flags = '-std=c++17'\narchs");
     project.cukiln("interface").ok();
     assert!(
         project

@@ -139,7 +139,7 @@ fn limits_are_refused() {
     project.build().fails(&["kernels.toml:1"]);
     project.write("kernels.toml", ONE_MODULE);
     project.write("cuda/a.cu", "#include \"a.cu\"\n");
-    project.build().fails(&["depth 200"]);
+    project.build().fails(&["#include nested"]);
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn conditions_decide_what_is_built_and_the_crate_can_tell() {
         "[true, false, false, true, true]",
     ]);
     assert_eq!(
-        (ran.compiles(), ran.started("cc1plus") > 0),
+        (ran.compiles(), ran.children() > 0),
         ((0, 0), true),
         "only `e` is new, and its text is known"
     );

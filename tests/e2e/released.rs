@@ -40,7 +40,8 @@ fn run(project: &Project, source: &str) -> Ran {
 /// Whether the compilers here are the very ones that made the fixture. It doesn't ask for cukiln's fingerprint,
 /// because a change to how that is computed is one of the things to catch.
 fn has_the_fixtures_compilers(project: &Project) -> bool {
-    let host = project.command("g++").arg("--version").ok().stdout;
+    let compiler = std::env::var("CUKILN_TEST_HOST_COMPILER").unwrap_or("g++".into());
+    let host = project.command(compiler).arg("--version").ok().stdout;
     host.starts_with("g++ (Debian 12.2.0-14+deb12u1) ")
         && nvcc().ends_with("13.0.88/nvidia/cu13/bin/nvcc")
 }

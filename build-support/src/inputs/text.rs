@@ -136,6 +136,9 @@ impl Scanned {
                 entered: None,
             };
             self.includes.extend(cursor.pending.replace(include));
+        } else if line.starts_with(b"#__include_macros") {
+            // This is how clang tells of `-imacros`. It is no directive that a compiler knows.
+            self.doubt = Some("it takes macros from a file on the command line".into());
         } else {
             // A pragma ends with its line, so the line breaks around it are part of its meaning.
             self.embeds |= line.starts_with(b"#embed") || find(line, b"pch_preprocess").is_some();
