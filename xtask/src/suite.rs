@@ -113,11 +113,25 @@ const NEEDS: &[(&str, Need)] = &[
         "staleness::the_compiler_behind_ccache_is_the_one_that_counts",
         Need::SystemGcc,
     ),
-    // clang keeps the runtimes of coverage and of its sanitizers where rustc's linker doesn't look.
+    // clang 14 lacks SOURCE_DATE_EPOCH, `#pragma GCC target` and `std::source_location`.
     (
-        "linking::what_a_flag_needs_at_the_link_gets_there",
+        "hidden_inputs::time_macros_even_when_pasted_together",
         Need::DefaultGcc,
     ),
+    (
+        "staleness::a_header_that_only_the_compiler_reaches_is_an_input",
+        Need::DefaultGcc,
+    ),
+    (
+        "staleness::a_plain_sources_layout_is_part_of_its_key",
+        Need::DefaultGcc,
+    ),
+    // gcc's own runtimes for OpenMP, coverage and sanitizers, as shared libraries that are installed.
+    (
+        "linking::what_a_flag_needs_at_the_link_gets_there",
+        Need::SystemGcc,
+    ),
+    // These change gcc, or choose a compiler in a way that NVCC_CCBIN outranks.
     (
         "toolchains::a_setting_that_is_wrong_is_an_error",
         Need::DefaultGcc,
