@@ -15,6 +15,13 @@ extern "C" __global__ void k(float* x, int n) {
 extern "C" int value() { return SCALE; }
 "#;
 
+/// Where an ELF file says what it is, and the value for an object that is yet to be linked.
+const ELF_TYPE: usize = 16;
+const RELOCATABLE: u8 = 1;
+
+/// Flags that change the shape of nvcc's plan, which every run takes.
+const PLAN_CHANGING: [&str; 3] = ["--threads 2", "-t2 -hls=use-lcs", "-ewp"];
+
 /// Values for the options whose help lists none. Any other gets a number.
 const VALUES: [(&str, &str); 24] = [
     ("--pre-include", "forced.h"),
@@ -155,13 +162,15 @@ fn compare(project: &Project, flags: &[String]) -> Result<usize, String> {
     let cubin = plain(project, flags, "-cubin");
     if let (true, Some(cubin)) = (build(project, flags, "[[module]]", cubin.is_some())?, cubin) {
         // A relocatable cubin is not yet a module, so its code is compared as the library's.
-        let is_linked = cubin[16] != 1;
+        let is_linked = cubin[ELF_TYPE] != RELOCATABLE;
         if is_linked && machine_code(&cubin) != machine_code(&project.read("out/a.sm_80.cubin")) {
             return Err("the module has other code".into());
         }
         compared += 1;
     }
-    let library = plain(project, flags, "-shared -Xcompiler=-fPIC");
+    // With a flag such as `-dc`, nvcc stops at an object, whatever else it is told.
+    let library = plain(project, flags, "-shared -Xcompiler=-fPIC")
+        .filter(|file| file[ELF_TYPE] != RELOCATABLE);
     if let (true, Some(library)) = (
         build(project, flags, "[[library]]\nname = 'a'", library.is_some())?,
         library,
@@ -194,7 +203,8 @@ fn random_flags_give_plain_nvccs_result_or_a_refusal() {
         .filter(|_| is_long)
         .map(|flag| flag.spell(rng))
         .collect();
-    for _ in 0..if is_long { 30 } else { 10 } {
+    lists.extend(PLAN_CHANGING.map(|list| list.split(' ').map(String::from).collect()));
+    for _ in 0..if is_long { 30 } else { 8 } {
         lists.push(
             (0..rng.usize(2..4))
                 .flat_map(|_| flags[rng.usize(..flags.len())].spell(rng))

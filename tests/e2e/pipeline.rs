@@ -62,7 +62,7 @@ const SM_80: &str = "--extended-lambda -gencode arch=compute_80,code=sm_80";
 
 #[test]
 fn an_object_is_plain_nvccs_and_a_new_arch_compiles_alone() {
-    let project = one_object("flags = ['--extended-lambda']\narchs = ['sm_80']");
+    let project = one_object("flags = ['--extended-lambda', '--threads', '2']\narchs = ['sm_80']");
     project.build().ok();
     assert!(object(&project) == plain_object(&project, SM_80));
 

@@ -205,7 +205,12 @@ impl<'a> Invocation<'a> {
                 stand_ins.add("", String::new(), seed.into())
             ));
         }
-        for word in self.words(context)? {
+        let options = self.options.without_threads();
+        let unthreaded = Invocation {
+            options: &options,
+            ..self.clone()
+        };
+        for word in unthreaded.words(context)? {
             match word {
                 Word::Plain(flag) => arguments.push(flag),
                 Word::Value("-x", language) => arguments.extend(["-x".into(), language]),

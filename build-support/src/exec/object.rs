@@ -41,7 +41,7 @@ pub(super) struct ObjectUnit<'a> {
 /// Relocatable code exports some of its private names, so they must differ from those of every
 /// other library in the same program.
 fn identity(context: &Context<'_>, library: &Library, source: &str) -> String {
-    let scope = match (library.options.rdc, library.shared) {
+    let scope = match (library.options.needs_device_link(), library.shared) {
         (false, _) => String::new(),
         (true, true) => library.name.clone(),
         (true, false) => format!("{} {} {}", context.package, context.set, library.name),

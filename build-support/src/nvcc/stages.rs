@@ -89,6 +89,18 @@ impl Call {
         self.arguments.iter().any(|argument| argument == flag)
     }
 
+    /// Moves the input `name` and `-o FILE` to the end. sccache knows cicc's input by that place, and
+    /// CUDA 13.5 puts a flag between the two.
+    fn end_with(&mut self, name: &str) {
+        let position = |word: &str| self.arguments.iter().rposition(|known| known == word);
+        if let (Some(input), Some(output)) = (position(&format!("{WORK}{name}")), position("-o"))
+            && input < output
+            && output + 2 == self.arguments.len()
+        {
+            self.arguments[input..output].rotate_left(1);
+        }
+    }
+
     /// The same call with no arch in its files' names. nvcc adds those only when there are several,
     /// and an arch's key must not depend on which others are built.
     pub fn without_arch_names(&self) -> Self {
@@ -183,7 +195,9 @@ impl Stages {
                     .replace(Pass::ending_in(call, &mut unparsed)?)
                     .is_some(),
                 Component::Cicc => {
-                    stages.devices.push(Pass::ending_in(call, &mut unparsed)?);
+                    let mut pass = Pass::ending_in(call, &mut unparsed)?;
+                    pass.parse.end_with(&pass.preprocess.outputs[0]);
+                    stages.devices.push(pass);
                     false
                 }
                 Component::Ptxas => {
@@ -361,6 +375,17 @@ mod tests {
                 .all(|pass| !pass.parse.has(MAKE_MODULE_ID)
                     && pass.parse.inputs.contains(&"u.id".into()))
         );
+    }
+
+    #[test]
+    fn the_front_end_ends_with_its_input_and_its_output() {
+        let stages = read(&OBJECT.replace("80.ii\" -o", "80.ii\" --simt-only -o")).unwrap();
+        let arguments = stages.devices[0]
+            .parse
+            .arguments
+            .join(" ")
+            .replace(WORK, "");
+        assert!(arguments.ends_with("--simt-only u.compute_80.ii -o u.compute_80.ptx"));
     }
 
     #[test]

@@ -128,6 +128,12 @@ const REPORTING: [Names; 2] = [
     names("-time", "--time"),
     names("-fdevice-time-trace", "--fdevice-time-trace"),
 ];
+/// With this, nvcc starts several tools at once. That is our scheduler's job.
+const THREADS: Names = names("-t", "--threads");
+/// It is for a link whose output is linked again, and makes nvcc crash in any other.
+const LINKER_SCRIPT: Names = names("-hls", "--host-linker-script");
+/// Whole-program code that may still call the device runtime.
+const EXTENSIBLE: Names = names("-ewp", "--extensible-whole-program");
 const CUDART: Names = names("-cudart", "--cudart");
 const DEVICE_RUNTIME: Names = names("-cudadevrt", "--cudadevrt");
 const RELOCATABLE: Names = names("-dc", "--device-c");
@@ -167,6 +173,24 @@ impl Options {
         options
     }
 
+    /// For a dry run. With threads, the plan sends each command's messages to a file, through a shell.
+    pub fn without_threads(&self) -> Self {
+        let is_attached = |flag: &str| {
+            let count = flag.strip_prefix(THREADS.short);
+            count.is_some_and(|count| count.parse::<u32>().is_ok())
+        };
+        let mut options = self.without_valued(&[THREADS]);
+        options
+            .arguments
+            .retain(|argument| !matches!(argument, Argument::Flag(flag) if is_attached(flag)));
+        options
+    }
+
+    /// Whether a library's device code must be linked before its host code is.
+    pub fn needs_device_link(&self) -> bool {
+        self.rdc || self.flags().any(|flag| EXTENSIBLE.matches(flag))
+    }
+
     /// nvcc takes `-dlto` beside `-gencode` only when it links.
     pub fn without_lto(&self) -> Self {
         let mut options = self.clone();
@@ -178,9 +202,11 @@ impl Options {
 
     /// For a link whose device code is linked already, and whose CUDA runtime we name ourselves.
     pub fn for_host_link(&self) -> Self {
-        self.without_reports()
-            .without_lto()
-            .without_valued(&[CUDART, DEVICE_RUNTIME])
+        self.without_reports().without_lto().without_valued(&[
+            CUDART,
+            DEVICE_RUNTIME,
+            LINKER_SCRIPT,
+        ])
     }
 }
 
@@ -370,7 +396,10 @@ impl Reader<'_, '_> {
             self.options.rdc = RELOCATABLE.matches(text);
             return Ok(());
         }
-        if is_among(text, &REPORTING) {
+        if LINKER_SCRIPT.matches(text) {
+            let note = format!("`{text}` has no effect, because cukiln makes no partial link");
+            self.planner.note(place, note);
+        } else if is_among(text, &REPORTING) {
             self.options.uncacheable = Some(text.clone());
             self.options.needs_nvcc = Some(text.clone());
         } else if is_among(text, &LTO) {

@@ -93,7 +93,7 @@ impl Finder<'_> {
         let mut dependencies: Vec<_> = others.map(|link| self.resolve(link, &searched)).collect();
         let device_runtime = library
             .options
-            .rdc
+            .needs_device_link()
             .then(|| self.locate("cudadevrt", true, &searched));
         let runtime = match library.cudart {
             Cudart::Static => Some(self.locate("cudart_static", true, &searched)),

@@ -77,7 +77,7 @@ pub(super) fn library(
             .push((format!("{number}-{stem}.{ending}"), object.clone()));
     }
     let dependencies = context.finder().dependencies(library)?;
-    if library.options.rdc {
+    if library.options.needs_device_link() {
         let object = device::library(job, &parts, &dependencies)?;
         parts.fields.add("the device link", object.digest());
         parts
