@@ -59,6 +59,7 @@ fn build_pin(version: Version) -> Result<String> {
         features: Features::All,
         target: None,
         verify: false,
+        profile: "release".into(),
         on_event: &|_| (),
     };
     let out = target().join(format!("format-sample-{}", std::process::id()));

@@ -218,6 +218,9 @@ pub struct BuildOptions {
     /// The Rust target to build libraries for [default: this machine's]
     #[arg(long, value_name = "TRIPLE")]
     pub target: Option<String>,
+    /// The profile that `when` tables see: debug or release
+    #[arg(long, value_name = "NAME", default_value = "release")]
+    pub profile: String,
     /// Compile again what the cache serves, and fail on any difference
     #[arg(long)]
     pub verify: bool,

@@ -74,6 +74,7 @@ fn with_progress(
         jobs: options.jobs.map(usize::from),
         features: features(options),
         target: options.target.clone(),
+        profile: options.profile.clone(),
         verify: options.verify,
         on_event: &on_event,
     });

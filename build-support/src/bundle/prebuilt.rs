@@ -92,6 +92,10 @@ impl Prebuilt {
         Ok(Self { dir, manifest })
     }
 
+    pub fn is_of_first_release(&self) -> bool {
+        !recipes::records_variables(&self.manifest)
+    }
+
     pub fn take(mut self, recipes: Recipes<'_>, files: &Files<'_>) -> Result<Taken> {
         let wanted = recipes.entries(recipes::records_variables(&self.manifest));
         let mut differences = self.compare_settings(&wanted);

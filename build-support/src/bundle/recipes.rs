@@ -8,7 +8,7 @@ use crate::config::Platform;
 use crate::inputs::files::{Seen, State};
 use crate::interface::Interface;
 use crate::nvcc::Abilities;
-use crate::plan::{Options, Plan};
+use crate::plan::{Library, Options, Plan};
 use crate::store::Fields;
 use cukiln_stamp::manifest::{Manifest, Recipe};
 use cukiln_stamp::text::join;
@@ -24,6 +24,7 @@ const WITH_VARIABLES: Version = Version::new(1, 1, 0);
 /// The set's settings that say what its toolkit meant by these names for archs.
 const ALL: &str = "all";
 const ALL_MAJOR: &str = "all-major";
+const SUPPORTED: &str = "supported";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Recipes<'a> {
@@ -51,6 +52,11 @@ pub(super) fn settings_of(recipe: &Recipe) -> Fields {
     fields
 }
 
+/// The name of a library's recipe.
+pub(super) fn library_entry(library: &Library) -> String {
+    format!("library {}", library.build_name())
+}
+
 fn lines(settings: &Fields) -> Vec<String> {
     settings
         .iter()
@@ -74,6 +80,10 @@ pub(crate) fn toolkit_of(manifest: &Manifest) -> Abilities {
         // Every toolkit that can have made it has the first, and CUDA 12 brought the second.
         standards: ["c++17", "c++20"].map(String::from).into(),
         all: archs(ALL),
+        capabilities: settings
+            .all(SUPPORTED)
+            .filter_map(|arch| arch.parse().ok())
+            .collect(),
         all_major: archs(ALL_MAJOR),
         ..Abilities::default()
     }
@@ -98,7 +108,7 @@ impl Recipes<'_> {
         });
         let libraries = self.plan.libraries.iter().map(|library| {
             entry(
-                format!("library {}", library.name),
+                library_entry(library),
                 library.settings(self.platform),
                 library.other_settings(),
             )
@@ -116,7 +126,8 @@ impl Recipes<'_> {
         if self.plan.has_arch_groups {
             settings
                 .add(ALL, join(&toolkit.all, " "))
-                .add(ALL_MAJOR, join(&toolkit.all_major, " "));
+                .add(ALL_MAJOR, join(&toolkit.all_major, " "))
+                .add_all(SUPPORTED, &toolkit.capabilities);
         }
         let mut recipes = vec![Recipe {
             entry: SET.into(),
@@ -149,7 +160,14 @@ impl Recipes<'_> {
             .modules
             .iter()
             .map(|module| &*module.options)
-            .chain(self.plan.libraries.iter().map(|library| &library.options));
+            .chain(self.plan.libraries.iter().map(|library| &library.options))
+            .chain(
+                self.plan
+                    .libraries
+                    .iter()
+                    .flat_map(|library| &library.members)
+                    .map(|member| &*member.options),
+            );
         let mut named: Vec<&str> = options.flat_map(Options::paths).collect();
         let sources = self.plan.modules.iter().flat_map(|module| &module.sources);
         let members = self

@@ -9,7 +9,7 @@ use crate::base::roots::Roots;
 use crate::base::threads::lock;
 use crate::bundle::Folder;
 use crate::config::env::setting;
-use crate::config::{Config, Platform};
+use crate::config::{Config, Platform, Profile};
 use crate::exec::Event;
 use crate::inputs::listing::{Disk, Listing};
 use crate::interface::file::{InterfaceFile, UPDATE_HELP};
@@ -86,6 +86,9 @@ pub(super) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
         .and_then(|jobs| jobs.parse().ok())
         .unwrap_or(session.jobs);
     session.note_unknown_features();
+    if setting("PROFILE").is_some_and(|profile| profile != "release") {
+        session.profile = Profile::Debug;
+    }
 
     let folder = identifier(&session.identity.name);
     if lock(&SETS).contains(&folder) {

@@ -10,6 +10,7 @@ pub(crate) mod flags;
 mod package;
 mod parse;
 mod platform;
+mod profile;
 pub(crate) mod variables;
 
 pub use bump::{Part, bump_version};
@@ -19,6 +20,7 @@ pub(crate) use package::Package;
 pub(crate) use parse::parse;
 pub(crate) use parse::read;
 pub(crate) use platform::Platform;
+pub(crate) use profile::Profile;
 
 use cukiln_stamp::Version;
 
@@ -62,6 +64,10 @@ pub(crate) struct Settings {
     pub debug: Option<bool>,
     pub share_front_end: Option<bool>,
     pub virtual_arch: Option<Typed>,
+    /// Which archs get PTX beside their cubins, or in place of them.
+    pub ptx: Option<Typed>,
+    /// A lower arch than this is an error.
+    pub require_arch: Option<Typed>,
 }
 
 impl Settings {
@@ -77,6 +83,8 @@ impl Settings {
             debug,
             share_front_end,
             virtual_arch,
+            ptx,
+            require_arch,
         } = over;
         self.system_include.extend_from_slice(system_include);
         self.include.extend_from_slice(include);
@@ -89,6 +97,8 @@ impl Settings {
         self.debug = debug.or(self.debug);
         self.share_front_end = share_front_end.or(self.share_front_end);
         self.virtual_arch = virtual_arch.clone().or(self.virtual_arch.take());
+        self.ptx = ptx.clone().or(self.ptx.take());
+        self.require_arch = require_arch.clone().or(self.require_arch.take());
     }
 }
 
@@ -117,6 +127,10 @@ pub(crate) struct Entry {
     pub own: Clause,
     /// Contents that it has only on conditions.
     pub when: Vec<Clause>,
+    /// Settings that only some of its sources have.
+    pub files: Vec<FileSettings>,
+    /// Whether a shared library is built once for each arch.
+    pub per_arch: bool,
     pub variants: Vec<Axis>,
     /// Each is a list of `KEY=VALUE` that together rule a variant out.
     pub exclude_variants: Vec<Vec<Typed>>,
@@ -135,6 +149,13 @@ impl Entry {
     }
 }
 
+/// A `file` table: what is said about some of an entry's sources alone.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileSettings {
+    pub sources: Vec<Typed>,
+    pub settings: Settings,
+}
+
 /// Conditions, and what they bring.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clause {
@@ -142,6 +163,8 @@ pub(crate) struct Clause {
     pub min_arch: Option<Typed>,
     pub below_arch: Option<Typed>,
     pub min_toolkit: Option<Typed>,
+    pub below_toolkit: Option<Typed>,
+    pub profile: Option<Typed>,
     pub target: Option<Typed>,
     pub sources: Vec<Typed>,
     pub exclude: Vec<Typed>,
@@ -163,6 +186,11 @@ pub(crate) struct Config {
     pub name: Option<Typed>,
     pub version: Option<Typed>,
     pub prebuilt: Option<Typed>,
+    /// The archs of a packaged bundle, if they are not the usual ones.
+    pub package_archs: Vec<Typed>,
+    /// Whether the crate builds without kernels where there is no toolkit.
+    pub optional: Option<bool>,
+    pub compress: Option<bool>,
     pub settings: Settings,
     pub entries: Vec<Entry>,
 }
@@ -174,12 +202,20 @@ impl Config {
             name,
             version,
             prebuilt,
+            package_archs,
+            optional,
+            compress,
             settings,
             entries,
         } = over;
         self.name = name.clone().or(self.name.take());
         self.version = version.clone().or(self.version.take());
         self.prebuilt = prebuilt.clone().or(self.prebuilt.take());
+        if !package_archs.is_empty() {
+            self.package_archs.clone_from(package_archs);
+        }
+        self.optional = optional.or(self.optional);
+        self.compress = compress.or(self.compress);
         self.settings.overlay(settings);
         self.entries.extend_from_slice(entries);
     }
@@ -213,9 +249,11 @@ impl Config {
 
     /// Every list of flags in it.
     pub fn flag_lists(&self) -> impl Iterator<Item = &[Typed]> {
+        let files = self.entries.iter().flat_map(|entry| &entry.files);
         [&self.settings]
             .into_iter()
             .chain(self.clauses().map(|clause| &clause.settings))
+            .chain(files.map(|file| &file.settings))
             .map(|settings| &settings.flags[..])
     }
 }

@@ -1,6 +1,6 @@
 //! Reads kernels.toml.
 
-use super::{Axis, Clause, Config, Entry, Kind, Settings, Typed};
+use super::{Axis, Clause, Config, Entry, FileSettings, Kind, Settings, Typed};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_limited;
 use cukiln_stamp::text::nearest;
@@ -19,8 +19,19 @@ const SETTINGS: &[&str] = &[
     "debug",
     "share_front_end",
     "virtual_arch",
+    "ptx",
+    "require_arch",
 ];
-const SET: &[&str] = &["name", "version", "prebuilt", "module", "library"];
+const SET: &[&str] = &[
+    "name",
+    "version",
+    "prebuilt",
+    "package_archs",
+    "optional",
+    "compress",
+    "module",
+    "library",
+];
 const ENTRY: &[&str] = &[
     "name",
     "sources",
@@ -30,18 +41,35 @@ const ENTRY: &[&str] = &[
     "feature",
     "cfg",
     "when",
+    "file",
 ];
 const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "rdc"];
-const LIBRARY: &[&str] = &["kind", "rdc", "pic", "cudart", "links", "link_search"];
-const CONDITIONS: &[&str] = &["feature", "min_arch", "below_arch", "min_toolkit", "target"];
-const WHEN: &[&str] = &[
+const LIBRARY: &[&str] = &[
+    "kind",
+    "per_arch",
+    "rdc",
+    "pic",
+    "cudart",
+    "links",
+    "link_search",
+];
+const CONDITIONS: &[&str] = &[
+    "feature",
+    "min_arch",
+    "below_arch",
+    "min_toolkit",
+    "below_toolkit",
+    "profile",
+    "target",
+];
+const WHEN: &[&str] = &["exclude", "cfg"];
+const FILE: &[&str] = &[
     "sources",
-    "exclude",
-    "cfg",
     "include",
     "system_include",
     "defines",
     "flags",
+    "archs",
 ];
 
 type Value<'a> = Spanned<DeValue<'a>>;
@@ -110,6 +138,9 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
         name: one("name")?,
         version: one("version")?,
         prebuilt: one("prebuilt")?,
+        package_archs: reader.list(table, "package_archs")?,
+        optional: reader.switch(table, "optional")?,
+        compress: reader.switch(table, "compress")?,
         settings: reader.settings(table)?,
         entries,
     })
@@ -261,6 +292,8 @@ impl Reader<'_> {
             include: self.list(table, "include")?,
             system_include: self.list(table, "system_include")?,
             virtual_arch: self.one(table, "virtual_arch")?,
+            ptx: self.one(table, "ptx")?,
+            require_arch: self.one(table, "require_arch")?,
             defines: self.defines(table)?,
             flags: self.list(table, "flags")?,
             archs,
@@ -277,11 +310,33 @@ impl Reader<'_> {
             below_arch: self.one(table, "below_arch")?,
             target: self.one(table, "target")?,
             min_toolkit: self.one(table, "min_toolkit")?,
+            below_toolkit: self.one(table, "below_toolkit")?,
+            profile: self.one(table, "profile")?,
             sources: self.list(table, "sources")?,
             exclude: self.list(table, "exclude")?,
             cfgs: self.list(table, "cfg")?,
             settings: self.settings(table)?,
         })
+    }
+
+    fn files(&self, entry: &DeTable<'_>) -> Result<Vec<FileSettings>> {
+        let mut files = Vec::new();
+        for (place, table) in self.tables(entry, "file")? {
+            self.check_keys(table, &[FILE], "in a `file` table")?;
+            let sources = self.list(table, "sources")?;
+            if sources.is_empty() {
+                return Err(Error::config(
+                    &place,
+                    "this `file` table names no file",
+                    "add `sources`",
+                ));
+            }
+            files.push(FileSettings {
+                sources,
+                settings: self.settings(table)?,
+            });
+        }
+        Ok(files)
     }
 
     fn variants(&self, table: &DeTable<'_>) -> Result<Vec<Axis>> {
@@ -336,7 +391,7 @@ impl Reader<'_> {
         };
         let mut when = Vec::new();
         for (_, clause) in self.tables(table, "when")? {
-            self.check_keys(clause, &[CONDITIONS, WHEN], "in a `when` table")?;
+            self.check_keys(clause, &[CONDITIONS, FILE, WHEN], "in a `when` table")?;
             when.push(self.clause(clause)?);
         }
         Ok(Entry {
@@ -345,6 +400,8 @@ impl Reader<'_> {
             name: self.one(table, "name")?,
             own: self.clause(table)?,
             when,
+            files: self.files(table)?,
+            per_arch: self.switch(table, "per_arch")?.unwrap_or(false),
             variants: self.variants(table)?,
             exclude_variants: self.exclude_variants(table)?,
             fatbin: self.switch(table, "fatbin")?.unwrap_or(false),

@@ -86,7 +86,7 @@ impl CudaObject<'_> {
         }
         fields
             .add_all("text", texts.iter().map(|text| text.digest))
-            .add("share_front_end", self.unit.library.archs.share_front_end);
+            .add("share_front_end", self.unit.archs.share_front_end);
         Bucket::Action.key(&fields)
     }
 
@@ -137,8 +137,7 @@ impl CudaObject<'_> {
                 .outputs
                 .iter()
                 .any(|name| self.pack.inputs.contains(name));
-            let may_share =
-                self.unit.library.archs.share_front_end && is_plain(pass) && !is_shipped;
+            let may_share = self.unit.archs.share_front_end && is_plain(pass) && !is_shipped;
             match fronts.iter_mut().find(|front| {
                 may_share && is_plain(front.passes[0]) && front.text.digest == text.digest
             }) {

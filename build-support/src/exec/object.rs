@@ -11,7 +11,7 @@ use crate::base::frames;
 use crate::inputs::diagnostics::{anchor, locate};
 use crate::nvcc::stages::{Call, WORK};
 use crate::nvcc::{Role, Toolchain};
-use crate::plan::{Library, Member};
+use crate::plan::{Archs, Library, Member};
 use crate::store::Fields;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::join;
@@ -31,7 +31,7 @@ pub(super) const OBJECT: &str = "unit.o";
 
 /// What to compile.
 pub(super) struct ObjectUnit<'a> {
-    pub library: &'a Library,
+    pub archs: &'a Archs,
     pub source: Source<'a>,
     toolchain: &'a Toolchain,
     /// Stands in for the source's path in the names of private symbols.
@@ -57,7 +57,7 @@ pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Re
     };
     let toolchain = context.toolchain_for(source.name, source.options);
     let unit = ObjectUnit {
-        library,
+        archs: &member.archs,
         source,
         toolchain,
         identity: identity(context, library, source.name),
@@ -74,7 +74,7 @@ impl ObjectUnit<'_> {
     }
 
     fn fields(&self) -> Fields {
-        let archs = &self.library.archs;
+        let archs = self.archs;
         let mut fields = self.toolchain.states(Role::Object);
         fields.add("identity", &self.identity);
         if self.is_cuda() {
@@ -88,7 +88,7 @@ impl ObjectUnit<'_> {
 
     fn gencodes(&self) -> Vec<String> {
         let codes = if self.is_cuda() {
-            self.library.archs.codes()
+            self.archs.codes()
         } else {
             Vec::new()
         };

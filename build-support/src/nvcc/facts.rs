@@ -29,7 +29,9 @@ impl Abilities {
     }
 
     pub fn supports(&self, arch: Arch) -> bool {
-        self.capabilities.is_empty() || self.capabilities.contains(&arch.capability())
+        self.capabilities.is_empty()
+            || self.capabilities.contains(&arch.capability())
+                && self.version() >= arch.suffix_since()
     }
 }
 

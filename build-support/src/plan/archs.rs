@@ -27,7 +27,7 @@ impl Code {
 }
 
 /// What an entry is built for, and how its archs share the front end.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Archs {
     /// Sorted: cubins, and then PTX.
     pub list: Vec<Arch>,
@@ -38,6 +38,14 @@ pub(crate) struct Archs {
 }
 
 impl Archs {
+    /// The same settings for other archs.
+    pub fn with_list(&self, archs: impl IntoIterator<Item = Arch>) -> Self {
+        let mut list = Vec::from_iter(archs);
+        list.sort();
+        list.dedup();
+        Self { list, ..*self }
+    }
+
     pub fn code(&self, arch: Arch) -> Code {
         let serves = |front: &Arch| is_plain_cubin(arch) && front.capability() <= arch.capability();
         Code {
@@ -76,7 +84,8 @@ pub(super) struct Asked<'a> {
     pub place: &'a str,
 }
 
-/// Reads a list, in which `all` and `all-major` mean what they do to nvcc.
+/// Reads a list, in which `all` and `all-major` mean what they do to nvcc, and `sm_70?` counts only
+/// if the toolkit has it.
 fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, ParseError> {
     let mut archs = Vec::new();
     let mut others = Vec::new();
@@ -88,6 +97,14 @@ fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, Pars
             ("all", Some(toolkit)) => archs.extend(&toolkit.all),
             ("all-major", Some(toolkit)) => archs.extend(&toolkit.all_major),
             ("all" | "all-major", None) => others.push(DEFAULT),
+            (optional, _) if optional.ends_with('?') => {
+                let is_there = |arch: &Arch| toolkit.is_none_or(|toolkit| toolkit.supports(*arch));
+                archs.extend(
+                    Arch::parse_list(&optional[..optional.len() - 1])?
+                        .into_iter()
+                        .filter(is_there),
+                );
+            }
             _ => others.push(word),
         }
     }
@@ -95,8 +112,48 @@ fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, Pars
     Ok(archs)
 }
 
+/// Whether only a toolkit can say which archs these are.
 pub(super) fn has_group(typed: &Typed) -> bool {
-    typed.text.to_ascii_lowercase().contains("all")
+    typed.text.to_ascii_lowercase().contains("all") || typed.text.contains('?')
+}
+
+/// `archs` with the PTX that the key `ptx` asks for.
+pub(super) fn with_ptx(mut archs: Vec<Arch>, ptx: Option<&Typed>) -> Result<Vec<Arch>> {
+    let Some(Typed { text, place }) = ptx else {
+        return Ok(archs);
+    };
+    let each = archs.iter().map(|arch| arch.to_ptx());
+    match text.to_ascii_lowercase().as_str() {
+        "none" => {}
+        // It is for later GPUs, which PTX with a suffix doesn't serve.
+        "highest" => archs.extend(each.max_by_key(|arch| (arch.is_plain(), *arch))),
+        "each" => archs.extend(Vec::from_iter(each)),
+        "only" => archs = each.collect(),
+        other => {
+            let help = "write \"highest\", \"each\", \"only\" or \"none\"";
+            return Err(Error::config(place, format!("unknown ptx `{other}`"), help));
+        }
+    }
+    Ok(archs)
+}
+
+/// An error for the first of `archs` that is below the key `require_arch`.
+pub(super) fn check_required(archs: &[Asked<'_>], required: Option<&Typed>) -> Result<()> {
+    let Some(typed) = required else {
+        return Ok(());
+    };
+    let lowest: Arch = typed.parse()?;
+    match archs
+        .iter()
+        .find(|asked| asked.arch.capability() < lowest.capability())
+    {
+        Some(Asked { arch, place }) => Err(Error::config(
+            &typed.place,
+            format!("these kernels need {lowest} or later, but {arch} is asked for ({place})"),
+            "build for a later GPU, as with CUKILN_ARCHS",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Architectures, sorted and each once.
@@ -105,7 +162,7 @@ pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Resu
     for Typed { text, place } in typed {
         let parsed = parse_list(text, toolkit)
             .map_err(|why| Error::config(place, why, "correct it, or remove it"))?;
-        if parsed.is_empty() {
+        if parsed.is_empty() && !text.contains('?') {
             return Err(Error::config(
                 place,
                 "no architecture is named",
@@ -113,6 +170,14 @@ pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Resu
             ));
         }
         archs.extend(parsed.into_iter().map(|arch| Asked { arch, place }));
+    }
+    if let (true, Some(first), Some(toolkit)) = (archs.is_empty(), typed.first(), toolkit) {
+        let cause = format!("nvcc {} has none of these archs", toolkit.release);
+        return Err(Error::config(
+            &first.place,
+            cause,
+            "add one that it has, or use another toolkit",
+        ));
     }
     archs.sort_by_key(|asked| asked.arch);
     archs.dedup_by_key(|asked| asked.arch);

@@ -1,60 +1,118 @@
-//! Settles an entry's conditions, and folds in the clauses that hold.
+//! Folds an entry, its `when` tables that hold and its `file` tables into what is built.
 
 use super::archs::{self, Asked};
+use super::conditions::capability;
 use super::sources::Matched;
-use super::{Archs, Options, Planner, extension};
+use super::{Archs, Argument, Options, Planner, extension};
 use crate::base::names::is_identifier;
 use crate::base::roots;
-use crate::config::{Clause, Config, Entry, Kind, Typed};
+use crate::config::{Clause, Config, Entry, Kind, Settings, Typed};
 use crate::nvcc::{Dialect, check_path};
 use crate::{Error, Result};
-use cukiln_stamp::text::list;
-use cukiln_stamp::{Arch, Capability};
+use cukiln_stamp::Arch;
 
-/// An entry whose conditions hold.
+/// One build of an entry whose conditions hold. Only a library with `per_arch` has several.
 pub(super) struct Active<'a> {
     pub entry: &'a Entry,
-    pub sources: Vec<Matched>,
+    pub sources: Vec<Source>,
     pub archs: Archs,
     pub options: Options,
     /// Its `when` tables that don't hold, counted from one.
     pub unmet: Vec<usize>,
 }
 
-fn capability(typed: Option<&Typed>) -> Result<Option<Capability>> {
-    typed.map(Typed::parse).transpose()
+pub(super) struct Source {
+    pub name: String,
+    /// Where, in `name`, the part below its glob's fixed folder starts.
+    pub stem_at: usize,
+    /// What it has in place of the entry's.
+    pub own_archs: Option<Archs>,
+    pub own_options: Option<Options>,
 }
 
-/// Whether the clause's conditions on archs hold for code that is compiled for `arch`.
-fn suits(clause: &Clause, arch: Capability) -> Result<bool> {
-    let min = capability(clause.min_arch.as_ref())?;
-    let below = capability(clause.below_arch.as_ref())?;
-    Ok(Some(arch) >= min && below.is_none_or(|below| arch < below))
+impl Active<'_> {
+    /// Whether the two differ in nothing but their archs.
+    fn has_settings_of(&self, other: &Self) -> bool {
+        fn settings(source: &Source) -> (&str, Option<&Archs>, Option<&[Argument]>) {
+            let arguments = source
+                .own_options
+                .as_ref()
+                .map(|options| &options.arguments[..]);
+            (&source.name, source.own_archs.as_ref(), arguments)
+        }
+        self.options.is_same_as(&other.options)
+            && self
+                .sources
+                .iter()
+                .map(settings)
+                .eq(other.sources.iter().map(settings))
+    }
 }
 
 impl Planner<'_> {
-    /// `None` if a condition leaves the entry out.
+    /// The entry's builds. It has none if a condition leaves it out.
     pub(super) fn activate<'a>(
         &mut self,
         entry: &'a Entry,
         config: &Config,
-    ) -> Result<Option<Active<'a>>> {
+    ) -> Result<Vec<Active<'a>>> {
         self.declare_cfgs(entry)?;
         let asked = self.archs_of(entry)?;
         if !self.is_enabled(&entry.own)? || asked.is_empty() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let mut settings = config.settings.clone();
         settings.overlay(&entry.own.settings);
+        if self.facts.toolkit.is_some() {
+            archs::check_required(&asked, settings.require_arch.as_ref())?;
+        }
         let archs = Archs {
-            list: self.supported(&asked)?,
+            list: Vec::new(),
             virtual_arch: self.virtual_arch(settings.virtual_arch.as_ref(), entry)?,
             share_front_end: settings.share_front_end == Some(true),
         };
+        let archs = archs.with_list(archs::with_ptx(
+            self.supported(&asked)?,
+            settings.ptx.as_ref(),
+        )?);
+        if !entry.per_arch {
+            return Ok(vec![self.build_for(archs, entry, settings)?]);
+        }
+        if entry.kind != Kind::Shared {
+            let help = "make it a shared library, or give its `when` tables `archs`";
+            return Err(Error::config(
+                &entry.place,
+                "only a shared library can have `per_arch`, because the program chooses among its builds as it runs",
+                help,
+            ));
+        }
+        let mut builds: Vec<Active<'a>> = Vec::new();
+        for &arch in &archs.list {
+            let build = self.build_for(archs.with_list([arch]), entry, settings.clone())?;
+            match builds
+                .iter_mut()
+                .find(|other| other.has_settings_of(&build))
+            {
+                Some(same) => {
+                    same.archs = archs.with_list([&same.archs.list[..], &build.archs.list].concat())
+                }
+                None => builds.push(build),
+            }
+        }
+        Ok(builds)
+    }
+
+    /// The entry with the `when` tables that hold for `archs`. `settings` are the set's and its own.
+    fn build_for<'a>(
+        &mut self,
+        archs: Archs,
+        entry: &'a Entry,
+        mut settings: Settings,
+    ) -> Result<Active<'a>> {
         let mut clauses = vec![&entry.own];
         let mut unmet = Vec::new();
         for (table, number) in entry.when.iter().zip(1..) {
-            if self.holds(table, &archs)? {
+            if self.holds(table, entry, &archs)? {
                 settings.overlay(&table.settings);
                 clauses.push(table);
                 self.plan.partial |= !table.exclude.is_empty();
@@ -63,34 +121,121 @@ impl Planner<'_> {
                 self.plan.partial = true;
             }
         }
-        self.plan.cfgs.extend(
-            clauses
-                .iter()
-                .flat_map(|clause| &clause.cfgs)
-                .map(|cfg| cfg.text.clone()),
-        );
-        let sources = self.sources(&clauses)?;
-        self.check_sources(entry, &sources)?;
+        let cfgs = clauses.iter().flat_map(|clause| &clause.cfgs);
+        self.plan.cfgs.extend(cfgs.map(|cfg| cfg.text.clone()));
+        let matched = self.sources(&clauses)?;
+        self.check_sources(entry, &matched)?;
+        let archs = self.specialised(archs, &clauses)?;
+        Ok(Active {
+            entry,
+            sources: self.with_own_settings(matched, entry, &clauses[1..], &settings, &archs)?,
+            options: self.entry_options(entry, &settings)?,
+            archs,
+            unmet,
+        })
+    }
+
+    fn entry_options(&mut self, entry: &Entry, settings: &Settings) -> Result<Options> {
         let mut options = Options::default();
         if let Some(version) = self.facts.version() {
-            options = self.options(&settings)?;
-            options.arguments.extend(
-                Dialect::of(self.facts.platform)
-                    .required_flag(version)
-                    .map(|flag| super::Argument::Flag(flag.into())),
-            );
+            options = self.options(settings)?;
+            let required = Dialect::of(self.facts.platform).required_flag(version);
+            options
+                .arguments
+                .extend(required.map(|flag| Argument::Flag(flag.into())));
         }
         options.rdc |= entry.rdc;
         if options.rdc {
             options.add_flag("-rdc=true");
         }
-        Ok(Some(Active {
-            entry,
-            sources,
-            archs,
-            options,
-            unmet,
-        }))
+        Ok(options)
+    }
+
+    /// Code that asks for `min_arch = "sm_90a"` uses what only sm_90a has, so it gets that for sm_90.
+    fn specialised(&self, mut archs: Archs, clauses: &[&Clause]) -> Result<Archs> {
+        let is_for_all_sources =
+            |(index, clause): &(usize, &&Clause)| *index == 0 || clause.settings.archs.is_empty();
+        let conditions = clauses.iter().enumerate().filter(is_for_all_sources);
+        for typed in conditions.filter_map(|(_, clause)| clause.min_arch.as_ref()) {
+            let model: Arch = typed.parse()?;
+            if self.facts.specialises {
+                let specialise = |arch: &Arch| Asked {
+                    arch: arch.specialised_like(model),
+                    place: &typed.place,
+                };
+                archs = archs
+                    .with_list(self.supported(&Vec::from_iter(archs.list.iter().map(specialise)))?);
+            }
+        }
+        Ok(archs)
+    }
+
+    /// Gives each source what the `tables` that hold, and the entry's `file` tables, say of it alone.
+    fn with_own_settings(
+        &mut self,
+        matched: Vec<Matched>,
+        entry: &Entry,
+        tables: &[&Clause],
+        settings: &Settings,
+        archs: &Archs,
+    ) -> Result<Vec<Source>> {
+        let mut rules = Vec::new();
+        for table in tables
+            .iter()
+            .filter(|table| !table.settings.archs.is_empty())
+        {
+            if table.sources.is_empty() {
+                let cause =
+                    "`archs` in a `when` table is for the table's own sources, and it has none";
+                return Err(Error::config(
+                    &table.settings.archs[0].place,
+                    cause,
+                    "add `sources`, or write `min_arch` for a condition",
+                ));
+            }
+            let only_archs = Settings {
+                archs: table.settings.archs.clone(),
+                ..Settings::default()
+            };
+            rules.push((self.names_matching(&table.sources)?, only_archs));
+        }
+        for file in &entry.files {
+            let names = self.names_matching(&file.sources)?;
+            if entry.when.is_empty() && !matched.iter().any(|source| names.contains(&source.name)) {
+                self.note(
+                    &file.sources[0].place,
+                    "this `file` table has no effect: it names none of the entry's `sources`",
+                );
+            }
+            rules.push((names, file.settings.clone()));
+        }
+        let mut sources = Vec::new();
+        for Matched { name, stem_at } in matched {
+            let mut own = Settings::default();
+            for (_, settings) in rules.iter().filter(|(names, _)| names.contains(&name)) {
+                own.overlay(settings);
+            }
+            let mut source = Source {
+                name,
+                stem_at,
+                own_archs: None,
+                own_options: None,
+            };
+            if !own.archs.is_empty() {
+                let list = self.supported(&archs::parse(&own.archs, self.facts.toolkit)?)?;
+                source.own_archs = Some(archs.with_list(list));
+            }
+            if [&own.include, &own.system_include, &own.defines, &own.flags]
+                .iter()
+                .any(|list| !list.is_empty())
+            {
+                let mut all = settings.clone();
+                all.overlay(&own);
+                source.own_options = Some(self.entry_options(entry, &all)?);
+            }
+            sources.push(source);
+        }
+        Ok(sources)
     }
 
     fn declare_cfgs(&mut self, entry: &Entry) -> Result<()> {
@@ -162,54 +307,6 @@ impl Planner<'_> {
                 place: &typed.place,
             }])?
             .pop())
-    }
-
-    /// Whether the clause's conditions on features, the toolkit and the target hold.
-    fn is_enabled(&self, clause: &Clause) -> Result<bool> {
-        let min_toolkit = clause.min_toolkit.as_ref().map(Typed::parse).transpose()?;
-        let is_for_target = clause
-            .target
-            .as_ref()
-            .is_none_or(|part| self.facts.platform.target.contains(&part.text));
-        let is_new_enough = self
-            .facts
-            .version()
-            .is_none_or(|version| Some(version) >= min_toolkit);
-        Ok(clause.is_enabled(self.facts.features) && is_for_target && is_new_enough)
-    }
-
-    /// Whether a `when` table holds. An entry's sources are compiled for all its archs, so the
-    /// lowest decides.
-    fn holds(&mut self, table: &Clause, archs: &Archs) -> Result<bool> {
-        let codes = archs.codes();
-        let lowest = self
-            .facts
-            .toolkit
-            .and(codes.iter().map(|code| code.front.capability()).min());
-        let suits_lowest = suits(table, lowest.unwrap_or(Capability::new(u32::MAX, 0)))?;
-        if !self.is_enabled(table)? {
-            return Ok(false);
-        }
-        let mut suited = Vec::new();
-        for &arch in &archs.list {
-            if suits(table, arch.capability())? {
-                suited.push(arch);
-            }
-        }
-        if let (Some(source), Some(lowest)) = (table.sources.first(), lowest)
-            && !suits_lowest
-            && !suited.is_empty()
-        {
-            let note = format!(
-                "`{}` is not built: its `when` table suits {}, but not {}, the entry's lowest arch. \
-                 An entry of its own with `min_arch` would be built for the others",
-                source.text,
-                list(suited),
-                Arch::from(lowest),
-            );
-            self.note(&source.place, note);
-        }
-        Ok(suits_lowest)
     }
 
     fn check_sources(&self, entry: &Entry, sources: &[Matched]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Makes the library of a `[[library]]` entry.
 
-use super::entries::Active;
+use super::entries::{Active, Source};
 use super::host_flags::SourceKind;
 use super::{Archs, Options, Planner, extension, names};
 use crate::config::compiler::{Language, words_of};
@@ -9,6 +9,7 @@ use crate::config::{Entry, Kind, Platform, Typed};
 use crate::nvcc::Dialect;
 use crate::store::Fields;
 use crate::{Error, Result};
+use cukiln_stamp::Arch;
 use cukiln_stamp::text::join;
 use std::sync::Arc;
 
@@ -35,10 +36,17 @@ pub(crate) struct Link {
 pub(crate) struct Member {
     pub source: String,
     pub options: Arc<Options>,
+    pub archs: Archs,
+    /// How its settings differ from the library's, for a bundle's recipe.
+    own_settings: Fields,
 }
 
+/// One file of a `[[library]]` entry. With `per_arch`, several have the same name.
 pub(crate) struct Library {
     pub name: String,
+    pub per_arch: bool,
+    /// The `when` tables of its entry that don't hold, counted from one.
+    pub unmet: Vec<usize>,
     pub shared: bool,
     pub pic: bool,
     pub members: Vec<Member>,
@@ -77,7 +85,46 @@ impl Library {
             .add("shared", self.shared)
             .add("cudart", format!("{:?}", self.cudart))
             .add_all("virtual_arch", self.archs.virtual_arch);
+        for member in &self.members {
+            for field in member.own_settings.iter() {
+                fields.add(
+                    format!("{} of `{}`", field.label, member.source),
+                    &field.value,
+                );
+            }
+        }
         fields
+    }
+
+    /// The archs of the GPUs that it serves. There are none if nothing in it depends on the GPU.
+    ///
+    /// A source with archs of its own is taken to be called only on those, so it widens the list
+    /// only where no source has the library's.
+    pub fn served_archs(&self) -> Vec<Arch> {
+        let cuda = self
+            .members
+            .iter()
+            .filter(|member| member.options.is_cuda(&member.source));
+        if self.per_arch || cuda.clone().any(|member| member.archs == self.archs) {
+            return self.archs.list.clone();
+        }
+        self.archs
+            .with_list(cuda.flat_map(|member| member.archs.list.clone()))
+            .list
+    }
+
+    /// Every arch that any of its sources is built for.
+    pub fn all_archs(&self) -> Archs {
+        let lists = self.members.iter().flat_map(|member| &member.archs.list);
+        self.archs.with_list(lists.copied())
+    }
+
+    /// Its name, and with `per_arch` its first arch, which tells it from the entry's other builds.
+    pub fn build_name(&self) -> String {
+        match self.archs.list.first().filter(|_| self.per_arch) {
+            Some(arch) => format!("{}.{arch}", self.name),
+            None => self.name.clone(),
+        }
     }
 
     /// All else that goes into it.
@@ -104,7 +151,7 @@ impl Library {
     pub fn file(&self, platform: &Platform) -> String {
         let dialect = Dialect::of(platform);
         if self.shared {
-            dialect.shared_library(&self.name)
+            dialect.shared_library(&self.build_name())
         } else {
             dialect.static_library(&self.name)
         }
@@ -162,23 +209,40 @@ fn link(Typed { text, place }: &Typed) -> Result<Link> {
 }
 
 impl Planner<'_> {
-    pub(super) fn add_library(&mut self, active: Active<'_>) -> Result<()> {
+    /// Adds the `builds` of one entry.
+    pub(super) fn add_library(&mut self, builds: Vec<Active<'_>>) -> Result<()> {
+        let Some(first) = builds.first() else {
+            return Ok(());
+        };
+        let name = self.library_name(first.entry)?;
+        for build in builds {
+            let library = self.library(name.clone(), build)?;
+            self.plan.libraries.push(library);
+        }
+        Ok(())
+    }
+
+    /// `options`, with what any library's objects need.
+    fn for_objects(&self, mut options: Options, entry: &Entry) -> Options {
+        let platform = self.facts.platform;
+        if let Some(flag) = Dialect::of(platform).object_flag(!entry.no_pic, platform) {
+            options.add_flag(flag);
+        }
+        self.find_implied(&mut options);
+        options
+    }
+
+    fn library(&mut self, name: String, active: Active<'_>) -> Result<Library> {
         let Active {
             entry,
             sources,
             archs,
-            mut options,
-            ..
+            options,
+            unmet,
         } = active;
-        let name = self.library_name(entry)?;
         self.check_as_library(entry, &options)?;
         self.count_units(sources.len(), &entry.place)?;
-        if let Some(flag) =
-            Dialect::of(self.facts.platform).object_flag(!entry.no_pic, self.facts.platform)
-        {
-            options.add_flag(flag);
-        }
-        self.find_implied(&mut options);
+        let options = self.for_objects(options, entry);
         if let (Some(key), Some(flag)) = (&entry.cudart, &options.cudart)
             && cudart(Some(key))? != cudart(Some(flag))?
         {
@@ -194,11 +258,13 @@ impl Planner<'_> {
         let link_search = search
             .map(|dir| self.name(&dir.text, &dir.place))
             .collect::<Result<_>>()?;
-        let library = Library {
+        Ok(Library {
             name,
+            per_arch: entry.per_arch,
+            unmet,
             shared: entry.kind == Kind::Shared,
             pic: !entry.no_pic,
-            members: self.members(sources.into_iter().map(|source| source.name), &options),
+            members: self.members(entry, sources, &options, &archs),
             archs,
             device_link_options: self.with_compiler_arguments(&options, SourceKind::Cuda),
             link_options: self.with_variable_flags(&options, SourceKind::Plain(Language::Cxx)),
@@ -217,9 +283,7 @@ impl Planner<'_> {
                 Vec::new()
             },
             options,
-        };
-        self.plan.libraries.push(library);
-        Ok(())
+        })
     }
 
     fn library_name(&self, entry: &Entry) -> Result<String> {
@@ -277,24 +341,50 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn members(&mut self, sources: impl Iterator<Item = String>, options: &Options) -> Vec<Member> {
+    fn members(
+        &mut self,
+        entry: &Entry,
+        sources: Vec<Source>,
+        options: &Options,
+        archs: &Archs,
+    ) -> Vec<Member> {
         let mut known: Vec<(SourceKind, Arc<Options>)> = Vec::new();
         let mut members = Vec::new();
-        for source in sources {
+        for Source {
+            name: source,
+            own_archs,
+            own_options,
+            ..
+        } in sources
+        {
+            let mut own_settings = Fields::default();
+            own_settings.add_all("archs", own_archs.as_ref().map(|own| join(&own.list, " ")));
             let kind = match extension(&source) {
-                _ if options.is_cuda(&source) => SourceKind::Cuda,
+                _ if own_options.as_ref().unwrap_or(options).is_cuda(&source) => SourceKind::Cuda,
                 "c" => SourceKind::Plain(Language::C),
                 _ => SourceKind::Plain(Language::Cxx),
             };
-            let options = match known.iter().find(|(other, _)| *other == kind) {
-                Some((_, options)) => Arc::clone(options),
-                None => {
+            let options = match (own_options, known.iter().find(|(other, _)| *other == kind)) {
+                (Some(own), _) => {
+                    let own = self.for_objects(own, entry);
+                    own_settings
+                        .append(&own.preprocessor_fields())
+                        .append(&own.compiler_fields());
+                    Arc::new(self.with_variable_flags(&own, kind))
+                }
+                (None, Some((_, options))) => Arc::clone(options),
+                (None, None) => {
                     let options = Arc::new(self.with_variable_flags(options, kind));
                     known.push((kind, Arc::clone(&options)));
                     options
                 }
             };
-            members.push(Member { source, options });
+            members.push(Member {
+                source,
+                options,
+                archs: own_archs.unwrap_or_else(|| archs.clone()),
+                own_settings,
+            });
         }
         members
     }
@@ -345,81 +435,5 @@ impl Planner<'_> {
             }
         }
         flags
-    }
-
-    /// Finds the items of `links` that name another library of the set.
-    pub(super) fn connect_siblings(&mut self) -> Result<()> {
-        for index in 0..self.plan.libraries.len() {
-            let library = &self.plan.libraries[index];
-            let siblings: Vec<_> = library
-                .links
-                .iter()
-                .map(|link| self.sibling(library, link))
-                .collect::<Result<_>>()?;
-            for (link, sibling) in self.plan.libraries[index].links.iter_mut().zip(siblings) {
-                link.sibling = sibling;
-            }
-        }
-        for (index, library) in self
-            .plan
-            .libraries
-            .iter()
-            .enumerate()
-            .filter(|(_, library)| library.shared)
-        {
-            let siblings = super::links::siblings(&self.plan.libraries, library);
-            let place = library.links.first().map_or("", |link| &link.place);
-            if siblings.contains(&index) {
-                let cause = format!("library `{}` links itself, by way of others", library.name);
-                return Err(Error::config(
-                    place,
-                    cause,
-                    "move what they share into another library",
-                ));
-            }
-            if let Some(fixed) = siblings
-                .iter()
-                .map(|&at| &self.plan.libraries[at])
-                .find(|other| !other.pic)
-            {
-                let cause = format!(
-                    "shared library `{}` can't hold `{}`, which has `pic = false`",
-                    library.name, fixed.name
-                );
-                return Err(Error::config(place, cause, "remove `pic = false`"));
-            }
-        }
-        Ok(())
-    }
-
-    fn sibling(&self, library: &Library, link: &Link) -> Result<Option<usize>> {
-        let is_named = |other: &Library| other.name == link.name && other.name != library.name;
-        let Some(index) = self.plan.libraries.iter().position(is_named) else {
-            return Ok(None);
-        };
-        let other = &self.plan.libraries[index];
-        // A file in a folder that the library names itself comes first.
-        let file = other.file(self.facts.platform);
-        if library.link_search.iter().any(|dir| {
-            self.facts
-                .listing
-                .is_file(&self.roots.path(dir).join(&file))
-        }) {
-            return Ok(None);
-        }
-        let is_linkable =
-            library.shared && !link.is_static && Dialect::of(self.facts.platform) == Dialect::Gnu;
-        if other.shared && !is_linkable {
-            let cause = format!(
-                "`{}` is a shared library of this set, which is loaded at run time and can't be linked here",
-                link.name
-            );
-            return Err(Error::config(
-                &link.place,
-                cause,
-                "give it kind = \"static\"",
-            ));
-        }
-        Ok(Some(index))
     }
 }

@@ -3,6 +3,7 @@
 //! It is pure: it starts no process, writes nothing, and sees the disk only through a [`Listing`].
 
 pub(crate) mod archs;
+mod conditions;
 mod entries;
 mod flags;
 mod host_flags;
@@ -13,6 +14,7 @@ mod modules;
 pub(crate) mod names;
 mod options;
 mod paths;
+mod siblings;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -27,7 +29,7 @@ pub(crate) use variants::Variant;
 
 use crate::base::roots::Roots;
 use crate::config::env::Env;
-use crate::config::{self, Config, Features, Kind, Platform, Typed};
+use crate::config::{self, Config, Features, Kind, Platform, Profile, Typed};
 use crate::inputs::listing::Listing;
 use crate::nvcc::Abilities;
 use crate::{Error, Result};
@@ -53,9 +55,13 @@ pub(crate) struct Facts<'a> {
     /// The arguments that came with the names of the compilers for C++ and for C.
     pub cxx_arguments: Vec<Typed>,
     pub c_arguments: Vec<Typed>,
+    pub profile: Profile,
     pub fast: bool,
     /// Whether an entry whose `min_arch` leaves it no arch gets that one, where the toolkit has it.
     pub every_entry: bool,
+    /// Whether `min_arch = "sm_90a"` turns sm_90 into sm_90a. Bundles of cache version 1.0.0 were
+    /// made without that.
+    pub specialises: bool,
 }
 
 impl Facts<'_> {
@@ -91,7 +97,7 @@ pub(crate) struct Plan {
     /// The entries' own cfgs that are on, and all that could be.
     pub cfgs: BTreeSet<String>,
     pub known_cfgs: BTreeSet<String>,
-    /// Whether it names archs by `all` or `all-major`, which only a toolkit can spell out.
+    /// Whether it names archs by `all`, `all-major` or with `?`, which only a toolkit can spell out.
     pub has_arch_groups: bool,
     /// Whether a condition left anything out.
     pub partial: bool,
@@ -136,16 +142,25 @@ impl Plan {
             .map(|asked| asked.arch)
             .collect();
         let own_archs = config
-            .entries
-            .iter()
-            .flat_map(|entry| &entry.own.settings.archs);
+            .clauses()
+            .map(|clause| &clause.settings)
+            .chain(
+                config
+                    .entries
+                    .iter()
+                    .flat_map(|entry| &entry.files)
+                    .map(|file| &file.settings),
+            )
+            .flat_map(|settings| &settings.archs);
         planner.plan.has_arch_groups = facts.archs.iter().chain(own_archs).any(archs::has_group);
         let mut modules = Vec::new();
         for entry in &config.entries {
-            match planner.activate(entry, config)? {
-                None => planner.plan.partial = true,
-                Some(active) if entry.kind == Kind::Module => modules.push(active),
-                Some(active) => planner.add_library(active)?,
+            let builds = planner.activate(entry, config)?;
+            planner.plan.partial |= builds.is_empty();
+            if entry.kind == Kind::Module {
+                modules.extend(builds);
+            } else {
+                planner.add_library(builds)?;
             }
         }
         planner.add_modules(modules)?;

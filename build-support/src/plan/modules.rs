@@ -1,9 +1,8 @@
 //! Makes the modules of the `[[module]]` entries.
 
-use super::entries::Active;
+use super::entries::{Active, Source};
 use super::host_flags::SourceKind;
 use super::names::{self, Candidate};
-use super::sources::Matched;
 use super::{Archs, Options, Planner, Variant, extension, variants};
 use crate::config::flags::{FOR_FATBINARY, FOR_PTXAS};
 use crate::store::Fields;
@@ -58,7 +57,7 @@ impl Module {
 
 impl Active<'_> {
     /// The sources of each of its modules.
-    fn groups(&self) -> std::slice::Chunks<'_, Matched> {
+    fn groups(&self) -> std::slice::Chunks<'_, Source> {
         let is_one_module = self.options.rdc && self.entry.name.is_some();
         self.sources
             .chunks(if is_one_module { self.sources.len() } else { 1 })
@@ -73,10 +72,25 @@ impl Active<'_> {
             ..
         } = self;
         let wrong = |cause: &str, help: &str| Err(Error::config(&entry.place, cause, help));
-        let has_cubin = archs.list.iter().any(|arch| !arch.is_ptx());
+        let has_cubin = |source: &Source| {
+            let archs = source.own_archs.as_ref().unwrap_or(archs);
+            archs.list.iter().any(|arch| !arch.is_ptx())
+        };
+        let has_cubin = sources.iter().all(has_cubin);
         if entry.name.is_some() && self.groups().len() > 1 {
             let help = "remove it, and each file is a module named after its path; or add `rdc = true` to link them into one";
             return wrong("`name` needs an entry with one source", help);
+        }
+        let is_special =
+            |source: &Source| source.own_archs.is_some() || source.own_options.is_some();
+        if self
+            .groups()
+            .any(|group| group.len() > 1 && group.iter().any(is_special))
+        {
+            return wrong(
+                "sources that are linked into one module can't have settings of their own",
+                "give the settings to the entry",
+            );
         }
         if entry.no_pic
             || entry.cudart.is_some()
@@ -135,11 +149,20 @@ impl Planner<'_> {
             )?;
             let options = Arc::new(self.with_compiler_arguments(&active.options, SourceKind::Cuda));
             for (group, name) in active.groups().zip(&mut names) {
+                let Source {
+                    own_archs,
+                    own_options,
+                    ..
+                } = &group[0];
+                let options = match own_options {
+                    Some(own) => Arc::new(self.with_compiler_arguments(own, SourceKind::Cuda)),
+                    None => Arc::clone(&options),
+                };
                 self.plan.modules.push(Module {
                     name,
                     sources: group.iter().map(|source| source.name.clone()).collect(),
-                    archs: active.archs.clone(),
-                    options: Arc::clone(&options),
+                    archs: own_archs.as_ref().unwrap_or(&active.archs).clone(),
+                    options,
                     variants: Arc::clone(&variants),
                     fatbin: entry.fatbin,
                     unmet: active.unmet.clone(),
@@ -160,6 +183,13 @@ impl Planner<'_> {
             .collect();
         if active.options.rdc && !ptx.is_empty() {
             active.archs.list.retain(|arch| !arch.is_ptx());
+            for own in active
+                .sources
+                .iter_mut()
+                .filter_map(|source| source.own_archs.as_mut())
+            {
+                own.list.retain(|arch| !arch.is_ptx());
+            }
             self.note(
                 &active.entry.place,
                 format!(

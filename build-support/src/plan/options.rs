@@ -70,6 +70,21 @@ impl Options {
         self.all_cuda || extension(source) == "cu"
     }
 
+    /// Whether the configuration said the same for both.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        let for_link = |options: &Self| {
+            let words = options
+                .links
+                .iter()
+                .chain(&options.link_search)
+                .chain(&options.cudart);
+            words.map(|word| word.text.clone()).collect::<Vec<_>>()
+        };
+        self.arguments == other.arguments
+            && self.all_cuda == other.all_cuda
+            && for_link(self) == for_link(other)
+    }
+
     pub fn flags(&self) -> impl Iterator<Item = &str> {
         values!(self, Flag)
     }

@@ -5,7 +5,7 @@ use crate::base::roots;
 use crate::config::{Clause, Typed};
 use crate::{Error, Result};
 use glob::{MatchOptions, Pattern};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 const MAX_DEPTH: usize = 64;
@@ -93,6 +93,20 @@ impl Planner<'_> {
             .into_iter()
             .map(|(name, stem_at)| Matched { name, stem_at })
             .collect())
+    }
+
+    /// The names of the files that any of `globs` matches.
+    pub(super) fn names_matching(&mut self, globs: &[Typed]) -> Result<HashSet<String>> {
+        let mut names = HashSet::new();
+        for glob in globs {
+            names.extend(
+                self.matches(glob)?
+                    .sources
+                    .into_iter()
+                    .map(|source| source.name),
+            );
+        }
+        Ok(names)
     }
 
     fn rules<'c>(&mut self, clauses: &[&'c Clause]) -> Result<Vec<Rule<'c>>> {

@@ -14,7 +14,7 @@ use crate::bundle::prebuilt::{LINK_DIR, Prebuilt, Taken};
 use crate::bundle::recipes::{self, Recipes};
 use crate::config::compiler::HostCompiler;
 use crate::config::env::{self, Env};
-use crate::config::{self, Config, Features, Package, Platform, Typed, variables};
+use crate::config::{self, Config, Features, Package, Platform, Profile, Typed, variables};
 use crate::exec::Event;
 use crate::exec::report::Report;
 use crate::inputs::files::Files;
@@ -40,6 +40,7 @@ pub(crate) struct Session<'a> {
     pub identity: Identity,
     pub platform: Platform,
     pub features: Features,
+    pub profile: Profile,
     pub jobs: usize,
     pub verify: bool,
     /// As in [`Facts`].
@@ -117,6 +118,7 @@ impl<'a> Session<'a> {
             identity,
             platform: Platform::native(),
             features: Features::Cargo,
+            profile: Profile::Release,
             jobs: std::thread::available_parallelism().map_or(1, usize::from),
             every_entry: false,
             on_event,
@@ -214,6 +216,8 @@ impl<'a> Session<'a> {
             c_arguments: Vec::new(),
             fast: false,
             every_entry: self.every_entry,
+            profile: self.profile,
+            specialises: true,
         };
         if toolkit.is_some() {
             facts.cxx_arguments = self.host_compiler()?.arguments;
@@ -289,9 +293,10 @@ impl<'a> Session<'a> {
         let prebuilt = Prebuilt::open(place, &self.identity)?;
         Typed::new(&prebuilt.manifest.toolkit, PLACE).parse::<cukiln_stamp::CudaVersion>()?;
         let toolkit = recipes::toolkit_of(&prebuilt.manifest);
-        let facts = self.facts(Some(&toolkit), |_| {
+        let mut facts = self.facts(Some(&toolkit), |_| {
             vec![Typed::new(&prebuilt.manifest.archs, PLACE)]
         })?;
+        facts.specialises = !prebuilt.is_of_first_release();
         let mut roots = self.roots()?;
         let plan = Plan::new(&self.config, &facts, &mut roots)?;
         let dir = prebuilt.dir.clone();

@@ -3,7 +3,7 @@
 use crate::base::publish::update;
 use crate::bundle::Folder;
 use crate::bundle::prebuilt::LINK_DIR;
-use crate::config::{Config, Features, Typed, env};
+use crate::config::{Config, Features, Profile, Typed, env};
 use crate::exec::Event;
 use crate::exec::report::Report;
 use crate::session::{Prebuilts, Product, Session};
@@ -25,6 +25,8 @@ pub struct Request<'a> {
     pub features: Features,
     /// The Rust target to build libraries for. The default is this machine's.
     pub target: Option<String>,
+    /// The profile that `when` tables see: `debug` or `release`.
+    pub profile: String,
     /// Whether to recompile what the cache served, and compare.
     pub verify: bool,
     /// Shown what happens.
@@ -93,6 +95,7 @@ impl<'a> Request<'a> {
         }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
+        session.profile = Profile::parse(&Typed::new(&self.profile, "--profile"))?;
         Ok(session)
     }
 
@@ -106,7 +109,10 @@ impl<'a> Request<'a> {
     /// Builds the bundle into `<name>/<version>` below `out`, or below the crate's folder of
     /// prebuilt bundles. The toolkit's static libraries that it needs go with it.
     pub fn package(&self, out: Option<&Path>) -> Result<Summary> {
-        let session = self.session()?;
+        let mut session = self.session()?;
+        if !session.config.package_archs.is_empty() {
+            session.config.settings.archs = session.config.package_archs.clone();
+        }
         let parent = out.map_or_else(|| session.shipped(), PathBuf::from);
         let dir = parent
             .join(&session.identity.name)

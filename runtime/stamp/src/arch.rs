@@ -145,6 +145,29 @@ impl Arch {
         Self { ptx: true, ..self }
     }
 
+    /// This arch with the `a` or `f` of `model`, if it is plain and code for `model` runs on it.
+    #[doc(hidden)]
+    pub fn specialised_like(self, model: Self) -> Self {
+        if self.is_plain() && !model.is_plain() && model.runs_on(self.capability) {
+            Self {
+                suffix: model.suffix,
+                ..self
+            }
+        } else {
+            self
+        }
+    }
+
+    /// The first toolkit that knows its suffix.
+    #[doc(hidden)]
+    pub fn suffix_since(self) -> CudaVersion {
+        match self.suffix {
+            Suffix::None => CudaVersion::default(),
+            Suffix::Exact => CudaVersion::new(12, 0),
+            Suffix::Family => CudaVersion::new(12, 9),
+        }
+    }
+
     /// Grows with how closely an image fits a device that runs it.
     pub(crate) fn fit(self) -> impl Ord {
         (!self.ptx, self.capability, self.suffix)

@@ -58,7 +58,7 @@ pub(super) fn library(
         "-o".into(),
         work(LINKED),
     ];
-    own.extend(gencodes(&parts.library.archs.codes()));
+    own.extend(gencodes(&parts.library.all_archs().codes()));
     let invocation = Invocation {
         toolchain: context.toolchain,
         options: &options,
