@@ -20,6 +20,8 @@ mod store;
 
 mod config;
 
+mod fetch;
+
 mod inputs;
 
 mod nvcc;
@@ -43,7 +45,12 @@ mod cargo;
 pub mod tool;
 
 pub use base::error::{Error, ErrorKind};
-pub use cargo::api::{Build, Built, Entry};
+pub use cargo::api::{Build, Headers};
+pub use cargo::built::{Built, Image, Toolkit};
+pub use cargo::entry::{Entry, File, When};
+#[cfg(feature = "stand-in")]
+#[doc(hidden)]
+pub use cargo::stand_in;
 
 use base::error::Result;
 

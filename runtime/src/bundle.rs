@@ -1,11 +1,11 @@
 //! A set of kernels: finding its members, checking them, and loading each once.
 
 use crate::catalog::{Catalog, Expected};
-use crate::library::siblings;
+use crate::library::{siblings, versions};
 use crate::{
     Device, Error, ErrorKind, Image, Library, Machine, Module, Policy, Result, Version, lock,
 };
-use cukiln_stamp::{Target, check_host, manifest::Artifact, select};
+use cukiln_stamp::{Target, check_host, manifest::Artifact, select, select_library};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::{env::consts, fmt, path::Path};
@@ -59,6 +59,7 @@ struct Shared {
     policy: Policy,
     /// A lock for each module, so that a slow PTX compilation holds up no other.
     modules: Mutex<HashMap<ModuleKey, Arc<Mutex<Option<Module>>>>>,
+    /// By file.
     libraries: Mutex<HashMap<String, Library>>,
 }
 
@@ -158,21 +159,54 @@ impl Bundle {
 
     /// Checks a shared library and loads it, or returns the one already loaded. It stays loaded until the process ends.
     ///
-    /// The bundle's other shared libraries that it links are checked and loaded first.
+    /// The bundle's other shared libraries that it links are checked and loaded first. No GPU is asked:
+    /// [`library_for`](Self::library_for) does that too.
     ///
     /// # Safety
     /// Loading runs the constructors of all these libraries, which must be sound.
     pub unsafe fn library(&self, name: &str) -> Result<Library> {
+        let [artifact] = &self.members(Kind::SharedLibrary, name)?[..] else {
+            let what = format!("the library `{name}` has a build for each arch");
+            let help =
+                "say which GPU it is for, with `library_for` or the generated `Library::load`";
+            return Err(Error::new(ErrorKind::InvalidArgument, what, help));
+        };
+        // SAFETY: the caller vouches for the constructors.
+        unsafe { self.load_library(artifact) }
+    }
+
+    /// As [`library`](Self::library), for the build that suits `machine`. It is refused if it has no code for that GPU,
+    /// or needs a newer driver.
+    ///
+    /// # Safety
+    /// As for [`library`](Self::library).
+    pub unsafe fn library_for(&self, name: &str, machine: Machine) -> Result<Library> {
+        let builds = self.members(Kind::SharedLibrary, name)?;
+        let stamps: Vec<_> = builds.iter().map(|build| &build.stamp).collect();
+        let chosen = select_library(name, &stamps, machine)?;
+        // SAFETY: the caller vouches for the constructors.
+        unsafe { self.load_library(&builds[chosen.index]) }
+    }
+
+    /// # Safety
+    /// As for [`library`](Self::library).
+    unsafe fn load_library(&self, artifact: &Artifact) -> Result<Library> {
         let mut libraries = lock(&self.0.libraries);
-        if let Some(library) = libraries.get(name) {
+        if let Some(library) = libraries.get(&artifact.file) {
             return Ok(library.clone());
         }
-        let image = self.checked_library(&self.members(Kind::SharedLibrary, name)?[0])?;
+        let image = self.checked_library(artifact)?;
         let siblings = siblings::in_load_order(&image, |soname| self.sibling(soname))?;
         // SAFETY: the caller vouches for the constructors.
         let library = unsafe { Library::load(&image, &siblings)? };
-        libraries.insert(name.into(), library.clone());
+        libraries.insert(artifact.file.clone(), library.clone());
         Ok(library)
+    }
+
+    /// Checks that this process could load the shared library `artifact`, without loading it.
+    #[doc(hidden)]
+    pub fn __check_for_this_host(&self, artifact: &Artifact) -> Result<()> {
+        Ok(versions::check(&self.checked_library(artifact)?)?)
     }
 
     /// The bundle's shared library whose file is called `soname`, if it has one.
@@ -240,7 +274,7 @@ impl Bundle {
         let artifacts = |name: &str| self.0.catalog.named(name).unwrap_or_default();
         if artifacts(name).iter().any(is_static) {
             let what = format!("`{name}` is a static library");
-            let help = "it is linked into the program: declare its functions in an `extern` block";
+            let help = "it is linked into the program: call the functions in its generated module";
             return Error::new(ErrorKind::UnknownName, what, help);
         }
         let mut names = self.0.catalog.names();

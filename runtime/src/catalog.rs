@@ -2,14 +2,14 @@
 
 use crate::{Error, Policy, Reason, Refusal, Result, Version, bytes::Bytes};
 use cukiln_stamp::manifest::{self, Artifact, Manifest};
-use cukiln_stamp::{Origin, check_set, files, text::list};
+use cukiln_stamp::{Origin, check_set, files, packed, text::list};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{ffi::OsString, io};
 
-/// Aligns embedded bytes for the driver.
+/// Aligns embedded bytes for the driver, after a label by which `cargo cukiln inspect` finds them.
 #[repr(C, align(16))]
-pub struct Aligned<T: ?Sized>(pub T);
+pub struct Labelled<const N: usize, T: ?Sized>(pub [u8; N], pub T);
 
 /// What a program expects of its kernels.
 pub struct Expected {
@@ -17,6 +17,8 @@ pub struct Expected {
     pub name: &'static str,
     /// The set's version.
     pub version: Version,
+    /// The folder of its bundle, where one version has bundles for several hosts or toolkits.
+    pub flavour: &'static str,
     /// Its artifacts, sorted by name. `None` in a build with declarations only.
     pub members: Option<&'static [Member]>,
 }
@@ -60,7 +62,7 @@ impl Expected {
             Refusal::new(
                 Reason::NotBuilt,
                 self.name,
-                "declarations only (CUKILN_SKIP or DOCS_RS was set)",
+                "declarations only (CUKILN_SKIP or DOCS_RS was set, or an optional set found no toolkit)",
                 "kernels",
             )
             .with_help(
@@ -70,7 +72,7 @@ impl Expected {
         })
     }
 
-    fn named(&self, name: &str) -> Result<Vec<Artifact>> {
+    pub(crate) fn named(&self, name: &str) -> Result<Vec<Artifact>> {
         let members = self.members()?;
         let named = members[members.partition_point(|member| member.name < name)..].iter();
         let artifact = |member: &Member| {
@@ -185,6 +187,9 @@ impl Catalog {
         if let Some(expected) = expected {
             expected.members()?;
             dir = expected.locate(&dir, policy)?;
+            if files::is_bundle(&dir.join(expected.flavour)) {
+                dir.push(expected.flavour);
+            }
             if policy == Policy::Exact {
                 return Ok(Self::Exact { expected, dir });
             }
@@ -253,7 +258,20 @@ impl Catalog {
         }
     }
 
+    /// An artifact's plain bytes.
     pub fn bytes(&self, artifact: &Artifact) -> Result<Bytes> {
+        let stored = self.stored(artifact)?;
+        if !packed::is_packed(&artifact.file) {
+            return Ok(stored);
+        }
+        Ok(packed::unpack_with(
+            &artifact.file,
+            &stored,
+            |plain, size| Bytes::read(plain, size),
+        )?)
+    }
+
+    fn stored(&self, artifact: &Artifact) -> Result<Bytes> {
         match self {
             Self::Embedded { expected, images } => {
                 let members = expected.members()?;
@@ -286,6 +304,7 @@ fn impose(own: &[Artifact], listed: &mut [Artifact]) {
             .find(|own| own.is_library() == artifact.is_library())
         {
             artifact.stamp.interface = own.stamp.interface;
+            artifact.stamp.signatures = own.stamp.signatures;
             artifact.stamp.origin.clone_from(&own.stamp.origin);
         }
     }

@@ -1,9 +1,11 @@
 //! A GPU and its primary context.
 
 use crate::driver::{Driver, Handle, NO_DEVICE, call};
-use crate::{Capability, CudaVersion, Error, ErrorKind, Machine, Result};
+use crate::order::Work;
+use crate::{Capability, CudaVersion, Error, ErrorKind, Machine, Result, lock};
 use std::ffi::{CStr, c_int};
-use std::{fmt, sync::Arc};
+use std::sync::{Arc, Mutex, Weak};
+use std::{cell::Cell, collections::BTreeMap, fmt};
 
 /// The newest CUDA version that the installed driver supports. It needs no GPU.
 pub fn driver_version() -> Result<CudaVersion> {
@@ -12,8 +14,7 @@ pub fn driver_version() -> Result<CudaVersion> {
 
 /// A GPU with its primary context, the one that the CUDA runtime and most libraries use.
 ///
-/// It works from any thread. A thread without a current context is given this one; another context that is current
-/// is put back after each call. Buffers, streams and modules keep their device alive.
+/// It works from any thread, and each call leaves the thread's current context as it was. Buffers, streams and modules keep their device alive.
 #[derive(Clone)]
 pub struct Device(Arc<Primary>);
 
@@ -26,12 +27,13 @@ struct Primary {
     name: String,
     machine: Machine,
     shared_limit: u32,
+    work: Work,
 }
 
 /// Keeps a device's context current.
 pub(crate) struct Entered {
     pub driver: &'static Driver,
-    /// Whether another context was current, and must be put back.
+    /// Whether it was not current, and what was must be put back.
     pushed: bool,
 }
 
@@ -51,6 +53,18 @@ impl Device {
 
     /// Opens the GPU with this ordinal, counted from 0.
     pub fn new(ordinal: usize) -> Result<Self> {
+        // All handles of a GPU share what is known of its work, since any may launch on another's buffers.
+        static OPEN: Mutex<BTreeMap<usize, Weak<Primary>>> = Mutex::new(BTreeMap::new());
+        let mut open = lock(&OPEN);
+        if let Some(primary) = open.get(&ordinal).and_then(Weak::upgrade) {
+            return Ok(Self(primary));
+        }
+        let device = Self::retain(ordinal)?;
+        open.insert(ordinal, Arc::downgrade(&device.0));
+        Ok(device)
+    }
+
+    fn retain(ordinal: usize) -> Result<Self> {
         const CAPABILITY_MAJOR: c_int = 75;
         const CAPABILITY_MINOR: c_int = 76;
         const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
@@ -100,6 +114,7 @@ impl Device {
             name,
             machine,
             shared_limit,
+            work: Work::new(),
         })))
     }
 
@@ -129,12 +144,42 @@ impl Device {
     }
 
     /// Makes this the calling thread's device, for host launchers that use the CUDA runtime.
+    ///
+    /// The thread keeps the device alive until it makes another current, or ends.
     pub fn make_current(&self) -> Result<()> {
+        thread_local! {
+            // Releasing the last handle would reset the context, and leave it current.
+            static CURRENT: Cell<Option<Device>> = const { Cell::new(None) };
+        }
         // SAFETY: the context is retained.
-        unsafe { call!(self.0.driver, cuCtxSetCurrent(self.0.context)) }
+        unsafe { call!(self.0.driver, cuCtxSetCurrent(self.0.context))? };
+        let _ = CURRENT.try_with(|current| current.set(Some(self.clone())));
+        Ok(())
     }
 
-    /// Waits for all work on the device, and reports a kernel's fault.
+    /// The number of its multiprocessors.
+    pub fn multiprocessors(&self) -> Result<u32> {
+        const MULTIPROCESSOR_COUNT: c_int = 16;
+        let mut count = 0;
+        // SAFETY: the pointer is valid.
+        unsafe {
+            call!(
+                self.0.driver,
+                cuDeviceGetAttribute(&mut count, MULTIPROCESSOR_COUNT, self.0.device)
+            )?
+        };
+        Ok(count as u32)
+    }
+
+    pub(crate) fn driver(&self) -> &'static Driver {
+        self.0.driver
+    }
+
+    pub(crate) fn work(&self) -> &Work {
+        &self.0.work
+    }
+
+    /// Waits for all work on the device, and reports a kernel's fault. Like CUDA's own, it fails any graph capture there.
     pub fn synchronize(&self) -> Result<()> {
         let entered = self.enter()?;
         // SAFETY: the context is current.
@@ -148,12 +193,10 @@ impl Device {
         let mut current = Handle::NULL;
         // SAFETY: the pointer is valid.
         unsafe { call!(driver, cuCtxGetCurrent(&mut current))? };
-        let pushed = current != self.0.context && current != Handle::NULL;
+        let pushed = current != self.0.context;
         if pushed {
             // SAFETY: the context is retained, and `Entered` pops it.
             unsafe { call!(driver, cuCtxPushCurrent_v2(self.0.context))? };
-        } else if current == Handle::NULL {
-            self.make_current()?;
         }
         Ok(Entered { driver, pushed })
     }
@@ -173,6 +216,17 @@ impl Drop for Entered {
             let mut popped = Handle::NULL;
             // SAFETY: this pops what `enter` pushed on the same thread.
             unsafe { (self.driver.cuCtxPopCurrent_v2)(&mut popped) };
+        }
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.0) == 1
+            && !self.0.work.is_empty()
+            && let Ok(_entered) = self.enter()
+        {
+            self.forget_work();
         }
     }
 }

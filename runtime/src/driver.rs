@@ -16,9 +16,13 @@ unsafe impl Sync for Handle {}
 
 impl Handle {
     pub const NULL: Self = Self(std::ptr::null_mut());
+    /// The legacy default stream and the calling thread's own, by the names that mean the same in all code.
+    pub const LEGACY: Self = Self(std::ptr::without_provenance_mut(1));
+    pub const PER_THREAD: Self = Self(std::ptr::without_provenance_mut(2));
 }
 
 /// `CUlaunchAttribute`, whose value is a 64-byte union at offset 8.
+#[derive(Default)]
 #[repr(C, align(8))]
 pub(crate) struct LaunchAttribute {
     pub id: c_uint,
@@ -41,6 +45,7 @@ pub(crate) struct LaunchConfig {
 const STUB_LIBRARY: u32 = 34;
 pub(crate) const NO_DEVICE: u32 = 100;
 pub(crate) const NOT_FOUND: u32 = 500;
+pub(crate) const CAPTURE_IMPLICIT: u32 = 906;
 
 /// Defines `Driver`, with a field for each function. An older driver may lack the optional ones.
 macro_rules! functions {
@@ -110,6 +115,13 @@ functions! {
     }
     optional {
         cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void);
+        cuFuncLoad(Handle);
+        cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
+        cuOccupancyMaxPotentialBlockSize(*mut c_int, *mut c_int, Handle, *const c_void, usize, c_int);
+        cuStreamIsCapturing(Handle, *mut c_int);
+        cuThreadExchangeStreamCaptureMode(*mut c_int);
+        cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, Handle);
+        cuMemsetD8Async(u64, u8, usize, Handle);
     }
 }
 
@@ -182,6 +194,16 @@ impl Driver {
         ))
     }
 
+    /// The error for an optional function that this driver lacks.
+    #[cold]
+    pub fn lacks(name: &str) -> Error {
+        Error::new(
+            ErrorKind::Unsupported,
+            format!("the CUDA driver lacks {name}"),
+            "update the NVIDIA driver",
+        )
+    }
+
     /// The error for `code`, which came from doing `action`.
     #[cold]
     pub fn error(&self, code: u32, action: &str) -> Error {
@@ -251,6 +273,16 @@ fn remedy(code: u32) -> &'static str {
         700 | 702 | 710 | 714..=719 | 721 => {
             "a kernel faulted and the process must restart; compute-sanitizer finds where"
         }
+        720 => {
+            "a cooperative grid must fit on the device at once: `Kernel::occupancy` gives the most blocks"
+        }
+        906 => {
+            "a blocking stream is capturing a graph, which rules the default stream out: name a stream, \
+             or capture on one from `Stream::non_blocking`"
+        }
+        900..=905 | 907 | 908 => {
+            "a stream is capturing a graph: only queue work on it, and copy or wait after the capture has ended"
+        }
         802 => "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager",
         804 => {
             "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
@@ -258,7 +290,9 @@ fn remedy(code: u32) -> &'static str {
         803 => {
             "the driver library does not match the kernel module: reinstall the driver, or reboot"
         }
-        912 => "the grid must be a multiple of the cluster, which portably has at most 8 blocks",
+        912 => {
+            "the grid must be a multiple of the cluster, and the cluster no larger than the device allows"
+        }
         _ => "look this code up under CUresult in the CUDA driver API manual",
     }
 }

@@ -1,7 +1,7 @@
 //! Bytes that have passed the checks.
 
 use crate::{Arch, Policy, Result, bytes::Bytes};
-use cukiln_stamp::{Stamp, Target, check, manifest::Artifact};
+use cukiln_stamp::{Stamp, Target, check, manifest::Artifact, packed};
 use std::{ffi::c_void, fmt};
 
 /// An artifact that has passed the loader's checks, ready for any loader. Only the checks make one.
@@ -16,7 +16,7 @@ impl Image {
         let stamp = check(&artifact.file, &bytes, &artifact.stamp, policy)?;
         let is_text = matches!(stamp.target, Target::Gpu(arch) if arch.is_ptx());
         Ok(Self {
-            file: artifact.file.clone(),
+            file: packed::plain_name(&artifact.file).into(),
             stamp,
             bytes: if is_text { bytes.terminated() } else { bytes },
         })
@@ -38,6 +38,13 @@ impl Image {
     /// The file's contents.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The text of an image that is PTX.
+    pub fn as_ptx(&self) -> Option<&str> {
+        str::from_utf8(&self.bytes)
+            .ok()
+            .filter(|_| self.arch().is_some_and(Arch::is_ptx))
     }
 
     /// A pointer for `cuModuleLoadData`: aligned to eight bytes and, for PTX, to text that ends in NUL. Keep the image

@@ -1,7 +1,7 @@
 //! The shape of a launch.
 
-use crate::{DeviceValue, Stream, driver::Handle};
-use std::{ffi::c_void, marker::PhantomData};
+use crate::{DeviceValue, Stream, StreamRef};
+use std::ffi::c_void;
 
 /// CUDA's `dim3`. It converts from `x`, `(x, y)` and `(x, y, z)`, with 1 for the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,8 +55,9 @@ pub struct Launch<'stream> {
     pub(crate) block: Dim3,
     pub(crate) shared: u32,
     pub(crate) cluster: Option<Dim3>,
-    pub(crate) stream: Handle,
-    lifetime: PhantomData<&'stream ()>,
+    pub(crate) is_cooperative: bool,
+    pub(crate) is_dependent: bool,
+    pub(crate) stream: StreamRef<'stream>,
 }
 
 impl<'stream> Launch<'stream> {
@@ -69,8 +70,9 @@ impl<'stream> Launch<'stream> {
             block,
             shared: 0,
             cluster: None,
-            stream: Handle::NULL,
-            lifetime: PhantomData,
+            is_cooperative: false,
+            is_dependent: false,
+            stream: StreamRef::default(),
         }
     }
 
@@ -91,7 +93,8 @@ impl<'stream> Launch<'stream> {
         }
     }
 
-    /// Groups the blocks into clusters of this size, on compute capability 9.0 and later.
+    /// Groups the blocks into clusters of this size, on compute capability 9.0 and later. The kernel is opted in to
+    /// more than the portable 8 blocks as needed.
     pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
         Self {
             cluster: Some(blocks.into()),
@@ -99,17 +102,46 @@ impl<'stream> Launch<'stream> {
         }
     }
 
+    /// Runs all blocks at once, as a kernel needs that synchronises its grid. [`Kernel::occupancy`](crate::Kernel::occupancy)
+    /// says how many fit.
+    pub fn cooperative(self) -> Self {
+        Self {
+            is_cooperative: true,
+            ..self
+        }
+    }
+
+    /// Lets the kernel start before the one before it on its stream has ended: CUDA's *programmatic dependent launch*.
+    /// The kernel must call `cudaGridDependencySynchronize` before it reads that one's results. Below compute capability
+    /// 9.0, it is an ordinary launch.
+    pub fn dependent(self) -> Self {
+        Self {
+            is_dependent: true,
+            ..self
+        }
+    }
+
+    /// Launches on any kind of stream.
+    pub fn on(self, stream: impl Into<StreamRef<'stream>>) -> Self {
+        Self {
+            stream: stream.into(),
+            ..self
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn __stream(&self) -> StreamRef<'stream> {
+        self.stream
+    }
+
     /// Launches on `stream`.
     pub fn stream(self, stream: &'stream Stream) -> Self {
-        self.raw_stream(stream.as_raw())
+        self.on(stream)
     }
 
     /// Launches on a `CUstream` or `cudaStream_t` from elsewhere. Whoever launches vouches that it is alive and belongs
-    /// to the device's primary context.
+    /// to the device's primary context. Null is the legacy default stream, and not [`StreamRef::per_thread`].
     pub fn raw_stream(self, stream: *mut c_void) -> Self {
-        Self {
-            stream: Handle(stream),
-            ..self
-        }
+        self.on(stream)
     }
 }

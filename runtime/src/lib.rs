@@ -21,6 +21,7 @@
 //! ```
 
 mod error;
+mod macros;
 
 // From a name to checked bytes, with no driver: `bundle` chooses an artifact from `catalog`, which reads it into
 // `bytes`, and `image` checks it.
@@ -37,15 +38,19 @@ mod module;
 mod device;
 mod driver;
 mod memory;
+mod order;
 mod stream;
 
 // The plain values that a launch takes.
 mod launch;
+mod pointer;
 mod ptr;
 pub mod types;
 
 #[cfg(feature = "cudarc")]
 pub mod cudarc;
+#[cfg(feature = "half")]
+mod half;
 #[cfg(feature = "tuning")]
 pub mod tuning;
 
@@ -60,15 +65,20 @@ pub use image::Image;
 pub use launch::{Dim3, Launch};
 pub use library::{Library, Symbol};
 pub use memory::{Buffer, DeviceValue, Global};
-pub use module::{Argument, Kernel, Module, Variant};
+pub use module::{Argument, Kernel, Module, Occupancy, Variant};
+pub use pointer::Pointer;
 pub use ptr::{MutPtr, Ptr, Void};
-pub use stream::{Event, Stream};
+pub use stream::{Event, Stream, StreamRef};
 
 /// What generated code and `cargo-cukiln` use. It changes together with them, and is not for programs.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::catalog::{Aligned, Expected, Member};
-    pub use crate::module::{Bindings, Declared, arg};
+    pub use crate::catalog::{Expected, Labelled, Member};
+    pub use crate::library::{Call, DeclaredFunction, Functions, check_static};
+    pub use crate::module::{Bindings, Declared, arg, is};
+    pub use crate::pointer::Guard;
+    #[cfg(feature = "cudarc")]
+    pub use ::cudarc::driver::{DeviceRepr, ValidAsZeroBits};
 }
 
 /// Defines `pub mod kernels` from what the build script generated.
@@ -78,25 +88,54 @@ pub mod __private {
 #[macro_export]
 macro_rules! include_kernels {
     () => {
-        /// The CUDA kernels of this crate.
-        pub mod kernels {
-            include!(env!(
+        $crate::__kernels!(
+            kernels,
+            env!(
                 "__CUKILN_FIRST_SET",
                 "there are no kernels: call `cukiln_build::build()` in build.rs"
-            ));
-        }
+            )
+        );
     };
     ($name:ident) => {
-        /// A set of CUDA kernels.
-        pub mod $name {
-            include!(env!(
+        $crate::__kernels!(
+            $name,
+            env!(
                 concat!("__CUKILN_SET_", stringify!($name)),
                 concat!(
                     "build.rs built no kernel set named `",
                     stringify!($name),
                     "`: check the set's `name`"
                 )
-            ));
+            )
+        );
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __kernels {
+    ($name:ident, $file:expr) => {
+        /// A set of CUDA kernels.
+        // Names come from C++, and a crate's lints are not ours to satisfy.
+        #[allow(
+            dead_code,
+            unused_imports,
+            non_snake_case,
+            non_camel_case_types,
+            non_upper_case_globals,
+            unsafe_code,
+            unreachable_pub,
+            unused_qualifications,
+            trivial_casts,
+            missing_copy_implementations,
+            improper_ctypes,
+            clippy::all,
+            clippy::pedantic,
+            clippy::nursery,
+            clippy::restriction
+        )]
+        pub mod $name {
+            include!($file);
         }
     };
 }

@@ -1,7 +1,8 @@
 //! Device memory: buffers, and a module's global variables.
 
-use crate::driver::call;
-use crate::{Device, Error, ErrorKind, Module, MutPtr, Ptr, Result};
+use crate::driver::{Driver, Handle, call};
+use crate::order::{Interest, Relaxed, Resource};
+use crate::{Device, Error, ErrorKind, Module, MutPtr, Ptr, Result, Stream};
 use std::{any::type_name, fmt, marker::PhantomData};
 
 /// A type that can live in device memory. Generated structs and enums implement it.
@@ -29,9 +30,20 @@ struct Region<T> {
     address: u64,
     len: usize,
     values: PhantomData<T>,
+    _interest: Interest,
 }
 
 impl<T: DeviceValue> Region<T> {
+    fn new(device: &Device, address: u64, len: usize) -> Self {
+        Self {
+            device: device.clone(),
+            address,
+            len,
+            values: PhantomData,
+            _interest: Interest::new(device),
+        }
+    }
+
     fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
             let what = format!(
@@ -48,27 +60,42 @@ impl<T: DeviceValue> Region<T> {
         if size_of_val(values) == 0 {
             return Ok(());
         }
-        let entered = self.device.enter()?;
-        // SAFETY: both sides are this long, and the driver is done with the host's when the call returns.
-        unsafe {
-            call!(
-                entered.driver,
-                cuMemcpyHtoD_v2(self.address, values.as_ptr().cast(), size_of_val(values))
-            )?
-        };
-        self.settle()
+        let _entered = self.device.enter()?;
+        self.device.settle()?;
+        self.fill(Some(values))
     }
 
-    /// A copy from pageable memory, or a fill, may still be under way when its call returns, and a foreign
-    /// non-blocking stream would not wait for it.
-    fn settle(&self) -> Result<()> {
-        let entered = self.device.enter()?;
-        // SAFETY: the null stream is the context's default one.
+    /// Writes `values`, or else zeros, where no kernel is reading. The context must be current.
+    fn fill(&self, values: Option<&[T]>) -> Result<()> {
+        let driver = self.device.driver();
+        let _relaxed = Relaxed::new(driver);
+        let size = self.len * size_of::<T>();
+        let source = values.map(|values| values.as_ptr().cast());
+        if self.device.is_default_stream_barred() {
+            let stream = Stream::non_blocking(&self.device)?;
+            let handle = Handle(stream.as_raw());
+            // SAFETY: both sides are this long, and the stream is waited for before the host's can change.
+            let code = unsafe {
+                match (source, driver.cuMemcpyHtoDAsync_v2, driver.cuMemsetD8Async) {
+                    (Some(source), Some(copy), _) => copy(self.address, source, size, handle),
+                    (None, _, Some(set)) => set(self.address, 0, size, handle),
+                    _ => return Err(Driver::lacks("asynchronous copies")),
+                }
+            };
+            return if code == 0 {
+                stream.synchronize()
+            } else {
+                Err(driver.error(code, "filling a buffer"))
+            };
+        }
+        // SAFETY: both sides are this long, and the driver is done with the host's when the call returns.
         unsafe {
-            call!(
-                entered.driver,
-                cuStreamSynchronize(crate::driver::Handle::NULL)
-            )
+            match source {
+                Some(source) => call!(driver, cuMemcpyHtoD_v2(self.address, source, size))?,
+                None => call!(driver, cuMemsetD8_v2(self.address, 0, size))?,
+            }
+            // Either may still be under way, and a non-blocking stream would not wait for it.
+            call!(driver, cuStreamSynchronize(Handle::NULL))
         }
     }
 
@@ -77,6 +104,8 @@ impl<T: DeviceValue> Region<T> {
         let size = self.len * size_of::<T>();
         if size > 0 {
             let entered = self.device.enter()?;
+            self.device.settle()?;
+            let _relaxed = Relaxed::new(entered.driver);
             // SAFETY: both sides are this long.
             unsafe {
                 call!(
@@ -93,11 +122,13 @@ impl<T: DeviceValue> Region<T> {
 
 /// An array in device memory. Pass `&buffer` for a `const T*` and `&mut buffer` for a `T*`.
 ///
-/// Copies wait for the default stream and every [`Stream`](crate::Stream). Dropping waits for the whole device.
+/// A copy or a drop first waits for the kernels that cukiln has launched on the device, on whatever stream, and for the
+/// default stream. It disturbs no graph capture. It doesn't know of a graph's replays, so wait for those yourself.
 pub struct Buffer<T>(Region<T>);
 
 impl<T: DeviceValue> Buffer<T> {
-    fn allocate(device: &Device, len: usize) -> Result<Self> {
+    /// A buffer with `values`, or else with zeros.
+    fn allocate(device: &Device, len: usize, values: Option<&[T]>) -> Result<Self> {
         let size = len.checked_mul(size_of::<T>()).ok_or_else(|| {
             let what = format!(
                 "{len} values of `{}` exceed the address space",
@@ -105,42 +136,27 @@ impl<T: DeviceValue> Buffer<T> {
             );
             Error::new(ErrorKind::InvalidArgument, what, "allocate fewer")
         })?;
-        let mut address = 0;
-        if size > 0 {
-            let entered = device.enter()?;
-            // SAFETY: the context is current and the pointer is valid.
-            unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
+        if size == 0 {
+            return Ok(Self(Region::new(device, 0, len)));
         }
-        Ok(Self(Region {
-            device: device.clone(),
-            address,
-            len,
-            values: PhantomData,
-        }))
+        let entered = device.enter()?;
+        let _relaxed = Relaxed::new(entered.driver);
+        let mut address = 0;
+        // SAFETY: the context is current and the pointer is valid.
+        unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
+        let buffer = Self(Region::new(device, address, len));
+        buffer.0.fill(values)?;
+        Ok(buffer)
     }
 
     /// A buffer of `len` zeros.
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
-        let buffer = Self::allocate(device, len)?;
-        if buffer.0.address != 0 {
-            let entered = device.enter()?;
-            // SAFETY: the allocation is this long.
-            unsafe {
-                call!(
-                    entered.driver,
-                    cuMemsetD8_v2(buffer.0.address, 0, len * size_of::<T>())
-                )?
-            };
-            buffer.0.settle()?;
-        }
-        Ok(buffer)
+        Self::allocate(device, len, None)
     }
 
     /// A buffer with a copy of `values`.
     pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
-        let mut buffer = Self::allocate(device, values.len())?;
-        buffer.copy_from(values)?;
-        Ok(buffer)
+        Self::allocate(device, values.len(), Some(values))
     }
 
     /// Overwrites the buffer with `values`, which must be as many.
@@ -179,11 +195,7 @@ impl<T> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         if self.0.address != 0 {
-            // SAFETY: the allocation is ours, and no kernel uses it once the context is idle.
-            self.0.device.release(|driver| unsafe {
-                (driver.cuCtxSynchronize)();
-                (driver.cuMemFree_v2)(self.0.address)
-            });
+            self.0.device.retire(Resource::Memory(self.0.address));
         }
     }
 }
@@ -219,12 +231,7 @@ impl<T: DeviceValue> Global<T> {
                 "ask for the variable's own element type",
             ));
         }
-        let region = Region {
-            device: module.device().clone(),
-            address,
-            len: size / size_of::<T>(),
-            values: PhantomData,
-        };
+        let region = Region::new(module.device(), address, size / size_of::<T>());
         Ok(Self {
             region,
             _module: module.clone(),

@@ -1,33 +1,105 @@
 //! Streams and events.
 
 use crate::driver::{Handle, call};
+use crate::order::Relaxed;
 use crate::{Device, Result};
-use std::{ffi::c_void, time::Duration};
+use std::{ffi::c_void, marker::PhantomData, time::Duration};
 
-/// A queue of work on a device. It is ordered with the default stream, so a [`Buffer`](crate::Buffer)'s copies wait for
-/// it.
+/// A queue of work on a device. A [`Buffer`](crate::Buffer)'s copies wait for the kernels that were launched on it.
 #[derive(Debug)]
 pub struct Stream {
     device: Device,
     handle: Handle,
+    is_blocking: bool,
+}
+
+/// Any stream, as a launch or a library's function takes it. The default is the legacy default stream.
+///
+/// It converts from a [`&Stream`](Stream), from a raw `CUstream` or `cudaStream_t`, and from a cudarc stream.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamRef<'a> {
+    pub(crate) handle: Handle,
+    /// Whether it is known to be ordered with the legacy default stream.
+    pub(crate) is_blocking: bool,
+    #[cfg(feature = "cudarc")]
+    pub(crate) cudarc: Option<&'a ::cudarc::driver::CudaStream>,
+    lifetime: PhantomData<&'a ()>,
+}
+
+impl StreamRef<'_> {
+    /// The calling thread's own default stream, which is what a null stream means in code that is compiled with
+    /// `--default-stream per-thread`.
+    pub fn per_thread() -> Self {
+        Handle::PER_THREAD.0.into()
+    }
+
+    /// The `CUstream`, which is also a `cudaStream_t`.
+    pub fn as_raw(self) -> *mut c_void {
+        self.handle.0
+    }
+}
+
+impl Default for StreamRef<'_> {
+    fn default() -> Self {
+        Handle::NULL.0.into()
+    }
+}
+
+impl From<*mut c_void> for StreamRef<'_> {
+    fn from(stream: *mut c_void) -> Self {
+        let handle = Handle(stream);
+        Self {
+            handle,
+            is_blocking: [Handle::NULL, Handle::LEGACY, Handle::PER_THREAD].contains(&handle),
+            #[cfg(feature = "cudarc")]
+            cudarc: None,
+            lifetime: PhantomData,
+        }
+    }
+}
+
+impl<'a> From<&'a Stream> for StreamRef<'a> {
+    fn from(stream: &'a Stream) -> Self {
+        Self {
+            is_blocking: stream.is_blocking,
+            ..stream.as_raw().into()
+        }
+    }
 }
 
 impl Stream {
-    /// Makes a stream.
+    /// Makes a stream that is ordered with the default stream.
     pub fn new(device: &Device) -> Result<Self> {
+        Self::create(device, true)
+    }
+
+    /// Makes a stream that is not ordered with the default stream. While such a one captures a graph, other work can
+    /// still use the default stream.
+    pub fn non_blocking(device: &Device) -> Result<Self> {
+        Self::create(device, false)
+    }
+
+    fn create(device: &Device, is_blocking: bool) -> Result<Self> {
         let entered = device.enter()?;
         let mut handle = Handle::NULL;
         // SAFETY: the context is current and the pointer is valid.
-        unsafe { call!(entered.driver, cuStreamCreate(&mut handle, 0))? };
+        unsafe {
+            call!(
+                entered.driver,
+                cuStreamCreate(&mut handle, u32::from(!is_blocking))
+            )?
+        };
         Ok(Self {
             device: device.clone(),
             handle,
+            is_blocking,
         })
     }
 
     /// Waits for the work queued so far.
     pub fn synchronize(&self) -> Result<()> {
         let entered = self.device.enter()?;
+        let _relaxed = Relaxed::new(entered.driver);
         // SAFETY: the stream is alive.
         unsafe { call!(entered.driver, cuStreamSynchronize(self.handle)) }
     }
@@ -71,7 +143,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn record(device: &Device, stream: Handle) -> Result<Self> {
+    pub(crate) fn record(device: &Device, stream: Handle) -> Result<Self> {
         let entered = device.enter()?;
         let mut handle = Handle::NULL;
         // SAFETY: the context is current and the pointer is valid.
@@ -88,6 +160,7 @@ impl Event {
     /// Waits until the stream has reached it.
     pub fn synchronize(&self) -> Result<()> {
         let entered = self.device.enter()?;
+        let _relaxed = Relaxed::new(entered.driver);
         // SAFETY: the event is alive.
         unsafe { call!(entered.driver, cuEventSynchronize(self.handle)) }
     }

@@ -1,4 +1,4 @@
-//! CUDA's 16-bit floats and vector types, with CUDA's layouts. Generated bindings use them.
+//! CUDA's small floats and vector types, with CUDA's layouts. Generated bindings use them.
 
 use crate::DeviceValue;
 use std::fmt;
@@ -79,12 +79,59 @@ macro_rules! floats {
 
         // SAFETY: it is a number.
         unsafe impl DeviceValue for $name {}
+        crate::__for_cudarc!($name);
     )*};
 }
 
 floats! {
     F16 "__half" 10;
     Bf16 "__nv_bfloat16" 7;
+}
+
+macro_rules! minifloats {
+    ($($name:ident $cuda:literal $bits:ty;)*) => {$(
+        #[doc = concat!("CUDA's `", $cuda, "`, as its bits. Kernels do the arithmetic.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $name($bits);
+
+        impl $name {
+            /// The value with these bits.
+            pub const fn from_bits(bits: $bits) -> Self {
+                Self(bits)
+            }
+
+            /// Its bits.
+            pub const fn to_bits(self) -> $bits {
+                self.0
+            }
+        }
+
+        // SAFETY: it is a number.
+        unsafe impl DeviceValue for $name {}
+        crate::__for_cudarc!($name);
+    )*};
+}
+
+minifloats! {
+    F8E4M3 "__nv_fp8_e4m3" u8;
+    F8E4M3x2 "__nv_fp8x2_e4m3" u16;
+    F8E4M3x4 "__nv_fp8x4_e4m3" u32;
+    F8E5M2 "__nv_fp8_e5m2" u8;
+    F8E5M2x2 "__nv_fp8x2_e5m2" u16;
+    F8E5M2x4 "__nv_fp8x4_e5m2" u32;
+    F8E8M0 "__nv_fp8_e8m0" u8;
+    F8E8M0x2 "__nv_fp8x2_e8m0" u16;
+    F8E8M0x4 "__nv_fp8x4_e8m0" u32;
+    F6E2M3 "__nv_fp6_e2m3" u8;
+    F6E2M3x2 "__nv_fp6x2_e2m3" u16;
+    F6E2M3x4 "__nv_fp6x4_e2m3" u32;
+    F6E3M2 "__nv_fp6_e3m2" u8;
+    F6E3M2x2 "__nv_fp6x2_e3m2" u16;
+    F6E3M2x4 "__nv_fp6x4_e3m2" u32;
+    F4E2M1 "__nv_fp4_e2m1" u8;
+    F4E2M1x2 "__nv_fp4x2_e2m1" u8;
+    F4E2M1x4 "__nv_fp4x4_e2m1" u16;
 }
 
 macro_rules! vector {
@@ -106,6 +153,7 @@ macro_rules! vector {
 
         // SAFETY: it is a few numbers.
         unsafe impl DeviceValue for $name {}
+        crate::__for_cudarc!($name);
     };
 }
 

@@ -3,10 +3,11 @@
 use cukiln_tests::{checkout, tree};
 
 /// In order. The two ways in share the last place, and don't use each other.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["base"],
     &["store"],
     &["config"],
+    &["fetch"],
     &["inputs"],
     &["nvcc"],
     &["interface"],

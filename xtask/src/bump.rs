@@ -59,6 +59,7 @@ fn build_pin(version: Version) -> Result<String> {
         features: Features::All,
         target: None,
         verify: false,
+        through_cargo: false,
         profile: "release".into(),
         on_event: &|_| (),
     };

@@ -50,14 +50,12 @@ pub enum Command {
         #[arg(long, value_name = "VERSION")]
         driver: Option<CudaVersion>,
     },
-    /// Show stamps, kernels, parameters, registers and shared memory
+    /// Show what the compiler made: kernels, registers, spills, memory, occupancy and code
     #[command(
-        after_help = "Examples:\n  cargo cukiln inspect dist/axpy.sm_80.cubin\n  cargo cukiln inspect dist --json"
+        after_help = "Examples:\n  cargo cukiln inspect dist\n  cargo cukiln inspect target/release/app\n  \
+                            cargo cukiln inspect dist --sass softmax --arch sm_90\n  cargo cukiln inspect old-dist dist"
     )]
-    Inspect {
-        /// An artifact, or a bundle's folder
-        path: PathBuf,
-    },
+    Inspect(InspectOptions),
     /// Show how far the running builds are, and what each is compiling
     #[command(after_help = "Example:\n  cargo cukiln status")]
     Status,
@@ -66,6 +64,9 @@ pub enum Command {
     Explain {
         #[command(flatten)]
         project: Project,
+        /// Explain this dependency's build [default: this project's own, or else those of all its dependencies]
+        #[arg(short, long, value_name = "NAME")]
+        package: Option<String>,
     },
     /// Try a small build, and report on the toolkit, the driver, the GPUs and the caches
     #[command(
@@ -89,14 +90,34 @@ pub enum Command {
     },
     /// Build a bundle into DIR/NAME/VERSION, to ship beside a program or inside a crate
     #[command(
-        after_help = "Examples:\n  cargo cukiln package --all-features\n  cargo cukiln package --out /opt/app/kernels"
+        after_help = "Examples:\n  cargo cukiln package --all-features\n  cargo cukiln package --out /opt/app/kernels\n  \
+                      cargo cukiln package --archives dist --url https://example.com/v1 --per-arch\n  cargo cukiln package --check"
     )]
     Package {
         #[command(flatten)]
         options: BuildOptions,
-        /// The parent folder [default: the crate's `prebuilt` folder]
-        #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
+        #[command(flatten)]
+        shipping: Shipping,
+    },
+    /// Copy the pinned headers into the crate, so that it builds offline
+    #[command(after_help = "Example:\n  cargo cukiln vendor")]
+    Vendor {
+        #[command(flatten)]
+        options: BuildOptions,
+    },
+    /// Write compile_commands.json, so that clangd understands the sources
+    #[command(after_help = "Example:\n  cargo cukiln compile-commands --all-features")]
+    CompileCommands {
+        #[command(flatten)]
+        options: BuildOptions,
+    },
+    /// Print a shell's completions for `cargo-cukiln`
+    #[command(
+        after_help = "Example:\n  cargo cukiln completions bash > ~/.local/share/bash-completion/completions/cargo-cukiln"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Write kernels.interface, from which docs.rs and CUKILN_SKIP=1 get the typed API
     #[command(after_help = "Example:\n  cargo cukiln interface --all-features")]
@@ -165,6 +186,49 @@ pub enum ToolchainCommand {
     /// List the toolkits that can be found; a build uses the first
     #[command(after_help = "Example:\n  cargo cukiln toolchain list --json")]
     List,
+}
+
+#[derive(Args)]
+pub struct Shipping {
+    /// The parent folder [default: the crate's `prebuilt` folder]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Write the files to archives in this folder, and ship only the manifest and an index
+    #[arg(long, value_name = "DIR", requires = "url")]
+    pub archives: Option<PathBuf>,
+    /// The URL of the folder that you will upload the archives to
+    #[arg(long, requires = "archives")]
+    pub url: Option<String>,
+    /// Write an archive for each arch, so that a build downloads only those that it wants
+    #[arg(long, requires = "archives")]
+    pub per_arch: bool,
+    /// Exit with 1 if the shipped bundles or the interface file are out of date, and write nothing
+    #[arg(long, conflicts_with_all = ["out", "archives"])]
+    pub check: bool,
+    /// Package the sets that build.rs configures, by running Cargo [default: if there is no kernels.toml]
+    #[arg(long)]
+    pub cargo: bool,
+}
+
+#[derive(Args)]
+pub struct InspectOptions {
+    /// A bundle's folder, one of its files, any library with device code, or a program
+    pub path: PathBuf,
+    /// A newer build of the same, to show what has changed
+    #[arg(conflicts_with_all = ["ptx", "sass"])]
+    pub new: Option<PathBuf>,
+    /// Print this kernel's PTX
+    #[arg(long, value_name = "KERNEL", conflicts_with = "sass")]
+    pub ptx: Option<String>,
+    /// Print this kernel's machine code, with the toolkit's nvdisasm
+    #[arg(long, value_name = "KERNEL")]
+    pub sass: Option<String>,
+    /// Look at this arch alone
+    #[arg(long)]
+    pub arch: Option<cukiln::Arch>,
+    /// The threads in a block, for the occupancy [default: the kernel's launch bounds, or 256]
+    #[arg(long, value_name = "THREADS", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub block: Option<u16>,
 }
 
 #[derive(Args)]

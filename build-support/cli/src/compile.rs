@@ -1,4 +1,4 @@
-//! `build`, `package` and `interface`.
+//! The commands that read a set's configuration: `build`, `interface`, `vendor` and `compile-commands`.
 
 use crate::args::BuildOptions;
 use crate::explain::UnitJson;
@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::sync::Mutex;
 
 #[derive(Serialize)]
-struct Built<'a> {
+pub struct Built<'a> {
     ok: bool,
     dir: String,
     name: &'a str,
@@ -33,6 +33,12 @@ struct Written {
     file: String,
 }
 
+#[derive(Serialize)]
+struct Vendored {
+    ok: bool,
+    files: Vec<String>,
+}
+
 fn features(options: &BuildOptions) -> Features {
     if options.all_features {
         return Features::All;
@@ -46,16 +52,17 @@ fn features(options: &BuildOptions) -> Features {
 }
 
 /// Runs a request. Its progress is a bar on a terminal, and a line now and then elsewhere.
-fn with_progress(
+pub fn with_progress<T>(
     options: &BuildOptions,
-    run: impl FnOnce(&Request<'_>) -> std::result::Result<Summary, cukiln_build::Error>,
-) -> Result<Summary> {
+    run: impl FnOnce(Request<'_>) -> std::result::Result<T, cukiln_build::Error>,
+) -> Result<T> {
     let shows_progress = cukiln_build::tool::progress_switch()?.unwrap_or(true);
     let style = ProgressStyle::with_template("[{bar:20}] {wide_msg}")?.progress_chars("=> ");
     let bar = ProgressBar::no_length().with_style(style);
     let pace = Mutex::new(Pace::default());
     let on_event = |event: Event<'_>| match event {
-        Event::Progress(_) if !shows_progress => {}
+        Event::Progress(_) | Event::Download(_) if !shows_progress => {}
+        Event::Download(text) => bar.suspend(|| tell!("{text}")),
         Event::Progress(progress) if bar.is_hidden() => {
             if pace.lock().is_ok_and(|mut pace| pace.is_due(progress)) {
                 tell!("{progress}");
@@ -69,27 +76,27 @@ fn with_progress(
         Event::Note(text) => bar.suspend(|| tell!("note: {text}")),
         Event::Warning(text) => bar.suspend(|| tell!("{text}")),
     };
-    let summary = run(&Request {
+    let summary = run(Request {
         config: options.project.file(),
         jobs: options.jobs.map(usize::from),
         features: features(options),
         target: options.target.clone(),
         profile: options.profile.clone(),
         verify: options.verify,
+        through_cargo: false,
         on_event: &on_event,
     });
     bar.finish_and_clear();
     Ok(summary?)
 }
 
-fn show(
+pub fn described(
     Summary {
         path,
         manifest,
         report,
     }: &Summary,
-    json: bool,
-) -> Result {
+) -> Built<'_> {
     let count = |outcome| {
         report
             .units
@@ -98,7 +105,7 @@ fn show(
             .count()
     };
     let origin = &manifest.origin;
-    let built = Built {
+    Built {
         ok: true,
         dir: path.to_string_lossy().into(),
         name: &origin.set,
@@ -114,13 +121,13 @@ fn show(
         preprocessed: count(Outcome::Preprocessed),
         compiled: count(Outcome::Compiled),
         units: report.units.iter().map(UnitJson::new).collect(),
-    };
-    if json {
-        say_json(&built);
-        return Ok(ExitCode::SUCCESS);
     }
+}
+
+/// `without_units` says how it was made if this process built nothing.
+pub fn print(built: &Built<'_>, without_units: &str) {
     let work = if built.units.is_empty() && !built.artifacts.is_empty() {
-        "prebuilt".into()
+        without_units.into()
     } else {
         format!(
             "{} compiled, {} from the cache",
@@ -135,7 +142,6 @@ fn show(
         counted(built.artifacts.len(), "artifact"),
         built.dir
     );
-    Ok(ExitCode::SUCCESS)
 }
 
 pub fn build(options: &BuildOptions, out: &Path, with_timings: bool, json: bool) -> Result {
@@ -146,18 +152,51 @@ pub fn build(options: &BuildOptions, out: &Path, with_timings: bool, json: bool)
             timings::write(&summary.report, &summary.path)?.display()
         );
     }
-    show(&summary, json)
+    if json {
+        say_json(&described(&summary));
+    } else {
+        print(&described(&summary), "prebuilt");
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-pub fn package(options: &BuildOptions, out: Option<&Path>, json: bool) -> Result {
-    show(
-        &with_progress(options, |request| request.package(out))?,
+pub fn vendor(options: &BuildOptions, json: bool) -> Result {
+    let files = with_progress(options, |request| request.vendor())?;
+    if json {
+        say_json(&Vendored {
+            ok: true,
+            files: files
+                .iter()
+                .map(|(path, _)| path.to_string_lossy().into())
+                .collect(),
+        });
+    } else {
+        for (path, size) in files {
+            say!(
+                "wrote {} ({})",
+                path.display(),
+                crate::package::megabytes(size)
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn compile_commands(options: &BuildOptions, json: bool) -> Result {
+    show_written(
+        &with_progress(options, |request| request.compile_commands())?,
         json,
     )
 }
 
 pub fn interface(options: &BuildOptions, json: bool) -> Result {
-    let path = with_progress(options, |request| request.interface())?.path;
+    show_written(
+        &with_progress(options, |request| request.interface())?.path,
+        json,
+    )
+}
+
+fn show_written(path: &Path, json: bool) -> Result {
     if json {
         say_json(&Written {
             ok: true,

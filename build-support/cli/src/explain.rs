@@ -7,7 +7,7 @@ use cukiln_build::tool::{
 };
 use serde::Serialize;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 #[derive(Serialize)]
 pub struct UnitJson<'a> {
@@ -85,8 +85,38 @@ fn line(unit: &Unit) -> String {
     }
 }
 
-pub fn explain(project: &Path, json: bool) -> Result {
-    let reports = last_reports(project)?;
+/// The reports of the packages that the Cargo project in `project` depends on, or of the one called `name`.
+fn of_dependencies(project: &Path, name: Option<&str>) -> Option<Vec<Report>> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Other platforms' packages have not been downloaded, and --frozen leaves the project as it is.
+    let arguments = [
+        "metadata",
+        "--format-version=1",
+        "--frozen",
+        "--filter-platform",
+        &cukiln_build::tool::host_target(),
+    ];
+    let output = cargo.args(arguments).current_dir(project).output().ok()?;
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
+    let packages = metadata["packages"]
+        .as_array()?
+        .iter()
+        .filter(|package| name.is_none_or(|name| package["name"] == name));
+    let folders =
+        packages.filter_map(|package| Path::new(package["manifest_path"].as_str()?).parent());
+    let reports: Vec<_> = folders
+        .flat_map(|folder| last_reports(folder).unwrap_or_default())
+        .collect();
+    (!reports.is_empty()).then_some(reports)
+}
+
+pub fn explain(project: &Path, package: Option<&str>, json: bool) -> Result {
+    let reports = match package {
+        Some(name) => of_dependencies(project, package).ok_or_else(|| {
+            format!("the cache has no record of a build of a dependency `{name}`\n  help: check the name, and run `cargo build` first")
+        })?,
+        None => last_reports(project).or_else(|error| of_dependencies(project, None).ok_or(error))?,
+    };
     if json {
         let sets = reports.iter().map(|report| SetJson {
             name: &report.set,

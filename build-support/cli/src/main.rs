@@ -10,12 +10,13 @@ mod doctor;
 mod explain;
 mod init;
 mod inspect;
+mod package;
 mod timings;
 mod toolchain;
 mod verify;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cukiln_build::tool::{self, Part};
 use output::say_json;
 use serde::Serialize;
@@ -55,16 +56,26 @@ fn run(Cli { command, json }: Cli) -> Result {
             out,
             timings,
         } => compile::build(&options, &out, timings, json),
-        Command::Package { options, out } => compile::package(&options, out.as_deref(), json),
+        Command::Package { options, shipping } => package::run(&options, shipping, json),
+        Command::Vendor { options } => compile::vendor(&options, json),
+        Command::CompileCommands { options } => compile::compile_commands(&options, json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cargo-cukiln", &mut script);
+            say!("{}", String::from_utf8_lossy(&script).trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Interface { options } => compile::interface(&options, json),
-        Command::Explain { project } => explain::explain(&project.dir()?, json),
+        Command::Explain { project, package } => {
+            explain::explain(&project.dir()?, package.as_deref(), json)
+        }
         Command::Status => explain::status(json),
         Command::Verify {
             dir,
             device,
             driver,
         } => verify::run(&dir, device, driver, json),
-        Command::Inspect { path } => inspect::run(&path, json),
+        Command::Inspect(options) => inspect::run(&options, json),
         Command::Doctor => Ok(doctor::run(json)),
         Command::Init { dir, git, path } => init::run(&dir, git, path),
         Command::Cache(command) => cache::run(command, json),

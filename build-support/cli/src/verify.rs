@@ -3,9 +3,10 @@
 use crate::inspect::{locate, read_manifest};
 use crate::{Result, say_json};
 use cukiln::{Bundle, Capability, CudaVersion, Device, Machine};
-use cukiln_stamp::{Target, check_host, manifest::Artifact, text::counted};
+use cukiln_stamp::{Target, manifest::Artifact, select_library, text::counted};
 use serde::Serialize;
-use std::{collections::BTreeSet, env::consts, path::Path, process::ExitCode};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{path::Path, process::ExitCode};
 
 #[derive(Default, Serialize)]
 struct Verdict {
@@ -13,12 +14,13 @@ struct Verdict {
     /// How many are intact.
     artifacts: usize,
     modules: Vec<Choice>,
+    libraries: Vec<Choice>,
     refusals: Vec<String>,
     /// Why no image was chosen, if there is no GPU to choose for.
     no_device: Option<String>,
 }
 
-/// The image that a module would use on a device.
+/// The code that a module or a library would use on a device.
 #[derive(Serialize)]
 struct Choice {
     name: String,
@@ -45,12 +47,31 @@ fn module_names(artifacts: &[Artifact]) -> BTreeSet<String> {
 }
 
 impl Verdict {
-    fn check_libraries_suit_this_host(&mut self, artifacts: &[Artifact]) {
-        for artifact in artifacts {
-            if let Target::Shared(triple) = &artifact.stamp.target
-                && let Err(refusal) = check_host(&artifact.file, triple, consts::ARCH, consts::OS)
-            {
-                self.refusals.push(refusal.to_string());
+    fn check_libraries_suit_this_host(&mut self, bundle: &Bundle, artifacts: &[Artifact]) {
+        let shared = artifacts
+            .iter()
+            .filter(|artifact| matches!(artifact.stamp.target, Target::Shared(_)));
+        let refusals = shared.filter_map(|library| bundle.__check_for_this_host(library).err());
+        self.refusals
+            .extend(refusals.map(|refusal| refusal.to_string()));
+    }
+
+    fn choose_libraries(&mut self, artifacts: &[Artifact], machine: Machine) {
+        let mut builds = BTreeMap::<_, Vec<_>>::new();
+        for library in artifacts.iter().filter(|artifact| artifact.is_library()) {
+            builds
+                .entry(&library.stamp.name)
+                .or_default()
+                .push(&library.stamp);
+        }
+        for (name, builds) in builds {
+            match select_library(name, &builds, machine) {
+                Ok(chosen) => self.libraries.extend(chosen.arch.map(|arch| Choice {
+                    name: name.clone(),
+                    device: machine.capability.to_string(),
+                    arch: arch.to_string(),
+                })),
+                Err(refusal) => self.refusals.push(refusal.to_string()),
             }
         }
     }
@@ -73,6 +94,9 @@ impl Verdict {
         say!("{} {}: {count} intact", bundle.name(), bundle.version());
         for Choice { name, device, arch } in &self.modules {
             say!("  {name}: {arch} on {device}");
+        }
+        for Choice { name, device, arch } in &self.libraries {
+            say!("  library {name}: {arch} on {device}");
         }
         if let Some(why) = &self.no_device {
             say!("no image was chosen ({why}); describe a GPU with --device");
@@ -106,12 +130,13 @@ pub fn run(
     let artifacts = read_manifest(&dir)?.artifacts;
     // A described machine may be another host.
     if device.is_none() {
-        verdict.check_libraries_suit_this_host(&artifacts);
+        verdict.check_libraries_suit_this_host(&bundle, &artifacts);
     }
     let modules = module_names(&artifacts);
     for machine in machines.unwrap_or_default() {
         let machine = Machine::new(machine.capability, driver.or(machine.driver));
         verdict.choose_images(&bundle, &modules, machine);
+        verdict.choose_libraries(&artifacts, machine);
     }
     verdict.ok = verdict.refusals.is_empty();
 

@@ -25,6 +25,10 @@ pub enum ErrorKind {
     Verify,
     /// A file could not be read or written.
     Io,
+    /// Pinned headers could not be fetched, or are not what was pinned.
+    Fetch,
+    /// A kernel uses more than its `budget` allows.
+    Budget,
 }
 
 /// An error whose message names the cause and the remedy. `Debug` prints the same message.

@@ -6,18 +6,21 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-/// The variable that holds the team cache's token. No tool is given it.
+/// The variables that hold the team cache's secrets. No tool is given them.
 pub(crate) const TOKEN_VARIABLE: &str = "CUKILN_REMOTE_TOKEN";
+pub(crate) const PASSWORD_VARIABLE: &str = "CUKILN_REMOTE_PASSWORD";
 
 /// Variables that tools must not see: their contents are already among the arguments, or they
 /// would make a tool write elsewhere.
-const HIDDEN_VARIABLES: [&str; 6] = [
+const HIDDEN_VARIABLES: [&str; 8] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
     "DEPENDENCIES_OUTPUT",
     "SUNPRO_DEPENDENCIES",
     TOKEN_VARIABLE,
+    PASSWORD_VARIABLE,
+    "CUKILN_REMOTE",
 ];
 
 /// How much of each of a tool's streams is read.

@@ -48,6 +48,18 @@ pub(crate) fn from_windows(path: &str) -> String {
     plain.replace('\\', "/")
 }
 
+/// The path in what follows `file://`.
+pub(crate) fn of_file_url(rest: &str) -> PathBuf {
+    // `file:///C:/cache` has a slash before its drive.
+    let path = rest
+        .strip_prefix('/')
+        .filter(|_| cfg!(windows))
+        .unwrap_or(rest);
+    #[cfg(any(feature = "remote", feature = "archives"))]
+    let path = &*percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    path.into()
+}
+
 /// Whether `name` starts at the top of a file system or a Windows drive.
 pub(crate) fn is_absolute(name: &str) -> bool {
     matches!(name.as_bytes(), [b'/', ..] | [b'A'..=b'Z' | b'a'..=b'z', b':', b'/', ..])

@@ -1,15 +1,18 @@
 //! Using a bundle in place of compiling, if it was made from these very sources and settings.
 
 use super::Bundle;
-use super::recipes::{self, EntrySettings, Recipes, SET};
+use super::downloads::{self, Downloads};
+use super::recipes::{self, SET};
+use crate::config::Platform;
+use crate::fetch::{Fetcher, Subject};
 use crate::inputs::files::{Files, Seen, State};
-use crate::interface::Interface;
+use crate::interface::Api;
 use crate::plan::{Identity, Plan};
 use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::files::{bundles_below, is_bundle, read_limited};
+use cukiln_stamp::files::{bundles_below, children, is_bundle, read_limited};
 use cukiln_stamp::manifest::{self, Artifact, Manifest, Recipe};
 use cukiln_stamp::text::{join, list};
-use cukiln_stamp::{Policy, check};
+use cukiln_stamp::{Policy, Target, check, packed};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,13 +24,14 @@ pub(crate) const LINK_DIR: &str = "link";
 pub(crate) struct Prebuilt {
     pub dir: PathBuf,
     pub manifest: Manifest,
+    pub downloads: Downloads,
 }
 
 /// The part of a bundle that a plan asks for.
 pub(crate) struct Taken {
     pub bundle: Bundle,
-    /// The project's files that it stands for.
-    pub inputs: Vec<Arc<Seen>>,
+    /// The folder of the toolkit's libraries that came with it.
+    pub link_dir: PathBuf,
 }
 
 fn unusable(dir: &Path, why: impl std::fmt::Display) -> Error {
@@ -45,21 +49,10 @@ fn read(dir: &Path, file: &str, limit: u64) -> Result<Vec<u8>> {
         .map_err(|error| unusable(dir, format!("cannot read `{file}`: {error}")))
 }
 
-fn entry_of(artifact: &Artifact) -> String {
-    format!(
-        "{} {}",
-        if artifact.is_library() {
-            "library"
-        } else {
-            "module"
-        },
-        artifact.stamp.name
-    )
-}
-
 impl Prebuilt {
-    /// Opens the bundle that is `place`, or that `cargo cukiln package` put below it.
-    pub fn open(place: &Path, identity: &Identity) -> Result<Self> {
+    /// The folders of the set's bundles: `place`, or those that `cargo cukiln package` put below it.
+    /// There is one for each host and CUDA major version.
+    pub fn find(place: &Path, identity: &Identity) -> Result<Vec<PathBuf>> {
         let wanted = format!("{}/{}", identity.name, identity.version);
         let candidates = [
             place.into(),
@@ -82,6 +75,14 @@ impl Prebuilt {
                 format!("it has no {wanted}; it holds {found}"),
             ));
         };
+        let flavours = children(&dir)
+            .into_iter()
+            .filter(|flavour| is_bundle(flavour));
+        Ok([dir.clone()].into_iter().chain(flavours).collect())
+    }
+
+    pub fn open(dir: PathBuf, identity: &Identity) -> Result<Self> {
+        let wanted = format!("{}/{}", identity.name, identity.version);
         let bytes = read(&dir, manifest::FILE, manifest::MAX_SIZE)?;
         let manifest =
             Manifest::parse(manifest::FILE, &bytes).map_err(|refusal| unusable(&dir, refusal))?;
@@ -89,46 +90,105 @@ impl Prebuilt {
         if found != wanted {
             return Err(unusable(&dir, format!("it is {found}, not {wanted}")));
         }
-        Ok(Self { dir, manifest })
+        let mut downloads = Downloads::default();
+        if dir.join(downloads::FILE).exists() {
+            let bytes = read(&dir, downloads::FILE, manifest::MAX_SIZE)?;
+            let parsed = Downloads::parse(&String::from_utf8_lossy(&bytes));
+            downloads =
+                parsed.map_err(|why| unusable(&dir, format!("{}: {why}", downloads::FILE)))?;
+        }
+        Ok(Self {
+            dir,
+            manifest,
+            downloads,
+        })
+    }
+
+    /// The error for these differences from what is wanted.
+    pub fn refusal(&self, differences: BTreeSet<String>) -> Error {
+        unusable(&self.dir, join(differences, "\n  "))
     }
 
     pub fn is_of_first_release(&self) -> bool {
         !recipes::records_variables(&self.manifest)
     }
 
-    pub fn take(mut self, recipes: Recipes<'_>, files: &Files<'_>) -> Result<Taken> {
-        let wanted = recipes.entries(recipes::records_variables(&self.manifest));
-        let mut differences = self.compare_settings(&wanted);
-        let inputs = self.compare_files(files, &mut differences)?;
-        if !differences.is_empty() {
-            return Err(unusable(&self.dir, join(differences, "\n  ")));
-        }
-        let names: BTreeSet<_> = wanted
+    /// What `plan` asks for. Its archs must be those of a [`Cover`](super::covering::Cover).
+    pub fn take(
+        mut self,
+        plan: &Plan,
+        platform: &Platform,
+        fetcher: &Fetcher<'_>,
+    ) -> Result<Taken> {
+        let apis = self.apis(plan)?;
+        let is_wanted = |artifact: &Artifact| match artifact.stamp.target {
+            Target::Shared(_) | Target::Static(_) => plan
+                .libraries
+                .iter()
+                .any(|library| library.file(platform) == packed::plain_name(&artifact.file)),
+            ref target => plan.modules.iter().any(|module| {
+                module.name == artifact.stamp.name
+                    && !matches!(target, Target::Gpu(arch) if !module.archs.list.contains(arch))
+            }),
+        };
+        self.manifest.artifacts.retain(is_wanted);
+        let modules = plan
+            .modules
             .iter()
-            .map(|entry| entry.name.as_str())
-            .chain([SET])
+            .map(|module| format!("module {}", module.name));
+        let entries: BTreeSet<_> = modules
+            .chain(plan.libraries.iter().map(recipes::library_entry))
             .collect();
         self.manifest
             .recipes
-            .retain(|recipe| names.contains(recipe.entry.as_str()));
-        self.manifest
-            .artifacts
-            .retain(|artifact| names.contains(entry_of(artifact).as_str()));
+            .retain(|recipe| recipe.entry == SET || entries.contains(&recipe.entry));
+        self.manifest.archs = join(&plan.archs, " ");
         let contents = self
             .manifest
             .artifacts
             .iter()
-            .map(|artifact| self.checked(artifact))
+            .map(|artifact| self.checked(artifact, fetcher))
             .collect::<Result<_>>()?;
-        let interfaces = self.interfaces(recipes.plan)?;
+        let has_static = plan.libraries.iter().any(|library| !library.shared);
+        let link_dir = self
+            .folder_with(
+                |file| has_static && file.starts_with(&format!("{LINK_DIR}/")),
+                fetcher,
+            )?
+            .join(LINK_DIR);
+        for artifact in &mut self.manifest.artifacts {
+            artifact.file = packed::plain_name(&artifact.file).into();
+        }
         Ok(Taken {
             bundle: Bundle {
                 manifest: self.manifest,
                 contents,
-                interfaces,
+                apis,
             },
-            inputs,
+            link_dir,
         })
+    }
+
+    /// The folder that holds the file that `is_wanted` by its name: a downloaded one, or else its own.
+    fn folder_with(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+        fetcher: &Fetcher<'_>,
+    ) -> Result<PathBuf> {
+        let is_missing = |file: &String| is_wanted(file) && !self.dir.join(file).exists();
+        let Some(archive) = self
+            .downloads
+            .0
+            .iter()
+            .find(|archive| archive.files.iter().any(is_missing))
+        else {
+            return Ok(self.dir.clone());
+        };
+        let subject = Subject {
+            what: &format!("the prebuilt kernels of `{}`", self.manifest.origin.set),
+            remedy: "build once with the network, or install a toolkit with `cargo cukiln toolchain install`",
+        };
+        fetcher.archive(&archive.url, &archive.sha256, subject)
     }
 
     fn recipe(&self, name: &str) -> Option<&Recipe> {
@@ -138,26 +198,8 @@ impl Prebuilt {
             .find(|recipe| recipe.entry == name)
     }
 
-    fn compare_settings(&self, wanted: &[EntrySettings]) -> BTreeSet<String> {
-        let mut differences = BTreeSet::new();
-        for EntrySettings { name, settings } in wanted {
-            match self.recipe(name) {
-                Some(recipe) => {
-                    let changes = settings.changes_since(&recipes::settings_of(recipe));
-                    differences.extend(
-                        changes
-                            .into_iter()
-                            .map(|change| format!("{name}: {change}")),
-                    );
-                }
-                None => drop(differences.insert(format!("it lacks {name}"))),
-            }
-        }
-        differences
-    }
-
     /// Returns the files that the bundle lists, as they are now.
-    fn compare_files(
+    pub fn compare_files(
         &self,
         files: &Files<'_>,
         differences: &mut BTreeSet<String>,
@@ -185,41 +227,71 @@ impl Prebuilt {
         Ok(inputs)
     }
 
-    fn checked(&self, artifact: &Artifact) -> Result<Vec<u8>> {
-        let bytes = read(&self.dir, &artifact.file, manifest::MAX_ARTIFACT_SIZE)?;
-        check(&artifact.file, &bytes, &artifact.stamp, Policy::Exact)
+    /// An artifact's plain bytes.
+    fn checked(&self, artifact: &Artifact, fetcher: &Fetcher<'_>) -> Result<Vec<u8>> {
+        let Artifact { file, stamp, .. } = artifact;
+        let stored = read(
+            &self.folder_with(|listed| listed == file, fetcher)?,
+            file,
+            manifest::MAX_ARTIFACT_SIZE,
+        )?;
+        let bytes = packed::unpack(file, stored).map_err(|refusal| unusable(&self.dir, refusal))?;
+        check(file, &bytes, stamp, Policy::Exact)
             .map_err(|refusal| unusable(&self.dir, refusal))?;
         Ok(bytes)
     }
 
-    /// Each module's interface, once its stamps have vouched for it.
-    fn interfaces(&self, plan: &Plan) -> Result<Vec<Interface>> {
-        let mut interfaces = Vec::new();
-        for module in &plan.modules {
-            let entry = format!("module {}", module.name);
+    /// Checks the files that are in its own folder, and that the others can be downloaded.
+    pub fn check_own_files(&self) -> Result<()> {
+        let nowhere = Fetcher {
+            places: Vec::new(),
+            show: &|_| (),
+        };
+        for artifact in &self.manifest.artifacts {
+            if !self
+                .downloads
+                .0
+                .iter()
+                .any(|archive| archive.files.contains(&artifact.file))
+            {
+                self.checked(artifact, &nowhere)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The API of each of the plan's modules and library entries, once their stamps have vouched for it.
+    pub fn apis(&self, plan: &Plan) -> Result<Vec<Api>> {
+        let modules = plan
+            .modules
+            .iter()
+            .map(|module| (format!("module {}", module.name), &module.name, false));
+        let libraries = plan
+            .library_entries()
+            .map(|builds| (recipes::library_entry(&builds[0]), &builds[0].name, true));
+        let mut apis = Vec::new();
+        for (entry, name, is_library) in modules.chain(libraries) {
             let lines = self
                 .recipe(&entry)
                 .into_iter()
                 .flat_map(|recipe| &recipe.interface);
-            let interface = Interface::parse(lines.map(String::as_str))
-                .map_err(|why| unusable(&self.dir, why))?;
-            let digest = interface.digest();
-            if self
-                .manifest
-                .artifacts
-                .iter()
-                .any(|artifact| artifact.stamp.interface != digest && entry_of(artifact) == entry)
-            {
+            let api =
+                Api::parse(lines.map(String::as_str)).map_err(|why| unusable(&self.dir, why))?;
+            let (first, exact) = (api.first.digest(), api.exact.digest());
+            let is_other = |artifact: &Artifact| {
+                let stamp = &artifact.stamp;
+                let differs = !is_library && stamp.interface != first
+                    || stamp.signatures.is_some_and(|digest| digest != exact);
+                differs && stamp.name == *name && artifact.is_library() == is_library
+            };
+            if self.manifest.artifacts.iter().any(is_other) {
                 return Err(unusable(
                     &self.dir,
-                    format!(
-                        "its manifest's kernels for `{}` are not those that were stamped",
-                        module.name
-                    ),
+                    format!("its manifest's kernels for `{name}` are not those that were stamped"),
                 ));
             }
-            interfaces.push(interface);
+            apis.push(api);
         }
-        Ok(interfaces)
+        Ok(apis)
     }
 }

@@ -5,8 +5,9 @@
 
 use crate::base::roots::{self, Roots, TOOLKIT};
 use crate::config::Platform;
+use crate::fetch::headers;
 use crate::inputs::files::{Seen, State};
-use crate::interface::Interface;
+use crate::interface::Api;
 use crate::nvcc::Abilities;
 use crate::plan::{Library, Options, Plan};
 use crate::store::Fields;
@@ -64,7 +65,7 @@ fn lines(settings: &Fields) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn records_variables(manifest: &Manifest) -> bool {
+pub(crate) fn records_variables(manifest: &Manifest) -> bool {
     manifest.origin.cache_version >= WITH_VARIABLES
 }
 
@@ -97,6 +98,7 @@ impl Recipes<'_> {
             for field in variables.iter().filter(|_| with_variables) {
                 settings.add(&field.label, self.roots.contract(&field.value));
             }
+            settings.add_all("headers", &self.plan.headers);
             EntrySettings { name, settings }
         };
         let modules = self.plan.modules.iter().map(|module| {
@@ -110,7 +112,9 @@ impl Recipes<'_> {
             entry(
                 library_entry(library),
                 library.settings(self.platform),
-                library.other_settings(),
+                library
+                    .other_settings()
+                    .with_all("bindings", self.plan.bindings.is_none().then_some("off")),
             )
         });
         modules.chain(libraries).collect()
@@ -119,7 +123,7 @@ impl Recipes<'_> {
     pub(super) fn record(
         &self,
         toolkit: &Abilities,
-        interfaces: &[Interface],
+        apis: &[Api],
         inputs: &[&Seen],
     ) -> Vec<Recipe> {
         let mut settings = Fields::default();
@@ -135,13 +139,19 @@ impl Recipes<'_> {
             files: self.files(inputs),
             ..Recipe::default()
         }];
-        let mut interfaces = interfaces.iter();
-        for EntrySettings { name, settings } in self.entries(true) {
-            let interface = interfaces
-                .next()
-                .map(ToString::to_string)
-                .unwrap_or_default();
-            let interface = interface.lines().map(String::from).collect();
+        // Each build of a library has the API of all.
+        let counts = self
+            .plan
+            .modules
+            .iter()
+            .map(|_| 1)
+            .chain(self.plan.library_entries().map(<[_]>::len));
+        let apis = apis
+            .iter()
+            .zip(counts)
+            .flat_map(|(api, count)| std::iter::repeat_n(api, count));
+        for (EntrySettings { name, settings }, api) in self.entries(true).into_iter().zip(apis) {
+            let interface = api.to_string().lines().map(String::from).collect();
             recipes.push(Recipe {
                 entry: name,
                 settings: lines(&settings),
@@ -153,7 +163,8 @@ impl Recipes<'_> {
     }
 
     /// The states of the files that a user of the bundle has too: the project's, and those that the
-    /// configuration names. The toolkit's and the system's are left out.
+    /// configuration names. The toolkit's and the system's are left out, and pinned headers, for which
+    /// their pins stand.
     fn files(&self, inputs: &[&Seen]) -> Vec<String> {
         let options = self
             .plan
@@ -201,7 +212,7 @@ impl Recipes<'_> {
                 && !named
                     .iter()
                     .any(|folder| roots::below(&name, folder).is_some());
-            if !is_systems && !name.starts_with(TOOLKIT) {
+            if !is_systems && !name.starts_with(TOOLKIT) && !name.starts_with(headers::ROOT) {
                 files.insert(name, seen.state);
             }
         }

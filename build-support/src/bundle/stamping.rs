@@ -6,12 +6,14 @@ use crate::base::Notify;
 use crate::base::threads::parallel;
 use crate::exec::{Blob, Images, Linked, Outputs};
 use crate::inputs::files::Seen;
+use crate::interface::Api;
 use crate::nvcc::Toolchain;
-use crate::plan::{Archs, Identity, Library, Module, Variant};
+use crate::plan::{Archs, Identity, Library, Module, Variant, links};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::manifest::{Artifact, Manifest};
 use cukiln_stamp::text::join;
-use cukiln_stamp::{CACHE_VERSION, CudaVersion, Digest, Origin, Stamp, Target, stamp};
+use cukiln_stamp::{CACHE_VERSION, CudaVersion, DeviceCode, Digest, Origin, Stamp, Target, stamp};
+use std::collections::BTreeSet;
 
 /// What goes into every stamp and the manifest.
 pub(crate) struct Maker<'a> {
@@ -33,6 +35,8 @@ struct Unstamped {
     switches: String,
     interface: Digest,
     inputs: Digest,
+    signatures: Option<Digest>,
+    device_code: Option<DeviceCode>,
     bytes: Blob,
 }
 
@@ -41,21 +45,22 @@ impl Maker<'_> {
     pub fn make(&self, outputs: Outputs, inputs: &[&Seen]) -> Result<Bundle> {
         let plan = self.recipes.plan;
         let mut files = Vec::new();
-        let mut interfaces = Vec::new();
+        let mut apis = Vec::new();
         for (module, variants) in plan.modules.iter().zip(outputs.modules) {
-            let interface = interfaces::of_module(module, &variants, self.notify)?;
-            let digest = interface.digest();
+            let api = interfaces::of_module(module, &variants, self.notify)?;
+            let digests = [api.first.digest(), api.exact.digest()];
             for (variant, images) in module.variants.iter().zip(variants) {
-                files.extend(self.module_files(module, variant, images, digest));
+                files.extend(self.module_files(module, variant, images, digests));
             }
-            interfaces.push(interface);
+            apis.push(api);
         }
-        files.extend(
-            plan.libraries
-                .iter()
-                .zip(outputs.libraries)
-                .map(|(library, linked)| self.library_file(library, linked)),
-        );
+        let mut linked = outputs.libraries.into_iter();
+        for builds in plan.library_entries() {
+            let linked: Vec<_> = linked.by_ref().take(builds.len()).collect();
+            let api = interfaces::of_library(builds, &linked)?;
+            files.extend(self.library_files(builds, linked, &api));
+            apis.push(api);
+        }
         let origin = Origin {
             cache_version: CACHE_VERSION,
             set: self.identity.name.clone(),
@@ -72,12 +77,12 @@ impl Maker<'_> {
             artifacts,
             recipes: self
                 .recipes
-                .record(self.toolchain.abilities(), &interfaces, inputs),
+                .record(self.toolchain.abilities(), &apis, inputs),
         };
         Ok(Bundle {
             manifest,
             contents,
-            interfaces,
+            apis,
         })
     }
 
@@ -102,7 +107,7 @@ impl Maker<'_> {
         module: &Module,
         variant: &Variant,
         made: Images,
-        interface: Digest,
+        [interface, signatures]: [Digest; 2],
     ) -> Vec<Unstamped> {
         let Images { images, fatbin } = made;
         let member = |file, target, driver, inputs, bytes| Unstamped {
@@ -112,6 +117,8 @@ impl Maker<'_> {
             target,
             driver,
             switches: self.switches(&module.archs),
+            signatures: Some(signatures),
+            device_code: None,
             interface,
             inputs,
             bytes,
@@ -143,27 +150,51 @@ impl Maker<'_> {
         files.chain(fatbin).collect()
     }
 
-    fn library_file(&self, library: &Library, linked: Linked) -> Unstamped {
-        let platform = self.recipes.platform;
-        let target = if library.shared {
-            Target::Shared
-        } else {
-            Target::Static
+    /// The builds of a library share their interface, so that a bundle for other archs can stand in.
+    fn library_files(&self, builds: &[Library], linked: Vec<Linked>, api: &Api) -> Vec<Unstamped> {
+        let Recipes { platform, plan, .. } = self.recipes;
+        let exports = linked
+            .iter()
+            .flat_map(|build| cukiln_stamp::exports(build.bytes.bytes()).unwrap_or_default());
+        let interface = Digest::of(join(exports.collect::<BTreeSet<_>>(), " "));
+        let file = |(library, linked): (&Library, Linked)| {
+            let target = if library.shared {
+                Target::Shared
+            } else {
+                Target::Static
+            };
+            Unstamped {
+                file: library.file(platform),
+                variant: String::new(),
+                name: library.name.clone(),
+                target: target(platform.target.clone()),
+                driver: CudaVersion::new(self.toolchain.version().major, 0),
+                switches: self.switches(&library.archs),
+                interface,
+                signatures: plan.bindings.map(|_| api.exact.digest()),
+                device_code: self.device_code(library),
+                inputs: linked.inputs,
+                bytes: linked.bytes,
+            }
         };
-        Unstamped {
-            file: library.file(platform),
-            variant: String::new(),
-            name: library.name.clone(),
-            target: target(platform.target.clone()),
-            driver: CudaVersion::new(self.toolchain.version().major, 0),
-            switches: self.switches(&library.archs),
-            interface: Digest::of(join(
-                cukiln_stamp::exports(linked.bytes.bytes()).unwrap_or_default(),
-                " ",
-            )),
-            inputs: linked.inputs,
-            bytes: linked.bytes,
-        }
+        builds.iter().zip(linked).map(file).collect()
+    }
+
+    /// A library without device code of its own depends on the GPU as the first that it links does.
+    fn device_code(&self, library: &Library) -> Option<DeviceCode> {
+        let libraries = &self.recipes.plan.libraries;
+        let linked = links::siblings(libraries, library)
+            .into_iter()
+            .map(|at| &libraries[at]);
+        let archs = [library]
+            .into_iter()
+            .chain(linked)
+            .map(Library::served_archs)
+            .find(|archs| !archs.is_empty())?;
+        Some(DeviceCode {
+            toolkit: self.toolchain.version(),
+            archs,
+        })
     }
 }
 
@@ -177,6 +208,8 @@ impl Unstamped {
             driver,
             switches,
             interface,
+            signatures,
+            device_code,
             inputs,
             bytes,
         } = self;
@@ -188,6 +221,8 @@ impl Unstamped {
             driver,
             switches,
             interface,
+            signatures,
+            device_code,
             inputs,
             code,
             checksum: code,

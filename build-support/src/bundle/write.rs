@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::{children, read_limited, read_text_limited};
 use cukiln_stamp::manifest::{self, Artifact, MAX_ARTIFACT_SIZE, Manifest};
 use cukiln_stamp::text::join;
-use cukiln_stamp::{Policy, Stamp, check};
+use cukiln_stamp::{Policy, Stamp, check, packed};
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
@@ -82,8 +82,11 @@ impl EarlierBundle {
             Manifest::parse(manifest::FILE, &self.manifest).map(|manifest| manifest.artifacts);
         for Artifact { file, stamp, .. } in artifacts.unwrap_or_default() {
             let path = dir.join(&file);
-            let is_as_written =
-                |bytes: Vec<u8>| check(&file, &bytes, &stamp, Policy::Exact).is_ok();
+            let is_as_written = |stored| {
+                packed::unpack(&file, stored)
+                    .and_then(|bytes| check(&file, &bytes, &stamp, Policy::Exact))
+                    .is_ok()
+            };
             if !kept.contains(file.as_str())
                 && read_limited(&path, MAX_ARTIFACT_SIZE).is_ok_and(is_as_written)
             {
@@ -98,7 +101,7 @@ fn is_other_build(path: &Path, artifact: &Artifact) -> bool {
     let ours = &artifact.stamp;
     let found = read_limited(path, MAX_ARTIFACT_SIZE)
         .ok()
-        .and_then(|bytes| Stamp::read(&bytes).ok());
+        .and_then(|stored| Stamp::read(&packed::unpack(&artifact.file, stored).ok()?).ok());
     found.is_some_and(|found| {
         (&found.origin.set, &found.name, &found.target)
             == (&ours.origin.set, &ours.name, &ours.target)
@@ -106,6 +109,15 @@ fn is_other_build(path: &Path, artifact: &Artifact) -> bool {
 }
 
 impl Bundle {
+    /// Writes only the manifest to a user's folder, for a bundle whose files are downloaded.
+    pub fn write_manifest(&self, dir: &Path) -> Result<()> {
+        EarlierBundle::read(dir)?.remove_others(dir, &HashSet::new());
+        update(
+            &dir.join(manifest::FILE),
+            self.manifest.to_string().as_bytes(),
+        )
+    }
+
     /// Writes the bundle to `dir`, in place of any earlier one.
     pub fn write(&self, dir: &Path, folder: Folder, jobs: usize) -> Result<()> {
         let earlier = if folder == Folder::Users {

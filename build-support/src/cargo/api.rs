@@ -1,14 +1,16 @@
 //! The chained builder. Each method has the meaning of the kernels.toml key of its name.
 
-use super::script;
+use super::built::{Built, Toolkit};
+use super::entry::Entry;
+use super::script::with_script;
 use crate::Error;
-use crate::config::{self, Config, Kind, Typed};
+use crate::config::{self, Config, Typed};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 /// A value, with the caller's line for error messages.
 #[track_caller]
-fn typed(value: impl Display) -> Typed {
+pub(super) fn typed(value: impl Display) -> Typed {
     let caller = std::panic::Location::caller();
     Typed::new(
         value.to_string(),
@@ -17,7 +19,7 @@ fn typed(value: impl Display) -> Typed {
 }
 
 #[track_caller]
-fn typed_all(values: impl IntoIterator<Item = impl Display>) -> Vec<Typed> {
+pub(super) fn typed_all(values: impl IntoIterator<Item = impl Display>) -> Vec<Typed> {
     let place = typed("").place;
     values
         .into_iter()
@@ -45,18 +47,8 @@ pub struct Build {
     config: Config,
 }
 
-/// What a build made.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Built {
-    /// The bundle's folder, inside `OUT_DIR`. There is none with declarations only, or if features turn every entry off.
-    pub bundle: Option<PathBuf>,
-    /// The set's top-level architectures, such as `sm_80`.
-    pub archs: Vec<String>,
-}
-
-/// The methods that a set and an entry share.
-macro_rules! settings {
+/// The methods that a set, an entry and a table share.
+macro_rules! source_settings {
     ($this:ident: $receiver:ty => $($path:ident).+) => {
         /// Sets the architectures: `sm_*` for a cubin, `compute_*` for PTX.
         #[track_caller]
@@ -92,6 +84,13 @@ macro_rules! settings {
             $this.$($path).+.flags.push(typed(flag));
             $this
         }
+    };
+}
+
+/// Those, and the ones that only a set and an entry have.
+macro_rules! settings {
+    ($this:ident: $receiver:ty => $($path:ident).+) => {
+        source_settings!($this: $receiver => $($path).+);
 
         /// Puts line information in device code, for profilers.
         pub fn lineinfo(#[allow(unused_mut)] mut $this: $receiver, on: bool) -> $receiver {
@@ -117,8 +116,31 @@ macro_rules! settings {
             $this.$($path).+.share_front_end = Some(on);
             $this
         }
+
+        /// Adds PTX for the `highest` arch or for `each`, or builds `only` PTX.
+        #[track_caller]
+        pub fn ptx(#[allow(unused_mut)] mut $this: $receiver, which: &str) -> $receiver {
+            $this.$($path).+.ptx = Some(typed(which));
+            $this
+        }
+
+        /// Makes a lower arch than this an error.
+        #[track_caller]
+        pub fn require_arch(#[allow(unused_mut)] mut $this: $receiver, arch: impl Display) -> $receiver {
+            $this.$($path).+.require_arch = Some(typed(arch));
+            $this
+        }
+
+        /// Limits what any kernel may use: `registers`, `spills`, `stack` or `shared_memory`.
+        #[track_caller]
+        pub fn budget(#[allow(unused_mut)] mut $this: $receiver, resource: &str, most: u64) -> $receiver {
+            $this.$($path).+.budget.named.push((typed(resource), typed(most)));
+            $this
+        }
     };
 }
+
+pub(super) use {settings, source_settings};
 
 impl Build {
     /// A set with nothing said yet.
@@ -153,6 +175,50 @@ impl Build {
         self
     }
 
+    /// Sets the architectures of `cargo cukiln package`, where they are not the usual ones.
+    #[track_caller]
+    pub fn package_archs(&mut self, archs: impl IntoIterator<Item = impl Display>) -> &mut Self {
+        self.config.package_archs = typed_all(archs);
+        self
+    }
+
+    /// Whether a prebuilt bundle that fits is taken even where there is a toolkit.
+    pub fn prefer_prebuilt(&mut self, on: bool) -> &mut Self {
+        self.config.prefer_prebuilt = Some(on);
+        self
+    }
+
+    /// Lets the crate build without kernels where there is no toolkit.
+    pub fn optional(&mut self, on: bool) -> &mut Self {
+        self.config.optional = Some(on);
+        self
+    }
+
+    /// Compresses the set's images. It needs the `compress` feature, here and in `cukiln`.
+    pub fn compress(&mut self, on: bool) -> &mut Self {
+        self.config.compress = Some(on);
+        self
+    }
+
+    /// Chooses the typed bindings: `false` for none, or the edition `1` or `2`.
+    #[track_caller]
+    pub fn bindings(&mut self, edition: impl Display) -> &mut Self {
+        self.config.bindings = Some(typed(edition));
+        self
+    }
+
+    /// Has each build keep `compile_commands.json` current.
+    pub fn compile_commands(&mut self, on: bool) -> &mut Self {
+        self.config.compile_commands = Some(on);
+        self
+    }
+
+    /// Puts a pinned header library on every entry's include path.
+    pub fn headers(&mut self, headers: Headers) -> &mut Self {
+        self.config.headers.push(headers.0);
+        self
+    }
+
     settings!(self: &mut Self => config.settings);
 
     /// Adds one module for each file that `sources` matches.
@@ -182,157 +248,53 @@ impl Build {
             .entries
             .is_empty()
             .then_some(Path::new(config::FILE));
-        script::build(self.file.as_deref().or(default), &self.config)
+        with_script(self.file.as_deref().or(default), &self.config, |script| {
+            script.build()
+        })
+    }
+
+    /// The toolkit and the architectures that a build would use now, without compiling. `None` if there is no toolkit.
+    pub fn probe(&self) -> Result<Option<Toolkit>, Error> {
+        let default = Some(Path::new(config::FILE))
+            .filter(|file| self.config.entries.is_empty() && file.exists());
+        with_script(self.file.as_deref().or(default), &self.config, |script| {
+            script.probe()
+        })
     }
 }
 
-/// Modules or a library, with settings that add to the set's.
+/// A header library, pinned so that every build gets the same files.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Entry {
-    entry: config::Entry,
-}
+pub struct Headers(config::Headers);
 
-impl Entry {
+impl Headers {
+    /// The `.tar.gz`, `.zip` or `.whl` file at `url`. It needs the `download` feature.
     #[track_caller]
-    fn new(kind: Kind) -> Self {
-        Self {
-            entry: config::Entry {
-                kind,
-                place: typed("").place,
-                ..config::Entry::default()
-            },
-        }
+    pub fn archive(name: &str, url: &str, sha256: &str) -> Self {
+        Self(config::Headers {
+            name: typed(name),
+            url: Some(typed(url)),
+            sha256: Some(typed(sha256)),
+            ..config::Headers::default()
+        })
     }
 
-    /// One module for each `.cu` or `.ptx` file that the path or glob matches.
+    /// A commit of a git repository.
     #[track_caller]
-    pub fn module(sources: impl AsRef<Path>) -> Self {
-        Self::new(Kind::Module).source(sources)
+    pub fn git(name: &str, url: &str, rev: &str) -> Self {
+        Self(config::Headers {
+            name: typed(name),
+            git: Some(typed(url)),
+            rev: Some(typed(rev)),
+            ..config::Headers::default()
+        })
     }
 
-    /// A library that the program loads at run time.
+    /// Adds a folder inside it to search. The default is its top.
     #[track_caller]
-    pub fn shared_library(name: &str) -> Self {
-        Self::new(Kind::Shared).name(name)
-    }
-
-    /// A library that is linked into the program.
-    #[track_caller]
-    pub fn static_library(name: &str) -> Self {
-        Self::new(Kind::Static).name(name)
-    }
-
-    /// Names a module that has one source, or several with [`rdc`](Self::rdc).
-    #[track_caller]
-    pub fn name(mut self, name: &str) -> Self {
-        self.entry.name = Some(typed(name));
-        self
-    }
-
-    /// Adds the files that a path or glob matches.
-    #[track_caller]
-    pub fn source(mut self, sources: impl AsRef<Path>) -> Self {
-        self.entry
-            .own
-            .sources
-            .push(typed(sources.as_ref().display()));
-        self
-    }
-
-    /// Leaves out the files that a path or glob matches.
-    #[track_caller]
-    pub fn exclude(mut self, sources: impl AsRef<Path>) -> Self {
-        self.entry
-            .own
-            .exclude
-            .push(typed(sources.as_ref().display()));
-        self
-    }
-
-    settings!(self: Self => entry.own.settings);
-
-    /// Leaves out lower archs, and the whole entry if none remains.
-    #[track_caller]
-    pub fn min_arch(mut self, arch: impl Display) -> Self {
-        self.entry.own.min_arch = Some(typed(arch));
-        self
-    }
-
-    /// Leaves the entry out with an older toolkit than this, such as `12.8`.
-    #[track_caller]
-    pub fn min_toolkit(mut self, version: &str) -> Self {
-        self.entry.own.min_toolkit = Some(typed(version));
-        self
-    }
-
-    /// Leaves the entry out unless this Cargo feature is on.
-    #[track_caller]
-    pub fn feature(mut self, feature: &str) -> Self {
-        self.entry.own.features.push(typed(feature));
-        self
-    }
-
-    /// Sets this `cfg` for the crate when the entry is built.
-    #[track_caller]
-    pub fn cfg(mut self, name: &str) -> Self {
-        self.entry.own.cfgs.push(typed(name));
-        self
-    }
-
-    /// Builds a module once for each value of the macro `name`, and for every combination with other such macros.
-    #[track_caller]
-    pub fn variants(mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        self.entry.variants.push(config::Axis {
-            key: typed(name),
-            values: values.into_iter().map(|value| value.to_string()).collect(),
-        });
-        self
-    }
-
-    /// Leaves out the variants that have all of these values, each written as `TILE=32`.
-    #[track_caller]
-    pub fn exclude_variants(mut self, values: impl IntoIterator<Item = impl Display>) -> Self {
-        self.entry.exclude_variants.push(typed_all(values));
-        self
-    }
-
-    /// Also packs a module's images into a fatbin.
-    pub fn fatbin(mut self, on: bool) -> Self {
-        self.entry.fatbin = on;
-        self
-    }
-
-    /// Compiles the sources as relocatable device code, and links that.
-    pub fn rdc(mut self, on: bool) -> Self {
-        self.entry.rdc = on;
-        self
-    }
-
-    /// Whether a static library is position-independent. The default is true.
-    pub fn pic(mut self, on: bool) -> Self {
-        self.entry.no_pic = !on;
-        self
-    }
-
-    /// How a library gets the CUDA runtime: `static` (the default), `shared` or `none`.
-    #[track_caller]
-    pub fn cudart(mut self, linking: &str) -> Self {
-        self.entry.cudart = Some(typed(linking));
-        self
-    }
-
-    /// Links another library, written as `cublas` or `static=helper`.
-    #[track_caller]
-    pub fn link(mut self, library: &str) -> Self {
-        self.entry.links.push(typed(library));
-        self
-    }
-
-    /// Adds a folder to search for linked libraries.
-    #[track_caller]
-    pub fn link_search(mut self, dir: impl AsRef<Path>) -> Self {
-        self.entry.link_search.push(typed(dir.as_ref().display()));
+    pub fn include(mut self, folder: &str) -> Self {
+        self.0.include.push(typed(folder));
         self
     }
 }

@@ -1,13 +1,14 @@
 //! Tells Cargo to link a set's static libraries into the program, with all that they need.
 
 use super::directives::Directives;
+use super::runtime_guard;
 use crate::base::publish::update;
 use crate::base::roots;
 use crate::base::threads::lock;
 use crate::config::flags::FOR_LINKER;
 use crate::nvcc::Dialect;
-use crate::plan::Library;
 use crate::plan::links::{self, Dependency, Finder};
+use crate::plan::{Cudart, Library};
 use crate::session::{Product, Session};
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
@@ -39,18 +40,7 @@ pub(super) fn declare(
     links: &Path,
     directives: &mut Directives,
 ) -> Result<Vec<PathBuf>> {
-    let _ = std::fs::remove_dir_all(links);
-    let finder = product.finder(&session.platform);
-    let mut linker = Linker {
-        session,
-        product,
-        finder,
-        links,
-        search: Vec::new(),
-        needed: Vec::new(),
-        arguments: Vec::new(),
-        files: Vec::new(),
-    };
+    let mut linker = Linker::new(session, product, links);
     let libraries = &product.plan.libraries;
     for library in libraries.iter().filter(|library| library.shared) {
         linker.add_shared(library)?;
@@ -69,6 +59,7 @@ pub(super) fn declare(
             linker.unique_name(&library.name, Some(&file))?
         ));
     }
+    names.extend(linker.add_runtime_guard()?);
     for dependency in std::mem::take(&mut linker.needed) {
         names.push(linker.spelling(&dependency)?);
     }
@@ -88,11 +79,41 @@ pub(super) fn declare(
     Ok(linker.files)
 }
 
+/// Makes the toolkit's shared runtime findable, for a build script that links it by itself.
+#[cfg(feature = "stand-in")]
+pub(super) fn expose_runtime(
+    session: &Session<'_>,
+    product: &Product,
+    links: &Path,
+    directives: &mut Directives,
+) -> Result<()> {
+    let mut linker = Linker::new(session, product, links);
+    linker.expose(&linker.finder.locate("cudart", false, &[]))?;
+    linker.search.first().map_or(Ok(()), |dir| {
+        directives.add("rustc-link-search", format!("native={}", dir.display()))
+    })
+}
+
 fn is_stubs(dir: &Path) -> bool {
     dir.ends_with("stubs")
 }
 
-impl Linker<'_> {
+impl<'a> Linker<'a> {
+    fn new(session: &'a Session<'a>, product: &'a Product, links: &'a Path) -> Self {
+        let _ = std::fs::remove_dir_all(links);
+        let finder = product.finder(&session.platform);
+        Self {
+            session,
+            product,
+            finder,
+            links,
+            search: Vec::new(),
+            needed: Vec::new(),
+            arguments: Vec::new(),
+            files: Vec::new(),
+        }
+    }
+
     fn dialect(&self) -> Dialect {
         Dialect::of(&self.session.platform)
     }
@@ -130,6 +151,56 @@ impl Linker<'_> {
         }
         self.add_linker_flags(library);
         Ok(())
+    }
+
+    /// Writes the archive of [`runtime_guard`] if a static library uses the runtime, and returns its spelling.
+    fn add_runtime_guard(&mut self) -> Result<Option<String>> {
+        let Product { plan, bundle, .. } = self.product;
+        let bytes_of = |library: &Library| {
+            let mut files = bundle.manifest.artifacts.iter().zip(&bundle.contents);
+            files
+                .find(|(artifact, _)| artifact.file == library.file(&self.session.platform))
+                .map(|(_, bytes)| bytes)
+        };
+        let candidates = plan
+            .libraries
+            .iter()
+            .filter(|library| !library.shared && library.cudart != Cudart::None);
+        let user = candidates
+            .filter_map(|library| Some((library, bytes_of(library)?)))
+            .find(|(library, bytes)| {
+                // Host code alone is small, and names the functions that it calls.
+                !library.served_archs().is_empty() || bytes.windows(5).any(|name| name == b"\0cuda")
+            });
+        let major = bundle
+            .manifest
+            .toolkit
+            .parse::<cukiln_stamp::CudaVersion>()
+            .unwrap_or_default()
+            .major;
+        let Some(archive) = user
+            .filter(|_| self.dialect() == Dialect::Gnu)
+            .and_then(|(_, bytes)| runtime_guard::archive(major, bytes))
+        else {
+            return Ok(None);
+        };
+        let package = self
+            .session
+            .package
+            .as_ref()
+            .map_or(&self.session.identity.name, |package| &package.name);
+        let name = format!("{package}-needs-cuda-{major}");
+        let mut declared = lock(&DECLARED);
+        if declared.contains(&name) {
+            return Ok(None);
+        }
+        update(
+            &self.links.join(self.dialect().static_library(&name)),
+            &archive,
+        )?;
+        self.search.push(self.links.into());
+        declared.push(name.clone());
+        Ok(Some(format!("static:+whole-archive={name}")))
     }
 
     /// The libraries that the library's flags for the host compiler call for.

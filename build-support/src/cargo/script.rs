@@ -1,6 +1,7 @@
 //! A build as a build script: what goes to `OUT_DIR`, and what Cargo is told.
 
-use super::directives::{Directives, warn};
+use super::built::{Built, Toolkit};
+use super::directives::Directives;
 use super::terminal::Terminal;
 use super::{link, watch};
 use crate::base::names::identifier;
@@ -12,11 +13,14 @@ use crate::config::env::setting;
 use crate::config::{Config, Platform, Profile};
 use crate::exec::Event;
 use crate::inputs::listing::{Disk, Listing};
-use crate::interface::file::{InterfaceFile, UPDATE_HELP};
+use crate::interface::Api;
+use crate::nvcc::find;
 use crate::plan::{Plan, archs};
-use crate::session::{Prebuilts, Session, Watch};
-use crate::{Built, Error, ErrorKind, Result, codegen};
-use std::collections::BTreeSet;
+use crate::session::package::Handover;
+use crate::session::{Prebuilts, Product, Session, Watch};
+use crate::{Error, ErrorKind, Result, codegen};
+use cukiln_stamp::manifest::Manifest;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -29,25 +33,30 @@ enum Mode {
     Compile,
     /// Only the typed API is made, from the interface file.
     Skip,
+    /// The same, because the set is optional and there is no toolkit.
+    WithoutCuda,
     /// Features turn every entry off, which leaves an empty set.
     Off,
 }
 
 /// One set's part of a build script.
-struct Script<'a> {
-    session: Session<'a>,
+pub(super) struct Script<'a> {
+    pub session: Session<'a>,
     out_dir: PathBuf,
     /// The set's folder in `OUT_DIR`.
-    dir: PathBuf,
-    directives: Directives,
+    pub dir: PathBuf,
+    pub directives: Directives,
 }
 
 struct Outcome {
     plan: Plan,
     roots: Roots,
     watch: Watch,
-    /// The generated Rust.
-    source: String,
+    /// There is none unless kernels were built.
+    manifest: Option<Manifest>,
+    /// The size of each artifact's file, by its name.
+    sizes: HashMap<String, usize>,
+    apis: Vec<Api>,
 }
 
 fn from_cargo(name: &str) -> Result<String> {
@@ -61,14 +70,16 @@ fn from_cargo(name: &str) -> Result<String> {
     })
 }
 
-pub(super) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
+/// Does `work` for the set that `file` and `extra` describe, and tells Cargo what that has declared.
+pub(super) fn with_script<T>(
+    file: Option<&Path>,
+    extra: &Config,
+    work: impl FnOnce(&mut Script<'_>) -> Result<T>,
+) -> Result<T> {
     let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
     let package = PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?);
     let terminal = Terminal::open()?;
-    let show = |event: Event<'_>| match event {
-        Event::Progress(progress) => terminal.show(progress),
-        Event::Note(text) | Event::Warning(text) => warn(text),
-    };
+    let show = |event: Event<'_>| terminal.show(event);
     let mut session = Session::new(
         file.map(|file| package.join(file)).as_deref(),
         extra,
@@ -85,30 +96,20 @@ pub(super) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
     session.jobs = setting("NUM_JOBS")
         .and_then(|jobs| jobs.parse().ok())
         .unwrap_or(session.jobs);
-    session.note_unknown_features();
     if setting("PROFILE").is_some_and(|profile| profile != "release") {
         session.profile = Profile::Debug;
     }
-
-    let folder = identifier(&session.identity.name);
-    if lock(&SETS).contains(&folder) {
-        let cause = format!(
-            "this build script builds two sets named `{}`",
-            session.identity.name
-        );
-        let help =
-            "give the second a `name`, and include it with `cukiln::include_kernels!(that_name)`";
-        return Err(Error::new(ErrorKind::Config, cause, help));
-    }
-    let dir = out_dir.join("cukiln").join(&folder);
+    let dir = out_dir
+        .join("cukiln")
+        .join(identifier(&session.identity.name));
     let mut script = Script {
         session,
         out_dir,
         dir,
         directives: Directives::default(),
     };
-    let built = script.run(folder);
-    if built.is_err() {
+    let result = work(&mut script);
+    if result.is_err() {
         // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as
         // this path is missing.
         script.directives = Directives::default();
@@ -117,46 +118,101 @@ pub(super) fn build(file: Option<&Path>, extra: &Config) -> Result<Built> {
             .rerun_for(&script.dir.join("rerun-after-failure"));
     }
     script.directives.print();
-    built
+    result
 }
 
 impl Script<'_> {
-    fn run(&mut self, folder: String) -> Result<Built> {
-        let mode = self.mode()?;
-        let outcome = if mode == Mode::Compile {
-            self.compile()?
-        } else {
-            self.without_toolkit(mode)?
-        };
-        self.declare_source(&outcome.source, folder)?;
-        self.declare_inputs(&outcome)?;
+    pub fn build(&mut self) -> Result<Built> {
+        self.session.note_unknown_features();
+        let folder = identifier(&self.session.identity.name);
+        if lock(&SETS).contains(&folder) {
+            let cause = format!(
+                "this build script builds two sets named `{}`",
+                self.session.identity.name
+            );
+            let help = "give the second a `name`, and include it with `cukiln::include_kernels!(that_name)`";
+            return Err(Error::new(ErrorKind::Config, cause, help));
+        }
+        let (mode, outcome) = self.outcome()?;
+        self.declare_source(&self.source(&outcome, mode, &folder), folder)?;
+        self.declare_inputs(&outcome.plan, &outcome.roots, &outcome.watch)?;
         self.declare_cfgs(&outcome.plan, mode)?;
-        Ok(Built {
-            bundle: (mode == Mode::Compile).then(|| self.dir.join("bundle")),
-            archs: outcome.plan.archs.iter().map(ToString::to_string).collect(),
-        })
+        Ok(Built::new(
+            self.dir.join("bundle"),
+            outcome.manifest,
+            &outcome.plan.archs,
+        ))
     }
 
-    fn mode(&self) -> Result<Mode> {
+    /// `None` if there is no toolkit.
+    pub fn probe(&mut self) -> Result<Option<Toolkit>> {
+        let probed = match self.session.probe(&self.dir) {
+            Err(error) if error.kind() == ErrorKind::NoToolkit => None,
+            probed => Some(probed?),
+        };
+        let mut watch = Watch::default();
+        match &probed {
+            Some(probed) => drop(watch.files.insert(probed.nvcc.clone())),
+            None => {
+                find::watch_for_toolkit(&self.session.env, &mut watch.missing, &mut watch.folders)
+            }
+        }
+        self.dir = self.out_dir.join("cukiln-probe");
+        self.declare_inputs(&Plan::default(), &self.session.roots()?, &watch)?;
+        Ok(probed.map(Toolkit::from))
+    }
+
+    fn outcome(&mut self) -> Result<(Mode, Outcome)> {
         let Session {
             env,
             config,
             features,
             ..
         } = &self.session;
+        let mut mode = Mode::Off;
         if env.switch("CUKILN_SKIP")? || env.var("DOCS_RS").is_some() {
-            return Ok(Mode::Skip);
+            self.session.note("CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused");
+            mode = Mode::Skip;
+        } else if !config.is_switched_off(features) {
+            let product = match Handover::find(&self.session) {
+                Some(handover) => handover.answer(&mut self.session),
+                None => self
+                    .session
+                    .produce(&self.dir, Prebuilts::MayServe)
+                    .map(Some),
+            };
+            mode = match product {
+                Ok(Some(product)) => return Ok((Mode::Compile, self.install(product)?)),
+                // `package --check` only asks, and needs no toolkit.
+                Ok(None) => Mode::Skip,
+                Err(error) => self.go_on_without_cuda(error)?,
+            };
         }
-        Ok(if config.is_switched_off(features) {
-            Mode::Off
-        } else {
-            Mode::Compile
-        })
+        Ok((mode, self.without_toolkit(mode)?))
     }
 
-    fn compile(&mut self) -> Result<Outcome> {
+    /// Passes `error` on, unless the set is optional and all that is wrong is that there is no toolkit.
+    fn go_on_without_cuda(&self, error: Error) -> Result<Mode> {
+        let Session { env, config, .. } = &self.session;
+        let has_no_toolkit =
+            || find::nvcc(env).is_err_and(|error| error.kind() == ErrorKind::NoToolkit);
+        let is_about_toolkit = matches!(
+            error.kind(),
+            ErrorKind::NoToolkit | ErrorKind::Prebuilt | ErrorKind::Fetch
+        );
+        if config.optional != Some(true) || !is_about_toolkit || !has_no_toolkit() {
+            return Err(error);
+        }
+        self.session.note(&format!(
+            "going on without CUDA kernels, because {}",
+            error.cause()
+        ));
+        Ok(Mode::WithoutCuda)
+    }
+
+    /// Writes the bundle to `OUT_DIR`, and has its static libraries linked.
+    fn install(&mut self, mut product: Product) -> Result<Outcome> {
         let session = &self.session;
-        let mut product = session.produce(&self.dir, Prebuilts::MayServe)?;
         if session.env.switch("CUKILN_UPDATE_INTERFACE")? {
             session.write_interface(&product)?;
         } else {
@@ -172,18 +228,26 @@ impl Script<'_> {
             &mut self.directives,
         )?;
         product.watch.files.extend(linked);
-        let artifacts = &product.bundle.manifest.artifacts;
-        let source = codegen::generate(
-            &session.identity,
-            &product.plan,
-            &product.bundle.interfaces,
-            Some(artifacts),
-        );
+        let Product {
+            plan,
+            roots,
+            watch,
+            bundle,
+            ..
+        } = product;
+        let files = bundle
+            .manifest
+            .artifacts
+            .iter()
+            .map(|artifact| artifact.file.clone());
+        let sizes = files.zip(bundle.contents.iter().map(Vec::len)).collect();
         Ok(Outcome {
-            plan: product.plan,
-            roots: product.roots,
-            watch: product.watch,
-            source,
+            sizes,
+            plan,
+            roots,
+            watch,
+            manifest: Some(bundle.manifest),
+            apis: bundle.apis,
         })
     }
 
@@ -196,41 +260,54 @@ impl Script<'_> {
             &session.facts(None, |_| archs::default())?,
             &mut roots,
         )?;
-        if mode == Mode::Skip {
-            session.note("CUKILN_SKIP or DOCS_RS is set: no kernel is compiled, and loading one will be refused");
-        } else {
+        let mut watch = session.watch(&plan, &roots, []);
+        if mode != Mode::Skip {
             plan.archs.clear();
         }
-        let path = session.interface_path();
-        let file = InterfaceFile::read(&path)?.unwrap_or_default();
-        if let Some(module) = plan
-            .modules
-            .iter()
-            .find(|module| file.get(&module.name).is_none())
-        {
-            session.note(&format!(
-                "`{}` is missing or lacks module `{}`, which so has no typed kernels: with a toolkit, {UPDATE_HELP}",
-                path.display(),
-                module.name
-            ));
+        if mode == Mode::WithoutCuda {
+            find::watch_for_toolkit(&session.env, &mut watch.missing, &mut watch.folders);
         }
-        let interfaces: Vec<_> = plan
-            .modules
-            .iter()
-            .map(|module| file.get(&module.name).cloned().unwrap_or_default())
-            .collect();
         let _ = std::fs::remove_dir_all(self.dir.join("bundle"));
-        let source = codegen::generate(
-            &session.identity,
-            &plan,
-            &interfaces,
-            (mode == Mode::Off).then_some(&[]),
-        );
         Ok(Outcome {
-            watch: session.watch(&plan, &roots, []),
+            apis: session.committed_apis(&plan)?,
             plan,
             roots,
-            source,
+            watch,
+            manifest: None,
+            sizes: HashMap::new(),
+        })
+    }
+
+    /// The generated Rust, for the set whose folder in `OUT_DIR` is named `folder`.
+    fn source(
+        &self,
+        Outcome {
+            plan,
+            manifest,
+            apis,
+            sizes,
+            ..
+        }: &Outcome,
+        mode: Mode,
+        folder: &str,
+    ) -> String {
+        let untyped = vec![Api::default(); apis.len()];
+        codegen::generate(&codegen::Set {
+            identity: &self.session.identity,
+            plan,
+            apis: if plan.bindings.is_some() {
+                apis
+            } else {
+                &untyped
+            },
+            sizes,
+            edition: plan.bindings.unwrap_or_default(),
+            artifacts: manifest
+                .as_ref()
+                .map(|manifest| &manifest.artifacts[..])
+                .or((mode == Mode::Off).then_some(&[])),
+            flavour: &manifest.as_ref().map(Manifest::flavour).unwrap_or_default(),
+            bundle_dir: &format!("cukiln/{folder}/bundle"),
         })
     }
 
@@ -254,12 +331,7 @@ impl Script<'_> {
         Ok(())
     }
 
-    fn declare_inputs(
-        &mut self,
-        Outcome {
-            plan, roots, watch, ..
-        }: &Outcome,
-    ) -> Result<()> {
+    pub fn declare_inputs(&mut self, plan: &Plan, roots: &Roots, watch: &Watch) -> Result<()> {
         let mut folders = plan.folders.iter().map(|name| roots.path(name));
         if let Some(folder) = folders
             .find(|folder| !folder.starts_with(&self.out_dir) && Disk.holds_build_output(folder))
@@ -283,6 +355,7 @@ impl Script<'_> {
     }
 
     fn declare_cfgs(&mut self, plan: &Plan, mode: Mode) -> Result<()> {
+        let is_skipped = matches!(mode, Mode::Skip | Mode::WithoutCuda);
         let of_modules = plan.modules.iter().map(|module| &module.archs);
         let entry_archs = of_modules
             .chain(plan.libraries.iter().map(|library| &library.archs))
@@ -305,7 +378,7 @@ impl Script<'_> {
             (
                 "cukiln_arch",
                 entry_archs
-                    .filter(|_| mode != Mode::Skip)
+                    .filter(|_| !is_skipped)
                     .map(ToString::to_string)
                     .collect(),
             ),
@@ -327,7 +400,7 @@ impl Script<'_> {
             .cfgs
             .iter()
             .map(String::as_str)
-            .chain((mode == Mode::Skip).then_some(SKIPPED))
+            .chain(is_skipped.then_some(SKIPPED))
         {
             self.directives.add("rustc-cfg", name)?;
         }

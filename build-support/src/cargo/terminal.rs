@@ -1,10 +1,13 @@
 //! Shows a long build's progress, although Cargo hides what a build script prints.
 
+use super::directives::warn;
 use crate::Result;
 use crate::base::threads::lock;
 use crate::config::env::setting;
 use crate::config::variables;
-use crate::exec::progress::{Pace, Progress};
+use crate::exec::Event;
+use crate::exec::progress::Pace;
+use cukiln_stamp::text::printable;
 use std::fs::File;
 use std::io::Write;
 use std::sync::Mutex;
@@ -28,18 +31,28 @@ impl Terminal {
         Ok(Self(Mutex::new(file.map(|file| (file, Pace::default())))))
     }
 
-    pub fn show(&self, progress: &Progress) {
-        if let Some((file, pace)) = &mut *lock(&self.0)
-            && pace.is_due(progress)
-        {
-            // A line that wrapped would overwrite the bar.
-            let line: String = format!("{:>12} {progress}", "Kernels")
-                .chars()
-                .take(width(file).saturating_sub(1))
-                .collect();
-            let _ = file.write_all(format!("{OPEN_LINE_ABOVE}{line}\r\n").as_bytes());
+    /// Shows what happens in a build: progress here, and the rest as Cargo's warnings.
+    pub fn show(&self, event: Event<'_>) {
+        match (event, &mut *lock(&self.0)) {
+            (Event::Note(text) | Event::Warning(text), _) => warn(text),
+            (Event::Progress(progress), Some((file, pace))) => {
+                if pace.is_due(progress) {
+                    add_line(file, &progress.to_string());
+                }
+            }
+            (Event::Download(text), Some((file, _))) => add_line(file, &printable(text)),
+            (_, None) => {}
         }
     }
+}
+
+fn add_line(terminal: &mut File, text: &str) {
+    // A line that wrapped would overwrite the bar.
+    let line: String = format!("{:>12} {text}", "Kernels")
+        .chars()
+        .take(width(terminal).saturating_sub(1))
+        .collect();
+    let _ = terminal.write_all(format!("{OPEN_LINE_ABOVE}{line}\r\n").as_bytes());
 }
 
 /// Cargo's standard error, if that is a terminal. An editor's Cargo has a pipe there.

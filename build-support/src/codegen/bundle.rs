@@ -1,11 +1,20 @@
 //! Rust for a set's bundle: the artifacts that the program expects, their bytes, and the functions that open them.
 
-use super::ALLOW;
-use cukiln_stamp::{Target, Version, manifest::Artifact};
+use super::Set;
+use cukiln_stamp::{Target, embedded, manifest::Artifact, packed};
 use std::collections::HashMap;
 
 /// Without `artifacts`, each function gives the refusal that nothing was built.
-pub(super) fn items(version: Version, artifacts: Option<&[Artifact]>) -> String {
+pub(super) fn items(
+    &Set {
+        identity,
+        artifacts,
+        flavour,
+        sizes,
+        ..
+    }: &Set<'_>,
+) -> String {
+    let version = identity.version;
     // The runtime finds a member by a binary search, and its image by the same index.
     let mut sorted: Vec<_> = artifacts.unwrap_or_default().iter().collect();
     sorted.sort_by_key(|artifact| &artifact.stamp.name);
@@ -13,31 +22,42 @@ pub(super) fn items(version: Version, artifacts: Option<&[Artifact]>) -> String 
         Some(_) => format!("Some(&[\n{}    ])", members(&sorted)),
         None => "None".into(),
     };
+    let is_packed = sorted
+        .iter()
+        .any(|artifact| packed::is_packed(&artifact.file));
+    let feature_check = if is_packed {
+        "::cukiln::__needs_compress!();"
+    } else {
+        ""
+    };
     format!(
-        r#"
-{ALLOW}
+        r#"{feature_check}
+/// What each artifact must be.
 static EXPECTED: ::cukiln::__private::Expected = {{
     use ::cukiln::__private::{{Expected, Member}};
-    Expected {{ name: NAME, version: ::cukiln::Version::new({major}, {minor}, {patch}), members: {members} }}
+    Expected {{
+        name: NAME,
+        version: ::cukiln::Version::new({major}, {minor}, {patch}),
+        flavour: {flavour:?},
+        members: {members},
+    }}
 }};
 
 /// The kernels that are embedded in the program. Each is checked and loaded on first use.
-{ALLOW}
 pub fn embedded() -> ::cukiln::Result<::cukiln::Bundle> {{
-    use ::cukiln::__private::Aligned;
-{images}    static BUNDLE: ::std::sync::OnceLock<::cukiln::Result<::cukiln::Bundle>> = ::std::sync::OnceLock::new();
+    use ::cukiln::__private::Labelled;
+    use ::std::sync::OnceLock;
+{images}    static BUNDLE: OnceLock<::cukiln::Result<::cukiln::Bundle>> = OnceLock::new();
     BUNDLE.get_or_init(|| ::cukiln::Bundle::__embedded(&EXPECTED, IMAGES)).clone()
 }}
 
 /// The kernels in `dir`: a bundle, or a folder that `cargo cukiln package` wrote to. Each is checked on first use, and
 /// must be the very one that this program was built with.
-{ALLOW}
 pub fn open(dir: impl ::core::convert::AsRef<::std::path::Path>) -> ::cukiln::Result<::cukiln::Bundle> {{
     open_with(dir, ::cukiln::Policy::Exact)
 }}
 
 /// As [`open()`], with a choice of how closely the kernels must match.
-{ALLOW}
 pub fn open_with(dir: impl ::core::convert::AsRef<::std::path::Path>, policy: ::cukiln::Policy) -> ::cukiln::Result<::cukiln::Bundle> {{
     ::cukiln::Bundle::__open(&EXPECTED, dir.as_ref(), policy)
 }}
@@ -45,7 +65,7 @@ pub fn open_with(dir: impl ::core::convert::AsRef<::std::path::Path>, policy: ::
         major = version.major,
         minor = version.minor,
         patch = version.patch,
-        images = images(&sorted),
+        images = images(&sorted, sizes),
     )
 }
 
@@ -63,7 +83,7 @@ fn members(artifacts: &[&Artifact]) -> String {
 }
 
 /// The static `IMAGES`, with the bytes of each artifact. Equal files, as variants can be, are embedded once.
-fn images(artifacts: &[&Artifact]) -> String {
+fn images(artifacts: &[&Artifact], sizes: &HashMap<String, usize>) -> String {
     let mut statics = String::new();
     let mut elements = String::new();
     let mut indices = HashMap::new();
@@ -77,11 +97,13 @@ fn images(artifacts: &[&Artifact]) -> String {
         let index = *indices.entry(stamp.checksum).or_insert(next);
         if index == next {
             let path = format!("bundle/{file}");
+            let label = embedded::label(file, sizes[file.as_str()]);
             statics += &format!(
-                "    static IMAGE_{index}: &Aligned<[u8]> = &Aligned(*include_bytes!({path:?}));\n"
+                "static IMAGE_{index}: &Labelled<{}, [u8]> = &Labelled(*b{label:?}, *include_bytes!({path:?}));\n",
+                label.len()
             );
         }
-        elements += &format!("        &IMAGE_{index}.0,\n");
+        elements += &format!("        &IMAGE_{index}.1,\n");
     }
     format!("{statics}    static IMAGES: &[&[u8]] = &[\n{elements}    ];\n")
 }

@@ -1,8 +1,14 @@
 //! Rust for one module's `Module` type, which has a method for each kernel.
 
-use super::{strings, types::rust_type};
-use crate::interface::{Access, Interface, Kernel, Scope, Type, stable};
+use super::family::Family;
+use super::layout::as_code;
+use super::params::{Params, method_scope};
+use super::types::rust_type_in;
+use super::{Set, strings};
+use crate::interface::{Access, Api, Edition, Interface, Item, Kind, Scope, Topic, Type, stable};
+use crate::plan::Module;
 use cukiln_stamp::text::list;
+use cukiln_stamp::{Target, packed};
 use std::collections::{BTreeMap, HashMap};
 
 /// What `Module` has besides its kernels.
@@ -15,14 +21,9 @@ const OWN_ITEMS: [&str; 6] = [
     "__DECLARED",
 ];
 
-/// The values that a method can see besides the users' tuple structs. A parameter can't have the name of any.
-const VALUES_IN_SCOPE: [&str; 8] = [
-    "launch", "ARCHS", "KERNELS", "Module", "Some", "None", "Ok", "Err",
-];
-
 /// A kernel as a caller sees it.
 struct Method<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a Item,
     /// There are several where a library puts the arch in its namespace's name.
     symbols: Vec<&'a str>,
     archs: Vec<&'a str>,
@@ -30,7 +31,7 @@ struct Method<'a> {
 
 fn methods(interface: &Interface) -> Vec<Method<'_>> {
     let mut methods = BTreeMap::new();
-    for (symbol, kernel) in &interface.kernels {
+    for (symbol, kernel) in interface.all(Kind::Kernel) {
         let key = stable(symbol);
         // Overloads can differ in nothing but what `stable` leaves out.
         let signature = (key != *symbol).then(|| interface.signature(kernel));
@@ -46,12 +47,11 @@ fn methods(interface: &Interface) -> Vec<Method<'_>> {
 }
 
 /// Each method's name. Overloads are told apart by their parameters' types.
-fn names(methods: &[Method<'_>]) -> Vec<String> {
+fn names(methods: &[Method<'_>], scope: &mut Scope) -> Vec<String> {
     let mut uses = HashMap::<_, usize>::new();
     for method in methods {
         *uses.entry(&method.kernel.name).or_default() += 1;
     }
-    let mut scope = Scope::with(OWN_ITEMS);
     let mut names = Vec::new();
     for Method { kernel, .. } in methods {
         let mut name = kernel.name.clone();
@@ -72,62 +72,198 @@ fn in_words(ty: &Type) -> String {
         Type::Pointer(Access::Mutable, target) => format!("mut_ptr_{}", in_words(target)),
         Type::Array { length, element } => format!("_{length}_{}", in_words(element)),
         Type::Defined(name) => name.clone(),
-        Type::Void | Type::Bool | Type::Number(_) | Type::Cuda(_) => ty.to_string(),
+        Type::Void | Type::Bool | Type::Char | Type::Stream | Type::Number(_) | Type::Cuda(_) => {
+            ty.to_string()
+        }
     }
 }
 
-impl Method<'_> {
-    /// Its entry in the table that the runtime checks against the image.
-    fn declaration(&self) -> String {
-        format!(
-            "        ::cukiln::__private::Declared {{ symbols: {}, sizes: &[{}], archs: {:?} }},\n",
-            strings(&self.symbols),
-            list(self.kernel.params.iter().map(|param| param.size)),
-            list(&self.archs),
-        )
+/// One module's `Module` type, as it is being written.
+struct Writer<'a> {
+    module: &'a Module,
+    api: &'a Api,
+    methods: Vec<Method<'a>>,
+    /// What the names of the exact types start with.
+    exact_path: &'a str,
+    /// The names that `Module` has so far, and their source.
+    scope: Scope,
+    source: String,
+}
+
+impl Writer<'_> {
+    /// A kernel's name in C++, with its template arguments.
+    fn spelling<'m>(&'m self, method: &'m Method<'_>) -> &'m str {
+        let signature = self.api.remark(method.symbols[0], Topic::Signature);
+        let name = signature.and_then(|signature| signature.strip_prefix("__global__ void "));
+        let end = |name: &'m str| {
+            name.find(">(")
+                .map(|at| at + 1)
+                .or(name.find('('))
+                .map(|end| &name[..end])
+        };
+        name.and_then(end).unwrap_or(&method.kernel.name)
     }
 
-    /// The function `name`, which launches entry `index` of that table. `scope` has the names that it can see.
-    fn function(&self, name: &str, index: usize, mut scope: Scope) -> String {
-        let mut params = String::new();
-        let mut args = String::new();
-        for param in &self.kernel.params {
-            let name = scope.declare(&param.name);
-            let ty = rust_type(&param.ty);
-            if let Type::Pointer(..) = param.ty {
-                params += &format!(", {name}: impl Into<{ty}>");
-                args += &format!("::cukiln::__private::arg::<{ty}>(&{name}.into()), ");
-            } else {
-                params += &format!(", {name}: {ty}");
-                args += &format!("::cukiln::__private::arg(&{name}), ");
+    /// The table that the runtime checks against the image.
+    fn declarations(&self) -> String {
+        let entry = |method: &Method<'_>| {
+            format!(
+                "::cukiln::__private::Declared {{ name: {:?}, symbols: {}, sizes: &[{}], archs: {:?} }},\n",
+                self.spelling(method),
+                strings(&method.symbols),
+                list(method.kernel.params.iter().map(|param| param.size)),
+                list(&method.archs),
+            )
+        };
+        self.methods.iter().map(entry).collect()
+    }
+
+    fn method_scope(&self) -> Scope {
+        method_scope([&self.api.first, &self.api.exact])
+    }
+
+    /// The method `name`, which launches entry `index` of that table.
+    fn add_kernel(&mut self, name: &str, index: usize) {
+        let Method {
+            kernel, symbols, ..
+        } = &self.methods[index];
+        let remark = |topic| self.api.remark(symbols[0], topic).map(as_code);
+        let mut scope = self.method_scope();
+        let mut params = Params::default();
+        for param in &kernel.params {
+            params.add(scope.declare(&param.name), &param.ty, "");
+        }
+        self.source += &format!(
+            r#"/// Launches `{signature}`.
+///
+/// It is from `{sources}`{bounds}.
+///
+/// # Safety
+/// The kernel must be sound with this launch and these arguments.
+#[inline]
+pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{declarations}) -> ::cukiln::Result<()> {{
+{body}}}
+"#,
+            signature = remark(Topic::Signature).unwrap_or_else(|| as_code(symbols[0])),
+            sources = as_code(&list(&self.module.sources)),
+            bounds = remark(Topic::Bounds)
+                .map(|bounds| format!(", and has `__launch_bounds__({bounds})`"))
+                .unwrap_or_default(),
+            declarations = params.declarations,
+            body = params.launch(&index.to_string()),
+        );
+    }
+
+    /// Adds what the second edition knows: better names, one method for each template, and the globals.
+    fn add_exact_items(&mut self) {
+        let exact = &self.api.exact;
+        let mut families = BTreeMap::<_, Vec<_>>::new();
+        for index in 0..self.methods.len() {
+            let Some(item) = exact.items.get(self.methods[index].symbols[0]) else {
+                continue;
+            };
+            if item.name != self.methods[index].kernel.name {
+                let name = self.scope.declare(&item.name);
+                self.add_kernel(&name, index);
+            }
+            if let Some(template) = &item.template {
+                families
+                    .entry(&template.name)
+                    .or_default()
+                    .push((index, item));
             }
         }
-        format!(
-            r#"    /// Launches `{symbol}`.
-    ///
-    /// # Safety
-    /// The kernel must be sound with this launch and these arguments.
-    #[inline]
-    pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{params}) -> ::cukiln::Result<()> {{
-        unsafe {{ self.0.launch({index}, &launch, &mut [{args}]) }}
-    }}
+        for (name, instances) in families {
+            let spelling = self
+                .spelling(&self.methods[instances[0].0])
+                .split('<')
+                .next()
+                .unwrap_or_default()
+                .to_owned();
+            let family = Family {
+                instances,
+                path: self.exact_path,
+            };
+            let name = self.scope.declare(name);
+            self.source += &family
+                .method(&name, &spelling, self.method_scope())
+                .unwrap_or_default();
+        }
+        for (symbol, global) in exact.all(Kind::Global) {
+            let element = match &global.params[0].ty {
+                Type::Array { element, .. } => element,
+                single => single,
+            };
+            self.source += &format!(
+                r#"/// The variable `{own_name}` on the device. It has one value unless it is an array.
+pub fn {name}(&self) -> ::cukiln::Result<::cukiln::Global<{ty}>> {{
+// SAFETY: that is its type.
+unsafe {{ self.0.module().global({symbol:?}) }}
+}}
 "#,
-            symbol = self.symbols[0].escape_default(),
-        )
+                own_name = global.name,
+                name = self.scope.declare(&global.name),
+                ty = rust_type_in(self.exact_path, element),
+            );
+        }
+    }
+
+    /// Adds the first variant's files, for a loader of the crate's own.
+    fn add_files(&mut self, set: &Set<'_>) {
+        let variant = self.module.variants[0].name();
+        let mut files: Vec<_> = set.artifacts.unwrap_or_default().iter().collect();
+        files.retain(|file| {
+            !file.is_library() && file.stamp.name == self.module.name && file.variant == variant
+        });
+        let mut paths = String::new();
+        let mut ptx = set.artifacts.is_none().then(|| "\"\"".to_owned());
+        for file in files.iter().filter(|file| !packed::is_packed(&file.file)) {
+            let Target::Gpu(arch) = file.stamp.target else {
+                continue;
+            };
+            paths += &format!(
+                "(\"{arch}\", concat!(env!(\"OUT_DIR\"), {:?})),\n",
+                format!("/{}/{}", set.bundle_dir, file.file)
+            );
+            if arch.is_ptx() && ptx.is_none() {
+                ptx = Some(format!(
+                    "include_str!({:?})",
+                    format!("bundle/{}", file.file)
+                ));
+            }
+        }
+        self.source += &format!(
+            "/// Each image's architecture, and its path on the machine that built it.\npub const {}: &'static [(&'static str, &'static str)] = &[\n{paths}];\n",
+            self.scope.declare("IMAGE_PATHS")
+        );
+        if let Some(ptx) = ptx {
+            self.source += &format!(
+                "/// The PTX of its lowest architecture that has any.\npub const {}: &'static str = {ptx};\n",
+                self.scope.declare("PTX")
+            );
+        }
     }
 }
 
-/// `first_variant` is what the bundle calls the module that `Module::load` loads.
-pub(super) fn bindings(first_variant: &str, interface: &Interface) -> String {
-    let methods = methods(interface);
-    let types = interface.types.keys().map(String::as_str);
-    let scope = Scope::with(types.chain(VALUES_IN_SCOPE));
-    let mut declarations = String::new();
-    let mut functions = String::new();
-    for (index, (method, name)) in methods.iter().zip(names(&methods)).enumerate() {
-        declarations += &method.declaration();
-        functions += &method.function(&name, index, scope.clone());
+/// `exact_path` is what the names of the exact types start with.
+pub(super) fn bindings(set: &Set<'_>, module: &Module, api: &Api, exact_path: &str) -> String {
+    let interface = match set.edition {
+        Edition::First => &api.first,
+        Edition::Second => &api.exact,
+    };
+    let mut writer = Writer {
+        module,
+        api,
+        methods: methods(interface),
+        exact_path,
+        scope: Scope::with(OWN_ITEMS),
+        source: String::new(),
+    };
+    for (index, name) in names(&writer.methods, &mut writer.scope).iter().enumerate() {
+        writer.add_kernel(name, index);
     }
+    writer.add_exact_items();
+    writer.add_files(set);
     format!(
         r#"/// The symbols of its kernels.
 pub const KERNELS: &[&str] = {symbols};
@@ -141,17 +277,20 @@ impl Module {{
     pub fn load(bundle: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Self> {{
         ::cukiln::__private::Bindings::load(bundle, device, {first_variant:?}, Self::__DECLARED).map(Self)
     }}
-    /// Looks a kernel up by its symbol.
+    /// Looks a kernel up by its symbol, or by its name in C++ such as `fill<float, 8>`.
     pub fn kernel(&self, symbol: &str) -> ::cukiln::Result<::cukiln::Kernel> {{
         self.0.kernel(symbol)
     }}
-    /// The module without its types, for its globals and its image.
+    /// The module without its types, for its image or to load its kernels ahead.
     pub fn untyped(&self) -> &::cukiln::Module {{
         self.0.module()
     }}
 {functions}}}
 "#,
-        symbols = strings(interface.kernels.keys()),
+        symbols = strings(interface.all(Kind::Kernel).map(|(symbol, _)| symbol)),
+        declarations = writer.declarations(),
+        first_variant = module.variants[0].of(&module.name),
+        functions = writer.source,
     )
 }
 
@@ -174,14 +313,15 @@ mod tests {
             ),
         ] {
             let interface = Interface::parse(kernels.lines()).unwrap();
-            assert_eq!(names(&methods(&interface)).join(" "), expected);
+            assert_eq!(
+                names(&methods(&interface), &mut Scope::with(OWN_ITEMS)).join(" "),
+                expected
+            );
         }
     }
 
     #[test]
-    fn a_symbol_is_escaped_wherever_it_is_written() {
-        let interface = Interface::parse(["kernel a\"\u{202e}\x0b k -"]).unwrap();
-        let source = bindings("m", &interface);
-        assert_eq!(source.matches(r#"a\"\u{202e}\u{b}"#).count(), 3, "{source}");
+    fn users_text_is_escaped_in_comments() {
+        assert_eq!(as_code("a`\u{202e}\x0b\n"), r"a'\u{202e}\u{b}\n");
     }
 }

@@ -1,6 +1,6 @@
 //! Rust for an interface's types.
 
-use crate::interface::{Access, Body, CudaType, Definition, Enumerator, Field, Interface};
+use crate::interface::{Access, Body, CudaType, Definition, Edition, Enumerator, Field, Interface};
 use crate::interface::{Number, Scope, Type, rust_identifier};
 use std::collections::HashMap;
 
@@ -9,54 +9,162 @@ use std::collections::HashMap;
 #[derive(Default)]
 pub(super) struct Owners(HashMap<String, String>);
 
-pub(super) fn rust_type(ty: &Type) -> String {
-    match ty {
-        Type::Void => "::cukiln::Void".into(),
-        Type::Bool => "bool".into(),
-        Type::Number(number) => number.to_string(),
-        Type::Cuda(CudaType::Dim3) => "::cukiln::Dim3".into(),
-        Type::Cuda(ty) => format!("::cukiln::types::{ty}"),
-        Type::Defined(name) => rust_identifier(name),
-        Type::Pointer(Access::Const, target) => format!("::cukiln::Ptr<{}>", rust_type(target)),
-        Type::Pointer(Access::Mutable, target) => {
-            format!("::cukiln::MutPtr<{}>", rust_type(target))
-        }
-        Type::Array { length, element } => format!("[{}; {length}]", rust_type(element)),
+impl Owners {
+    /// Whether `module` is the one that defines the interface's type `name`.
+    pub fn is_owner(&self, interface: &Interface, name: &str, module: &str) -> bool {
+        self.0
+            .get(&key(interface, name))
+            .is_some_and(|owner| owner == module)
     }
 }
 
-/// The types of the Rust module `module`.
-pub(super) fn definitions(interface: &Interface, module: &str, owners: &mut Owners) -> String {
+pub(super) fn key(interface: &Interface, name: &str) -> String {
+    interface.expansion([&Type::Defined(name.into())])
+}
+
+pub(super) fn rust_type(ty: &Type) -> String {
+    rust_type_in("", ty)
+}
+
+/// `ty` in Rust, where the names of defined types start with `path`.
+pub(super) fn rust_type_in(path: &str, ty: &Type) -> String {
+    match ty {
+        Type::Void => "::cukiln::Void".into(),
+        Type::Bool => "bool".into(),
+        Type::Char => "::core::ffi::c_char".into(),
+        // Inside a struct or behind a pointer, a stream is only an address.
+        Type::Stream => "::cukiln::MutPtr<::cukiln::Void>".into(),
+        // A user's type may have these two names.
+        Type::Number(number @ (Number::I128 | Number::U128)) => {
+            format!("::core::primitive::{number}")
+        }
+        Type::Number(number) => number.to_string(),
+        Type::Cuda(CudaType::Dim3) => "::cukiln::Dim3".into(),
+        Type::Cuda(ty) => format!("::cukiln::types::{ty}"),
+        Type::Defined(name) => format!("{path}{}", rust_identifier(name)),
+        Type::Pointer(Access::Const, target) => {
+            format!("::cukiln::Ptr<{}>", rust_type_in(path, target))
+        }
+        Type::Pointer(Access::Mutable, target) => {
+            format!("::cukiln::MutPtr<{}>", rust_type_in(path, target))
+        }
+        Type::Array { length, element } => format!("[{}; {length}]", rust_type_in(path, element)),
+    }
+}
+
+/// The types of the Rust module with the path `module`.
+pub(super) fn definitions(
+    interface: &Interface,
+    module: &str,
+    edition: Edition,
+    owners: &mut Owners,
+) -> String {
+    definitions_with(interface, module, edition, owners, |_| true)
+}
+
+/// As [`definitions`]. Only those that `derives_debug` by their names get that trait here.
+pub(super) fn definitions_with(
+    interface: &Interface,
+    module: &str,
+    edition: Edition,
+    owners: &mut Owners,
+    derives_debug: impl Fn(&str) -> bool,
+) -> String {
     let mut source = String::new();
     for (name, definition) in &interface.types {
-        let expansion = interface.expansion([&Type::Defined(name.clone())]);
-        let owner = owners.0.entry(expansion).or_insert_with(|| module.into());
-        let name = rust_identifier(name);
+        let owner = owners
+            .0
+            .entry(key(interface, name))
+            .or_insert_with(|| module.into());
         if owner == module {
-            source += &define(&name, definition);
+            let text = define(&rust_identifier(name), definition, interface, edition);
+            source += &if derives_debug(name) {
+                text
+            } else {
+                text.replacen(", Debug", "", 1)
+            };
         } else {
-            source += &format!("pub use super::{owner}::{name};\n");
+            let up = "super::".repeat(module.split("::").count());
+            source += &format!("pub use {up}{owner}::{};\n", rust_identifier(name));
         }
     }
     source
 }
 
-fn define(name: &str, Definition { size, align, body }: &Definition) -> String {
+fn define(
+    name: &str,
+    Definition { size, align, body }: &Definition,
+    interface: &Interface,
+    edition: Edition,
+) -> String {
     let item = match body {
         Body::Opaque => opaque(name, *size, *align),
+        Body::Union { fields } => union(name, *size, *align, fields, interface),
         Body::Enum { repr, enumerators } => enumeration(name, *repr, enumerators),
         Body::Struct { pack, fields } => structure(name, *align, *pack, fields),
     };
+    let for_cudarc = match edition {
+        Edition::First => "__for_cudarc_with_half",
+        Edition::Second => "__for_cudarc",
+    };
     format!(
-        r#"{item}const _: () = assert!(::core::mem::size_of::<{name}>() == {size} && ::core::mem::align_of::<{name}>() == {align});
+        r#"{item}const _: () = assert!(::core::mem::size_of::<{name}>() == {size});
+const _: () = assert!(::core::mem::align_of::<{name}>() == {align});
 // SAFETY: it holds only numbers and device addresses.
 unsafe impl ::cukiln::DeviceValue for {name} {{}}
+::cukiln::{for_cudarc}!({name});
 impl Default for {name} {{
     fn default() -> Self {{
         // SAFETY: as above.
         unsafe {{ ::core::mem::zeroed() }}
     }}
 }}
+"#
+    )
+}
+
+/// A union is its bytes, with a pair of methods for each member. Unlike Rust's own, that can be read safely.
+fn union(name: &str, size: usize, align: usize, fields: &[Field], interface: &Interface) -> String {
+    let mut scope = Scope::with(["clone", "default"]);
+    let mut methods = String::new();
+    for field in fields {
+        let ty = rust_type(&field.ty);
+        let inner = interface
+            .needed_by([&field.ty])
+            .flat_map(|(_, definition)| definition.body.fields());
+        let has_bool = [field]
+            .into_iter()
+            .chain(inner)
+            .any(|field| field.ty.layers().last() == Some(&Type::Bool));
+        let (safety, keyword) = match has_bool {
+            true => (
+                "///\n/// # Safety\n/// Each `bool` in it must be 0 or 1.\n",
+                "unsafe ",
+            ),
+            false => ("", ""),
+        };
+        methods += &format!(
+            r#"/// Reads it as `{member}`.
+{safety}pub {keyword}fn {getter}(&self) -> {ty} {{
+unsafe {{ self.0.as_ptr().cast::<{ty}>().read_unaligned() }}
+}}
+/// Writes `{member}`.
+pub fn {setter}(&mut self, __value: {ty}) {{
+unsafe {{ self.0.as_mut_ptr().cast::<{ty}>().write_unaligned(__value) }}
+}}
+"#,
+            member = field.name,
+            getter = scope.declare(&field.name),
+            setter = scope.declare(&format!("set_{}", field.name)),
+        );
+    }
+    format!(
+        r#"/// A C++ union.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align({align}))]
+pub struct {name}(pub [u8; {size}]);
+impl {name} {{
+{methods}}}
 "#
     )
 }
@@ -146,7 +254,7 @@ mod tests {
             ("*[2][3]bool", "::cukiln::MutPtr<[[bool; 3]; 2]>"),
         ] {
             let interface = interface(&format!("kernel k k - a:{stored}:8"));
-            assert_eq!(rust_type(&interface.kernels["k"].params[0].ty), rust);
+            assert_eq!(rust_type(&interface.items["k"].params[0].ty), rust);
         }
     }
 
@@ -156,7 +264,7 @@ mod tests {
         let mut owners = Owners::default();
         for (module, inner_size, imports) in [("a", 4, 0), ("b", 4, 2), ("c", 8, 0)] {
             let interface = interface(&format!("{outer}\nopaque Inner {inner_size} 4"));
-            let source = definitions(&interface, module, &mut owners);
+            let source = definitions(&interface, module, Edition::First, &mut owners);
             assert_eq!(source.matches("pub use super::a::").count(), imports);
             assert_eq!(source.matches("pub struct").count(), 2 - imports);
         }

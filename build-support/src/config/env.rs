@@ -22,6 +22,8 @@ const SET_BY_CARGO: [&str; 6] = [
 pub(crate) struct Env {
     /// Stands in for the process's variables, in tests.
     given: Option<BTreeMap<String, String>>,
+    /// What a way in has put in place of some variables. An empty value hides one.
+    replaced: BTreeMap<String, String>,
     read: Mutex<BTreeSet<String>>,
 }
 
@@ -83,6 +85,11 @@ impl Env {
         }
     }
 
+    /// Makes the build see `value` for the variable `name`, or nothing if that is empty.
+    pub fn replace(&mut self, name: &str, value: &str) {
+        self.replaced.insert(name.into(), value.into());
+    }
+
     /// Counts `name` as an input, for a variable that a tool or the driver reads.
     pub fn depend_on(&self, name: &str) {
         if !SET_BY_CARGO.iter().any(|start| name.starts_with(start)) {
@@ -97,6 +104,9 @@ impl Env {
 
     /// A variable whose empty value has a meaning.
     fn var_or_empty(&self, name: &str) -> Option<String> {
+        if let Some(value) = self.replaced.get(name) {
+            return Some(value.clone()).filter(|value| !value.is_empty());
+        }
         self.depend_on(name);
         match &self.given {
             Some(given) => given.get(name).cloned(),

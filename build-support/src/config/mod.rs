@@ -7,10 +7,12 @@ pub(crate) mod compiler;
 pub(crate) mod env;
 mod features;
 pub(crate) mod flags;
+pub(crate) mod offline;
 mod package;
 mod parse;
 mod platform;
 mod profile;
+mod tables;
 pub(crate) mod variables;
 
 pub use bump::{Part, bump_version};
@@ -50,6 +52,51 @@ impl Typed {
     }
 }
 
+/// Something that a kernel uses, and a budget can limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Resource {
+    Registers,
+    Spills,
+    Stack,
+    SharedMemory,
+}
+
+impl Resource {
+    pub const ALL: [Self; 4] = [
+        Self::Registers,
+        Self::Spills,
+        Self::Stack,
+        Self::SharedMemory,
+    ];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Registers => "registers",
+            Self::Spills => "spills",
+            Self::Stack => "stack",
+            Self::SharedMemory => "shared_memory",
+        }
+    }
+}
+
+/// The most that any kernel may use.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Budget {
+    /// Each resource's key and its limit. The last of one key counts.
+    pub named: Vec<(Typed, Typed)>,
+}
+
+/// A `[[headers]]` table.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Headers {
+    pub name: Typed,
+    pub url: Option<Typed>,
+    pub sha256: Option<Typed>,
+    pub git: Option<Typed>,
+    pub rev: Option<Typed>,
+    pub include: Vec<Typed>,
+}
+
 /// What both a set and an entry may say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -68,6 +115,7 @@ pub(crate) struct Settings {
     pub ptx: Option<Typed>,
     /// A lower arch than this is an error.
     pub require_arch: Option<Typed>,
+    pub budget: Budget,
 }
 
 impl Settings {
@@ -85,6 +133,7 @@ impl Settings {
             virtual_arch,
             ptx,
             require_arch,
+            budget,
         } = over;
         self.system_include.extend_from_slice(system_include);
         self.include.extend_from_slice(include);
@@ -99,6 +148,7 @@ impl Settings {
         self.virtual_arch = virtual_arch.clone().or(self.virtual_arch.take());
         self.ptx = ptx.clone().or(self.ptx.take());
         self.require_arch = require_arch.clone().or(self.require_arch.take());
+        self.budget.named.extend_from_slice(&budget.named);
     }
 }
 
@@ -134,6 +184,8 @@ pub(crate) struct Entry {
     pub variants: Vec<Axis>,
     /// Each is a list of `KEY=VALUE` that together rule a variant out.
     pub exclude_variants: Vec<Vec<Typed>>,
+    /// The instances of template kernels to make.
+    pub instantiate: Vec<Typed>,
     pub fatbin: bool,
     pub rdc: bool,
     pub no_pic: bool,
@@ -191,6 +243,13 @@ pub(crate) struct Config {
     /// Whether the crate builds without kernels where there is no toolkit.
     pub optional: Option<bool>,
     pub compress: Option<bool>,
+    /// `false`, or the edition of the typed bindings.
+    pub bindings: Option<Typed>,
+    /// Whether a prebuilt bundle comes before a toolkit.
+    pub prefer_prebuilt: Option<bool>,
+    /// Whether a build keeps compile_commands.json current.
+    pub compile_commands: Option<bool>,
+    pub headers: Vec<Headers>,
     pub settings: Settings,
     pub entries: Vec<Entry>,
 }
@@ -205,6 +264,10 @@ impl Config {
             package_archs,
             optional,
             compress,
+            bindings,
+            prefer_prebuilt,
+            compile_commands,
+            headers,
             settings,
             entries,
         } = over;
@@ -216,6 +279,10 @@ impl Config {
         }
         self.optional = optional.or(self.optional);
         self.compress = compress.or(self.compress);
+        self.bindings = bindings.clone().or(self.bindings.take());
+        self.prefer_prebuilt = prefer_prebuilt.or(self.prefer_prebuilt);
+        self.compile_commands = compile_commands.or(self.compile_commands);
+        self.headers.extend_from_slice(headers);
         self.settings.overlay(settings);
         self.entries.extend_from_slice(entries);
     }

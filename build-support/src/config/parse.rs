@@ -1,6 +1,7 @@
-//! Reads kernels.toml.
+//! Reads kernels.toml: its text and its values. `tables` has the keys.
 
-use super::{Axis, Clause, Config, Entry, FileSettings, Kind, Settings, Typed};
+use super::tables::{CONDITIONS, ENTRY, LIBRARY, MODULE, SET, SETTINGS};
+use super::{Config, Typed};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_limited;
 use cukiln_stamp::text::nearest;
@@ -9,70 +10,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const MAX_SIZE: u64 = 4 << 20;
-const SETTINGS: &[&str] = &[
-    "include",
-    "system_include",
-    "defines",
-    "flags",
-    "archs",
-    "lineinfo",
-    "debug",
-    "share_front_end",
-    "virtual_arch",
-    "ptx",
-    "require_arch",
-];
-const SET: &[&str] = &[
-    "name",
-    "version",
-    "prebuilt",
-    "package_archs",
-    "optional",
-    "compress",
-    "module",
-    "library",
-];
-const ENTRY: &[&str] = &[
-    "name",
-    "sources",
-    "exclude",
-    "min_arch",
-    "min_toolkit",
-    "feature",
-    "cfg",
-    "when",
-    "file",
-];
-const MODULE: &[&str] = &["variants", "exclude_variants", "fatbin", "rdc"];
-const LIBRARY: &[&str] = &[
-    "kind",
-    "per_arch",
-    "rdc",
-    "pic",
-    "cudart",
-    "links",
-    "link_search",
-];
-const CONDITIONS: &[&str] = &[
-    "feature",
-    "min_arch",
-    "below_arch",
-    "min_toolkit",
-    "below_toolkit",
-    "profile",
-    "target",
-];
-const WHEN: &[&str] = &["exclude", "cfg"];
-const FILE: &[&str] = &[
-    "sources",
-    "include",
-    "system_include",
-    "defines",
-    "flags",
-    "archs",
-];
 
-type Value<'a> = Spanned<DeValue<'a>>;
+pub(super) type Value<'a> = Spanned<DeValue<'a>>;
 
 /// The text of a configuration file: UTF-8, or the UTF-16 that PowerShell writes.
 pub(super) fn read_text(path: &Path) -> Result<String> {
@@ -141,19 +80,23 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
         package_archs: reader.list(table, "package_archs")?,
         optional: reader.switch(table, "optional")?,
         compress: reader.switch(table, "compress")?,
+        bindings: one("bindings")?,
+        prefer_prebuilt: reader.switch(table, "prefer_prebuilt")?,
+        compile_commands: reader.switch(table, "compile_commands")?,
+        headers: reader.headers(table)?,
         settings: reader.settings(table)?,
         entries,
     })
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     file: &'a str,
     text: &'a str,
     breaks: Vec<usize>,
 }
 
 impl Reader<'_> {
-    fn place(&self, offset: usize) -> String {
+    pub(super) fn place(&self, offset: usize) -> String {
         format!(
             "{}:{}",
             self.file,
@@ -170,7 +113,12 @@ impl Reader<'_> {
         )
     }
 
-    fn check_keys(&self, table: &DeTable<'_>, groups: &[&[&str]], location: &str) -> Result<()> {
+    pub(super) fn check_keys(
+        &self,
+        table: &DeTable<'_>,
+        groups: &[&[&str]],
+        location: &str,
+    ) -> Result<()> {
         let known = groups.concat();
         let Some((key, _)) = table
             .iter()
@@ -202,7 +150,7 @@ impl Reader<'_> {
     }
 
     /// Text, a number or a boolean, as text. A float keeps its spelling, so that 12.10 is not 12.1.
-    fn scalar(&self, key: &str, value: &Value<'_>) -> Result<Typed> {
+    pub(super) fn scalar(&self, key: &str, value: &Value<'_>) -> Result<Typed> {
         let text = match value.get_ref() {
             DeValue::String(text) => text.to_string(),
             DeValue::Integer(n) => {
@@ -225,14 +173,14 @@ impl Reader<'_> {
         })
     }
 
-    fn list(&self, table: &DeTable<'_>, key: &str) -> Result<Vec<Typed>> {
+    pub(super) fn list(&self, table: &DeTable<'_>, key: &str) -> Result<Vec<Typed>> {
         Self::items(table.get(key))
             .iter()
             .map(|item| self.scalar(key, item))
             .collect()
     }
 
-    fn one(&self, table: &DeTable<'_>, key: &str) -> Result<Option<Typed>> {
+    pub(super) fn one(&self, table: &DeTable<'_>, key: &str) -> Result<Option<Typed>> {
         let trimmed = |typed: Typed| Typed::new(typed.text.trim(), &typed.place);
         table
             .get(key)
@@ -240,13 +188,13 @@ impl Reader<'_> {
             .transpose()
     }
 
-    fn switch(&self, table: &DeTable<'_>, key: &str) -> Result<Option<bool>> {
+    pub(super) fn switch(&self, table: &DeTable<'_>, key: &str) -> Result<Option<bool>> {
         self.one(table, key)?
             .map(|typed| crate::config::env::parse_switch(&typed.place, Some(typed.text)))
             .transpose()
     }
 
-    fn tables<'v, 'i>(
+    pub(super) fn tables<'v, 'i>(
         &self,
         table: &'v DeTable<'i>,
         key: &str,
@@ -256,160 +204,5 @@ impl Reader<'_> {
             None => Err(self.wrong(key, item, "a table")),
         };
         Self::items(table.get(key)).iter().map(table_of).collect()
-    }
-
-    fn defines(&self, table: &DeTable<'_>) -> Result<Vec<Typed>> {
-        let Some(defines) = table
-            .get("defines")
-            .and_then(|value| value.get_ref().as_table())
-        else {
-            return self.list(table, "defines");
-        };
-        let define = |(name, value): (&Spanned<std::borrow::Cow<'_, str>>, &Value<'_>)| {
-            let typed = self.scalar(name.get_ref(), value)?;
-            let text = value
-                .get_ref()
-                .as_bool()
-                .map_or(typed.text, |on| u8::from(on).to_string());
-            Ok(Typed {
-                text: format!("{}={text}", name.get_ref()),
-                place: typed.place,
-            })
-        };
-        defines.iter().map(define).collect()
-    }
-
-    fn settings(&self, table: &DeTable<'_>) -> Result<Settings> {
-        let archs = self.list(table, "archs")?;
-        if let Some(empty) = table.get("archs").filter(|_| archs.is_empty()) {
-            return Err(Error::config(
-                &self.place(empty.span().start),
-                "`archs` is empty",
-                "name one, or remove the key",
-            ));
-        }
-        Ok(Settings {
-            include: self.list(table, "include")?,
-            system_include: self.list(table, "system_include")?,
-            virtual_arch: self.one(table, "virtual_arch")?,
-            ptx: self.one(table, "ptx")?,
-            require_arch: self.one(table, "require_arch")?,
-            defines: self.defines(table)?,
-            flags: self.list(table, "flags")?,
-            archs,
-            lineinfo: self.switch(table, "lineinfo")?,
-            debug: self.switch(table, "debug")?,
-            share_front_end: self.switch(table, "share_front_end")?,
-        })
-    }
-
-    fn clause(&self, table: &DeTable<'_>) -> Result<Clause> {
-        Ok(Clause {
-            features: self.list(table, "feature")?,
-            min_arch: self.one(table, "min_arch")?,
-            below_arch: self.one(table, "below_arch")?,
-            target: self.one(table, "target")?,
-            min_toolkit: self.one(table, "min_toolkit")?,
-            below_toolkit: self.one(table, "below_toolkit")?,
-            profile: self.one(table, "profile")?,
-            sources: self.list(table, "sources")?,
-            exclude: self.list(table, "exclude")?,
-            cfgs: self.list(table, "cfg")?,
-            settings: self.settings(table)?,
-        })
-    }
-
-    fn files(&self, entry: &DeTable<'_>) -> Result<Vec<FileSettings>> {
-        let mut files = Vec::new();
-        for (place, table) in self.tables(entry, "file")? {
-            self.check_keys(table, &[FILE], "in a `file` table")?;
-            let sources = self.list(table, "sources")?;
-            if sources.is_empty() {
-                return Err(Error::config(
-                    &place,
-                    "this `file` table names no file",
-                    "add `sources`",
-                ));
-            }
-            files.push(FileSettings {
-                sources,
-                settings: self.settings(table)?,
-            });
-        }
-        Ok(files)
-    }
-
-    fn variants(&self, table: &DeTable<'_>) -> Result<Vec<Axis>> {
-        let mut variants = Vec::new();
-        for (_, axes) in self.tables(table, "variants")? {
-            for (key, _) in axes {
-                let values = self.list(axes, key.get_ref())?;
-                variants.push(Axis {
-                    key: Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)),
-                    values: values.into_iter().map(|value| value.text).collect(),
-                });
-            }
-        }
-        Ok(variants)
-    }
-
-    fn exclude_variants(&self, table: &DeTable<'_>) -> Result<Vec<Vec<Typed>>> {
-        let mut rules = Vec::new();
-        for (place, pairs) in self.tables(table, "exclude_variants")? {
-            let mut rule = Vec::new();
-            for (key, value) in pairs {
-                let value = self.scalar(key.get_ref(), value)?.text;
-                rule.push(Typed::new(format!("{}={value}", key.get_ref()), &place));
-            }
-            rules.push(rule);
-        }
-        Ok(rules)
-    }
-
-    fn entry(&self, table: &DeTable<'_>, heading: &str, place: String) -> Result<Entry> {
-        let own = if heading == "module" { MODULE } else { LIBRARY };
-        self.check_keys(
-            table,
-            &[ENTRY, SETTINGS, own],
-            &format!("in a [[{heading}]]"),
-        )?;
-        let kind = match self
-            .one(table, "kind")?
-            .map(|kind| (kind.text.to_ascii_lowercase(), kind.place))
-        {
-            None if heading == "module" => Kind::Module,
-            None => Kind::Shared,
-            Some((kind, _)) if kind == "shared" => Kind::Shared,
-            Some((kind, _)) if kind == "static" => Kind::Static,
-            Some((kind, place)) => {
-                return Err(Error::config(
-                    &place,
-                    format!("unknown kind `{kind}`"),
-                    "write \"shared\" or \"static\"",
-                ));
-            }
-        };
-        let mut when = Vec::new();
-        for (_, clause) in self.tables(table, "when")? {
-            self.check_keys(clause, &[CONDITIONS, FILE, WHEN], "in a `when` table")?;
-            when.push(self.clause(clause)?);
-        }
-        Ok(Entry {
-            kind,
-            place,
-            name: self.one(table, "name")?,
-            own: self.clause(table)?,
-            when,
-            files: self.files(table)?,
-            per_arch: self.switch(table, "per_arch")?.unwrap_or(false),
-            variants: self.variants(table)?,
-            exclude_variants: self.exclude_variants(table)?,
-            fatbin: self.switch(table, "fatbin")?.unwrap_or(false),
-            rdc: self.switch(table, "rdc")?.unwrap_or(false),
-            no_pic: !self.switch(table, "pic")?.unwrap_or(true),
-            cudart: self.one(table, "cudart")?,
-            links: self.list(table, "links")?,
-            link_search: self.list(table, "link_search")?,
-        })
     }
 }

@@ -1,8 +1,9 @@
 //! cukiln's own variables that say how to build, and never change what is built.
 
 use super::env::{parse_switch, setting, user_dir};
-use crate::base::process::TOKEN_VARIABLE;
+use crate::base::process::{PASSWORD_VARIABLE, TOKEN_VARIABLE};
 use crate::base::words;
+use crate::store::team::{Login, S3Settings};
 use crate::store::{Settings, TeamSettings};
 use crate::{Error, Result};
 use std::path::Path;
@@ -34,14 +35,62 @@ fn team_settings(url: &str) -> Result<TeamSettings, String> {
     };
     let writable = parse_switch("", setting("CUKILN_REMOTE_WRITE"))
         .map_err(|_| "CUKILN_REMOTE_WRITE must be 1 or 0")?;
-    // Cargo stores the value of each variable that a script declares, so this is never an input.
-    let token = setting(TOKEN_VARIABLE).map(|token| token.trim().to_owned());
+    let (url, in_url) = without_credentials(url);
+    // Cargo stores the value of each variable that a script declares, so these are never inputs.
+    let secret = |name| setting(name).map(|value| value.trim().to_owned());
+    let in_variables = secret("CUKILN_REMOTE_USER").map(|user| Login::Basic {
+        user,
+        password: setting(PASSWORD_VARIABLE).unwrap_or_default(),
+    });
+    let login = if url.starts_with("s3://") {
+        Login::S3(S3Settings {
+            keys: secret("AWS_ACCESS_KEY_ID").zip(secret("AWS_SECRET_ACCESS_KEY")),
+            session_token: secret("AWS_SESSION_TOKEN"),
+            region: secret("AWS_REGION")
+                .or(secret("AWS_DEFAULT_REGION"))
+                .unwrap_or("us-east-1".into()),
+            endpoint: secret("AWS_ENDPOINT_URL_S3").or(secret("AWS_ENDPOINT_URL")),
+        })
+    } else {
+        in_url
+            .or(in_variables)
+            .or(secret(TOKEN_VARIABLE).map(Login::Token))
+            .unwrap_or(Login::None)
+    };
     Ok(TeamSettings {
-        url: url.into(),
-        token,
+        url,
+        login,
         writable,
         patience,
     })
+}
+
+/// An HTTP URL without any `user:password@`, and those.
+pub(crate) fn without_credentials(url: &str) -> (String, Option<Login>) {
+    let parts = url
+        .split_once("://")
+        .filter(|(scheme, _)| *scheme != "file");
+    // A password may hold `/` or `@` as people type it, so the last `@` ends it.
+    let Some((scheme, (credentials, place))) =
+        parts.and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?)))
+    else {
+        return (url.into(), None);
+    };
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    if user.contains('/')
+        || password
+            .split_once('/')
+            .is_some_and(|(port, _)| port.parse::<u16>().is_ok())
+    {
+        return (url.into(), None);
+    }
+    (
+        format!("{scheme}://{place}"),
+        Some(Login::InUrl {
+            user: user.into(),
+            password: password.into(),
+        }),
+    )
 }
 
 /// The program, with its arguments, in the value of `CUKILN_LAUNCHER`.
@@ -73,6 +122,19 @@ pub(crate) fn size(name: &str) -> Result<Option<u64>> {
         )
     };
     parse_size(&text).map(Some).ok_or_else(wrong)
+}
+
+/// The number of jobs in the variable `name`, if it is set.
+pub(crate) fn count(name: &str) -> Result<Option<usize>> {
+    let parse = |text: String| match text.trim().parse() {
+        Ok(count @ 1..=4096) => Ok(count),
+        _ => Err(Error::config(
+            name,
+            format!("`{text}` is not a number of jobs"),
+            "write one from 1 to 4096",
+        )),
+    };
+    setting(name).map(parse).transpose()
 }
 
 fn parse_seconds(text: &str) -> Option<Duration> {

@@ -22,6 +22,8 @@ use std::time::Instant;
 pub enum Event<'a> {
     /// How far it is. This comes several times a second.
     Progress(&'a Progress),
+    /// What is being downloaded, and how far that is.
+    Download(&'a str),
     /// A note of cukiln's own.
     Note(&'a str),
     /// A compiler's message.
@@ -61,6 +63,8 @@ pub(crate) struct Context<'a> {
     /// The linker's variables.
     pub link_env: Fields,
     pub parsing: Parsing,
+    /// Whether the signatures of libraries' functions are wanted.
+    pub typed: bool,
     pub verify: bool,
     pub started: Instant,
     pub on_event: &'a (dyn Fn(Event<'_>) + Sync),

@@ -7,7 +7,7 @@ use super::job::Job;
 use super::made::{Blob, Made, malformed};
 use super::object::{OBJECT, ObjectUnit};
 use super::text::Text;
-use super::{Context, Step, module_id};
+use super::{Context, Step, module_id, signatures};
 use crate::Result;
 use crate::nvcc::stages::{Call, MODULE_ID_FILE, Pass, Stages, without_arch};
 use crate::store::{Bucket, Fields, Key};
@@ -52,7 +52,7 @@ impl CudaObject<'_> {
         for text in device_texts {
             job.use_text(text);
         }
-        job.cached_by_text(self.key(job.context, &texts), &texts, |job| {
+        let made = job.cached_by_text(self.key(job.context, &texts), &texts, |job| {
             let mut files = self.split(job, host_text)?;
             let of_devices = job.fan_out(self.fronts(device_texts), |job, front| {
                 self.device_code(job, &front, &files)
@@ -60,7 +60,22 @@ impl CudaObject<'_> {
             files.extend(of_devices.into_iter().flatten());
             files.extend(self.pack(job, &files)?);
             self.compile(job, &files)
-        })
+        })?;
+        self.unit
+            .with_functions(job, made, host_text, |job| self.host_code(job, host_text))
+    }
+
+    /// The source without its device code, as the host compiler gets it.
+    fn host_code(&self, job: &mut Job<'_>, text: &Text) -> Result<Option<Vec<u8>>> {
+        let Some(name) = self.host.parse.file("--gen_c_file_name") else {
+            return Ok(None);
+        };
+        let messages = job.log.warnings.len();
+        let code = find(&self.split(job, text)?, name)?;
+        job.log.warnings.truncate(messages);
+        Ok(Some(
+            signatures::without_directives(&String::from_utf8_lossy(code.bytes())).into(),
+        ))
     }
 
     /// The key of the object: every action after the preprocessor, and the texts that they start from.

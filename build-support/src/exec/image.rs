@@ -3,7 +3,7 @@
 use super::Context;
 use super::made::Blob;
 use super::run::read;
-use crate::interface::{self, Interface};
+use crate::interface::{self, Api};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::join;
 use cukiln_stamp::{Arch, CudaVersion, Digest, image, stamp};
@@ -16,11 +16,11 @@ pub(crate) struct Image {
     pub inputs: Digest,
     /// The oldest driver that loads it.
     pub driver: CudaVersion,
-    /// The kernels of each of its sources, as the lines of an [`Interface`].
+    /// The kernels of each of its sources, as the lines of an [`Api`].
     pub interfaces: Vec<String>,
 }
 
-/// PTX, and the lines of its kernels' [`Interface`].
+/// PTX, and the lines of its kernels' [`Api`].
 pub(super) struct Ptx {
     pub text: Blob,
     pub interface: String,
@@ -70,10 +70,10 @@ pub(super) fn check_cubin(unit: &str, cubin: &[u8], interfaces: &[String]) -> Re
         }
         let kernels = image::kernels(cubin).map_err(|why| why.to_string())?;
         for lines in interfaces {
-            let interface = Interface::parse(lines.lines())?;
+            let interface = Api::parse(lines.lines())?.first;
             for kernel in &kernels {
                 let declared = interface
-                    .kernels
+                    .items
                     .get(kernel.name)
                     .map(|declared| declared.params.iter().map(|param| param.size));
                 if declared

@@ -25,6 +25,7 @@ mod recall;
 pub(crate) mod report;
 mod run;
 mod schedule;
+mod signatures;
 mod step;
 mod text;
 mod whole;
@@ -44,6 +45,7 @@ use crate::{Error, Result};
 use cukiln_stamp::Arch;
 use job::{Job, first_cause};
 use module::Family;
+use object::Object;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,7 +79,7 @@ enum Compile<'a> {
 
 enum Compiled {
     Image(Image),
-    Object(Blob),
+    Object(Object),
 }
 
 /// Builds everything.
@@ -186,7 +188,7 @@ impl<'a> Runner<'a> {
         self.round(
             units,
             work,
-            |(Compiled::Image(Image { bytes, .. }) | Compiled::Object(bytes))| bytes,
+            |(Compiled::Image(Image { bytes, .. }) | Compiled::Object(Object { bytes, .. }))| bytes,
         )
     }
 
@@ -228,10 +230,10 @@ impl<'a> Runner<'a> {
     }
 
     /// Links each library once the siblings that it needs are linked.
-    fn link(&mut self, objects: Vec<Blob>) -> Result<Vec<Linked>> {
+    fn link(&mut self, objects: Vec<Object>) -> Result<Vec<Linked>> {
         let plan = self.plan;
         let mut objects = objects.into_iter();
-        let objects: Vec<Vec<Blob>> = plan
+        let objects: Vec<Vec<Object>> = plan
             .libraries
             .iter()
             .map(|library| objects.by_ref().take(library.members.len()).collect())

@@ -6,10 +6,11 @@ use super::image::{Image, Ptx, check_cubin};
 use super::invocation::{Invocation, Planned, gencodes, keep_arguments, needs_nvcc};
 use super::job::Job;
 use super::made::{Blob, Made, malformed};
+use super::run::read;
 use super::text::{Source, Text};
 use super::{Context, Step, link, module_id};
 use crate::base::roots::file_name;
-use crate::interface;
+use crate::interface::{self, FrontEndOutput};
 use crate::nvcc::Toolchain;
 use crate::nvcc::stages::{MODULE_ID_FILE, Pass, Stages};
 use crate::plan::{Code, Module, Options, Variant, extension};
@@ -227,6 +228,17 @@ impl<'a> Part<'a> {
                     planned.action(job.context, Step::Preprocess, &stages.devices[0].preprocess);
                 Text::new(job, action, self.source)
             }
+            Route::Opaque if !self.source.options.instances.is_empty() => {
+                let why = job.log.opaque.as_deref().unwrap_or_default();
+                let cause = format!(
+                    "`instantiate` can't be used, because nvcc must run as one command: {why}"
+                );
+                Err(Error::config(
+                    self.source.name,
+                    cause,
+                    "instantiate the kernels in a .cu file",
+                ))
+            }
             Route::Opaque => Text::through_nvcc(job, &invocation, self.source),
         }
     }
@@ -388,13 +400,19 @@ impl FrontEndFiles {
             .map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
         let stub = made.file(&self.stub)?;
         let device = made.file(&self.device)?;
-        let interface = interface::recover(
-            &kernels,
-            &String::from_utf8_lossy(stub.bytes()),
-            &String::from_utf8_lossy(device.bytes()),
-            text.wide,
-            context.toolchain.dialect().has_short_long(),
-        );
+        let source = if text.is_known() {
+            read(&text.file)?
+        } else {
+            Vec::new()
+        };
+        let output = FrontEndOutput {
+            text: &String::from_utf8_lossy(&source),
+            stub_file: &String::from_utf8_lossy(stub.bytes()),
+            device_file: &String::from_utf8_lossy(device.bytes()),
+            names_int128: text.wide,
+            is_msvc: context.toolchain.dialect().has_short_long(),
+        };
+        let interface = interface::recover(&kernels, output);
         let facts = Fields::default().with(INTERFACE, interface);
         Ok(Made {
             facts,

@@ -5,6 +5,8 @@ use super::cuda_object::CudaObject;
 use super::invocation::{Invocation, gencodes, needs_nvcc};
 use super::job::Job;
 use super::made::{Blob, Made};
+use super::run::read;
+use super::signatures::FUNCTIONS;
 use super::text::{Source, Text, listed_files};
 use super::{Context, Step};
 use crate::base::frames;
@@ -29,11 +31,17 @@ pub(super) const STEPS: &[Step] = &[
 pub(super) const PLAIN_STEPS: &[Step] = &[Step::Preprocess, Step::Compile];
 pub(super) const OBJECT: &str = "unit.o";
 
+pub(super) struct Object {
+    pub bytes: Blob,
+    /// The lines of the API of its `extern "C"` functions.
+    pub functions: String,
+}
+
 /// What to compile.
 pub(super) struct ObjectUnit<'a> {
     pub archs: &'a Archs,
     pub source: Source<'a>,
-    toolchain: &'a Toolchain,
+    pub toolchain: &'a Toolchain,
     /// Stands in for the source's path in the names of private symbols.
     pub identity: String,
 }
@@ -49,7 +57,7 @@ fn identity(context: &Context<'_>, library: &Library, source: &str) -> String {
     Digest::of(frames::encode([source, &scope])).short()
 }
 
-pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Result<Blob> {
+pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Result<Object> {
     let context = job.context;
     let source = Source {
         name: &member.source,
@@ -62,14 +70,21 @@ pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Re
         toolchain,
         identity: identity(context, library, source.name),
     };
-    let made = job.recall_source_or(source, &unit.fields(), |job| unit.make(job))?;
+    let made =
+        job.recall_source_or(source, &unit.fields().with("typed", context.typed), |job| {
+            unit.make(job)
+        })?;
     let object = made.file(OBJECT)?;
     check_processor(object.bytes(), source.name, &context.platform.target)?;
-    Ok(object)
+    let functions = made.facts.get(FUNCTIONS).unwrap_or_default().into();
+    Ok(Object {
+        bytes: object,
+        functions,
+    })
 }
 
 impl ObjectUnit<'_> {
-    fn is_cuda(&self) -> bool {
+    pub fn is_cuda(&self) -> bool {
         self.source.options.is_cuda(self.source.name)
     }
 
@@ -213,7 +228,7 @@ impl ObjectUnit<'_> {
             job.collect(&action, &ran)
         })?;
         job.log.warnings += &made.messages;
-        Ok(made)
+        self.with_functions(job, made, &text, |_| read(&text.file).map(Some))
     }
 
     /// All of nvcc as one action. It is slower after an edit, and never wrong.
@@ -236,7 +251,8 @@ impl ObjectUnit<'_> {
         let mut action = invocation.opaque(job.context, Step::Compile)?;
         action.outputs.push(OBJECT.into());
         action.read_source(job.context, self.source, &text);
-        job.perform_cached(&action)
+        let made = job.perform_cached(&action)?;
+        self.with_functions(job, made, &text, |_| Ok(None))
     }
 }
 

@@ -21,12 +21,14 @@ pub(crate) enum Step {
     Pack,
     /// The host compiler, or all of nvcc.
     Compile,
+    /// The host compiler, to describe a library's functions.
+    Signatures,
     /// Whatever puts units together: a linker, the archiver, or fatbinary for a module.
     Link,
 }
 
 impl Step {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Preprocess,
         Self::Split,
         Self::Parse,
@@ -34,6 +36,7 @@ impl Step {
         Self::Ptxas,
         Self::Pack,
         Self::Compile,
+        Self::Signatures,
         Self::Link,
     ];
 
@@ -46,6 +49,7 @@ impl Step {
             Self::Ptxas => "ptxas",
             Self::Pack => "pack",
             Self::Compile => "compile",
+            Self::Signatures => "signatures",
             Self::Link => "link",
         }
     }
@@ -59,7 +63,7 @@ impl Step {
             | Self::FrontEnd
             | Self::Ptxas
             | Self::Pack => &[],
-            Self::Compile => &[Role::Object],
+            Self::Compile | Self::Signatures => &[Role::Object],
             Self::Link => &[Role::Object, Role::Link],
         }
     }
@@ -68,7 +72,7 @@ impl Step {
     pub(super) fn is_compiling(self) -> bool {
         match self {
             Self::Split | Self::FrontEnd | Self::Ptxas | Self::Compile => true,
-            Self::Preprocess | Self::Parse | Self::Pack | Self::Link => false,
+            Self::Preprocess | Self::Parse | Self::Pack | Self::Signatures | Self::Link => false,
         }
     }
 
@@ -82,7 +86,7 @@ impl Step {
             Self::FrontEnd => 400 + size / 8,
             Self::Ptxas => 100 + size / 30,
             Self::Compile => 500 + size / 100,
-            Self::Pack | Self::Link => 150,
+            Self::Pack | Self::Signatures | Self::Link => 150,
         }
     }
 }

@@ -4,12 +4,14 @@ use super::action::{Action, Input, work};
 use super::invocation::{Invocation, keep_arguments};
 use super::job::Job;
 use super::run::{Ran, read};
+use super::signatures::language_flags;
 use super::{Context, Step};
 use crate::base::roots;
 use crate::base::scratch::TempDir;
 use crate::inputs::diagnostics::Lines;
 use crate::inputs::files::{Inputs, Moment};
 use crate::inputs::{self, Paths, Scanned, SearchPath, depfile};
+use crate::nvcc::Component;
 use crate::plan::Options;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
@@ -67,6 +69,8 @@ pub(super) struct Text {
     /// Whether its assembly reads a file, and whether the project's code names a 128-bit integer.
     pub embeds: bool,
     pub wide: bool,
+    /// The host compiler's flags that say how to read it.
+    pub language_flags: Vec<String>,
     pub reading: Arc<Reading>,
     messages: String,
     _dir: TempDir,
@@ -165,6 +169,7 @@ impl Text {
             positional: true,
             embeds: false,
             wide: true,
+            language_flags: Vec::new(),
             reading: Arc::new(reading),
             messages: job.messages(action, &ran),
             _dir: ran.dir,
@@ -187,7 +192,9 @@ impl Text {
         };
         let mut scanned = Scanned::default();
         for output in outputs {
-            scanned.add(&read(output)?, context.roots, paths);
+            let mut text = read(output)?;
+            text.extend(options.instantiations().bytes());
+            scanned.add(&text, context.roots, paths);
             let _ = std::fs::remove_file(output);
         }
         if !scanned.text.starts_with(b"# ") {
@@ -240,6 +247,11 @@ impl Text {
             positional,
             embeds: scanned.embeds,
             wide: scanned.wide,
+            language_flags: if action.tool == Component::Nvcc {
+                language_flags(options.for_host_compiler().iter().map(String::as_str))
+            } else {
+                language_flags(action.arguments.iter().map(String::as_str))
+            },
             reading: Arc::new(reading),
             messages,
             _dir: ran.dir,

@@ -13,7 +13,7 @@ pub(crate) mod lookup;
 mod markers;
 mod probes;
 mod text;
-mod tokens;
+pub(crate) mod tokens;
 
 pub(crate) use includes::{SearchPath, resolve};
 pub(crate) use text::{Paths, Scanned};

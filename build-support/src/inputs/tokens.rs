@@ -1,6 +1,6 @@
 //! Just enough of C++'s tokens to tell layout from meaning.
 
-pub(super) fn is_word(byte: u8) -> bool {
+pub(crate) fn is_word(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80..)
 }
 
@@ -60,7 +60,7 @@ pub(super) fn needs_space(left: u8, right: u8) -> bool {
 }
 
 /// The end of the string or character literal whose opening quote is at `start`.
-pub(super) fn literal_end(text: &[u8], start: usize) -> usize {
+pub(crate) fn literal_end(text: &[u8], start: usize) -> usize {
     let prefix = &text[start
         - text[..start]
             .iter()

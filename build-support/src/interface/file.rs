@@ -1,10 +1,11 @@
 //! `kernels.interface`: the committed copy of a set's interfaces, from which a build without a
 //! toolkit makes the same typed API.
 //!
-//! A line `module NAME ARCHS` starts each module's part. It ends in `without 1 2` if those `when`
-//! tables of the module's entry did not hold. A comment `# nvcc 13.0` names the toolkit.
+//! A line `module NAME ARCHS` or `library NAME ARCHS` starts each entry's part. It ends in
+//! `without 1 2` if those `when` tables of the entry did not hold. A comment `# nvcc 13.0` names the
+//! toolkit. Format 1 has only modules, in the first edition; format 2 has the whole [`Api`].
 
-use super::{Interface, stable};
+use super::{Api, Interface, stable};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_text_limited;
 use cukiln_stamp::text::{join, list};
@@ -15,44 +16,70 @@ use std::path::{Path, PathBuf};
 pub(crate) const UPDATE_HELP: &str = "run `cargo cukiln interface --all-features` with this build's CUKILN_ARCHS, \
                                       or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
 const WITHOUT: &str = " without ";
-const HEADER: &str = "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 1\n";
+const HEADER: &str = "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 2\n";
 const MAX_SIZE: u64 = 64 << 20;
 
 #[derive(Default)]
 pub(crate) struct InterfaceFile {
     /// The toolkit that it was written with, if it says.
     toolkit: Option<CudaVersion>,
-    modules: BTreeMap<String, Part>,
+    is_first_format: bool,
+    parts: BTreeMap<Heading, Part>,
+}
+
+/// Which entry a part is for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Heading {
+    Module(String),
+    Library(String),
+}
+
+impl Heading {
+    fn words(&self) -> (&'static str, &str) {
+        match self {
+            Self::Module(name) => ("module", name),
+            Self::Library(name) => ("library", name),
+        }
+    }
+}
+
+impl std::fmt::Display for Heading {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (kind, name) = self.words();
+        write!(f, "{kind} `{name}`")
+    }
 }
 
 struct Part {
-    /// What the module was built for, as its line says it.
+    /// What the entry was built for, as its line says it.
     built_for: String,
-    interface: Interface,
+    api: Api,
 }
 
 /// What a build was, as far as its kernels depend on that.
-pub(crate) struct Circumstances<'a> {
+pub(crate) struct Circumstances {
     pub toolkit: Option<CudaVersion>,
     /// Whether a condition left anything out.
     pub partial: bool,
-    pub modules: Vec<BuiltModule<'a>>,
+    /// A bundle of the first release has not.
+    pub has_second_edition: bool,
+    pub entries: Vec<BuiltEntry>,
 }
 
-pub(crate) struct BuiltModule<'a> {
-    pub name: &'a str,
-    pub archs: &'a [Arch],
-    /// The `when` tables of its entry that don't hold, counted from one.
-    pub unmet: &'a [usize],
+pub(crate) struct BuiltEntry {
+    pub heading: Heading,
+    pub archs: Vec<Arch>,
+    /// Its `when` tables that don't hold, counted from one.
+    pub unmet: Vec<usize>,
 }
 
-impl BuiltModule<'_> {
+impl BuiltEntry {
     fn built_for(&self) -> String {
-        let archs = join(self.archs, " ");
+        let archs = join(&self.archs, " ");
         if self.unmet.is_empty() {
             archs
         } else {
-            format!("{archs}{WITHOUT}{}", join(self.unmet, " "))
+            format!("{archs}{WITHOUT}{}", join(&self.unmet, " "))
         }
     }
 }
@@ -65,14 +92,14 @@ pub(crate) fn path(project: &Path, config: Option<&Path>, name: &str) -> PathBuf
     )
 }
 
-/// What a caller sees of each kernel: its name and its signature.
-fn api(interface: &Interface) -> BTreeMap<String, (&str, String)> {
-    let kernels = interface.kernels.iter();
-    kernels
-        .map(|(symbol, kernel)| {
+/// What a caller sees of each item: its name and its signature.
+fn outline(interface: &Interface) -> BTreeMap<String, (&str, String)> {
+    let items = interface.items.iter();
+    items
+        .map(|(symbol, item)| {
             (
                 stable(symbol),
-                (kernel.name.as_str(), interface.signature(kernel)),
+                (item.name.as_str(), interface.signature(item)),
             )
         })
         .collect()
@@ -96,27 +123,33 @@ impl InterfaceFile {
             text => text.map_err(Error::io("read", path))?,
         };
         let mut file = Self::default();
-        let mut module = None;
+        let mut current = None;
         for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
             let mut words = line.split_whitespace();
             match (words.next(), words.next()) {
                 (Some("#"), Some("nvcc")) => {
                     file.toolkit = words.next().and_then(|version| version.parse().ok())
                 }
-                (None | Some("#"), _) | (Some("format"), Some("1")) => {}
-                (Some("module"), Some(name)) => {
-                    module = Some(name);
-                    file.modules.insert(
-                        name.into(),
-                        Part {
-                            built_for: join(words, " "),
-                            interface: Interface::default(),
-                        },
-                    );
+                (None | Some("#"), _) | (Some("format"), Some("2")) => {}
+                (Some("format"), Some("1")) => file.is_first_format = true,
+                (Some(kind @ ("module" | "library")), Some(name)) => {
+                    let heading = if kind == "module" {
+                        Heading::Module
+                    } else {
+                        Heading::Library
+                    };
+                    let part = Part {
+                        built_for: join(words, " "),
+                        api: Api::default(),
+                    };
+                    file.parts
+                        .insert(current.insert(heading(name.into())).clone(), part);
                 }
                 _ => {
-                    let part = module.and_then(|name| file.modules.get_mut(name));
-                    part.and_then(|part| part.interface.parse_line(line))
+                    let part = current
+                        .as_ref()
+                        .and_then(|heading| file.parts.get_mut(heading));
+                    part.and_then(|part| part.api.parse_line(line))
                         .ok_or_else(|| {
                             Error::new(
                                 ErrorKind::Interface,
@@ -126,6 +159,9 @@ impl InterfaceFile {
                         })?;
                 }
             }
+        }
+        for part in file.parts.values_mut() {
+            part.api = std::mem::take(&mut part.api).finished();
         }
         Ok(Some(file))
     }
@@ -143,25 +179,30 @@ impl InterfaceFile {
         }
     }
 
-    pub fn get(&self, module: &str) -> Option<&Interface> {
-        self.modules.get(module).map(|part| &part.interface)
+    pub fn get(&self, heading: &Heading) -> Option<&Api> {
+        self.parts.get(heading).map(|part| &part.api)
     }
 
-    /// The file's text after a build. Modules that a condition left out of the build stay. So does
+    /// Whether the file should have a part for this entry.
+    pub fn expects(&self, heading: &Heading) -> bool {
+        matches!(heading, Heading::Module(_)) || !self.is_first_format && !self.parts.is_empty()
+    }
+
+    /// The file's text after a build. Entries that a condition left out of the build stay. So does
     /// the toolkit if nothing else changes, so that people with different ones don't undo each other.
-    pub fn updated(mut self, build: &Circumstances<'_>, built: &[Interface]) -> String {
-        let before = self.modules_text();
+    pub fn updated(mut self, build: &Circumstances, built: &[Api]) -> String {
+        let before = self.parts_text();
         if !build.partial {
-            self.modules.clear();
+            self.parts.clear();
         }
-        for (module, interface) in build.modules.iter().zip(built) {
+        for (entry, api) in build.entries.iter().zip(built) {
             let part = Part {
-                built_for: module.built_for(),
-                interface: interface.clone().built_for("-"),
+                built_for: entry.built_for(),
+                api: api.clone().built_for("-"),
             };
-            self.modules.insert(module.name.into(), part);
+            self.parts.insert(entry.heading.clone(), part);
         }
-        let after = self.modules_text();
+        let after = self.parts_text();
         let toolkit = if after == before {
             self.toolkit
         } else {
@@ -173,55 +214,67 @@ impl InterfaceFile {
         format!("{HEADER}{comment}{after}")
     }
 
-    fn modules_text(&self) -> String {
-        let text = |(
-            name,
-            Part {
-                built_for,
-                interface,
-            },
-        ): (&String, &Part)| format!("\nmodule {name} {built_for}\n{interface}");
-        self.modules.iter().map(text).collect()
+    fn parts_text(&self) -> String {
+        let mut text = String::new();
+        for (heading, Part { built_for, api }) in &self.parts {
+            let (kind, name) = heading.words();
+            text += &format!("\n{kind} {name} {built_for}\n{api}");
+        }
+        text
     }
 
-    /// How the file disagrees with what was `built`. The kernels that a build rightly lacks are added
+    /// How the file disagrees with what was `built`. The items that a build rightly lacks are added
     /// to `built`, so that the API doesn't depend on archs or toolkits.
-    pub fn reconcile(&self, build: &Circumstances<'_>, built: &mut [Interface]) -> Vec<String> {
-        let is_built = |name: &str| build.modules.iter().any(|module| module.name == name);
+    pub fn reconcile(&self, build: &Circumstances, built: &mut [Api]) -> Vec<String> {
+        let is_built =
+            |heading: &Heading| build.entries.iter().any(|entry| entry.heading == *heading);
         let gone = self
-            .modules
+            .parts
             .keys()
-            .filter(|name| !build.partial && !is_built(name));
+            .filter(|heading| !build.partial && !is_built(heading));
         let mut differences: Vec<_> = gone
-            .map(|name| format!("module `{name}` no longer exists"))
+            .map(|heading| format!("{heading} no longer exists"))
             .collect();
         let is_same_toolkit = self.toolkit.is_none() || self.toolkit == build.toolkit;
-        for (module, interface) in build.modules.iter().zip(built) {
-            let Some(part) = self.modules.get(module.name) else {
-                differences.push(format!("it lacks module `{}`", module.name));
+        for (entry, api) in build.entries.iter().zip(built) {
+            let heading = &entry.heading;
+            let Some(part) = self.parts.get(heading) else {
+                differences.extend(self.expects(heading).then(|| format!("it lacks {heading}")));
                 continue;
             };
             let (_, unmet) = part.built_for.split_once(WITHOUT).unwrap_or_default();
-            let likeness = if part.built_for == module.built_for() && is_same_toolkit {
+            let likeness = if part.built_for == entry.built_for() && is_same_toolkit {
                 Likeness::Same
-            } else if unmet == join(module.unmet, " ") {
+            } else if unmet == join(&entry.unmet, " ") {
                 Likeness::OtherKernels
             } else {
                 Likeness::OtherSignatures
             };
-            if let Err(kernels) = reconcile_module(interface, part.interface.clone(), likeness) {
-                differences.push(format!(
-                    "in module `{}`, these kernels differ: {kernels}",
-                    module.name
-                ));
+            api.learn_remarks(&part.api);
+            // Where either side knows only the first edition, the second can only gain from it.
+            let knows_both = !self.is_first_format && build.has_second_edition;
+            let second = if knows_both {
+                likeness
+            } else {
+                Likeness::OtherSignatures
+            };
+            let outcome = reconcile_edition(&mut api.first, part.api.first.clone(), likeness)
+                .and_then(|()| reconcile_edition(&mut api.exact, part.api.exact.clone(), second));
+            if let Err(names) = outcome {
+                let items = if matches!(heading, Heading::Module(_)) {
+                    "kernels"
+                } else {
+                    "functions"
+                };
+                differences.push(format!("in {heading}, these {items} differ: {names}"));
             }
         }
         differences
     }
 }
 
-/// The error names the kernels that differ.
-fn reconcile_module(
+/// The error names the items that differ.
+fn reconcile_edition(
     built: &mut Interface,
     mut committed: Interface,
     likeness: Likeness,
@@ -230,8 +283,8 @@ fn reconcile_module(
         built.learn_from(&committed);
         committed.learn_from(built);
     }
-    let ours = api(built);
-    let theirs = api(&committed);
+    let ours = outline(built);
+    let theirs = outline(&committed);
     let must_agree = |key: &str| match likeness {
         Likeness::Same => true,
         Likeness::OtherKernels => ours.contains_key(key) && theirs.contains_key(key),
@@ -247,7 +300,7 @@ fn reconcile_module(
     }
     if likeness != Likeness::Same {
         committed
-            .kernels
+            .items
             .retain(|symbol, _| !ours.contains_key(&stable(symbol)));
         (*built, _) = Interface::merge(vec![built.clone(), committed]);
     }

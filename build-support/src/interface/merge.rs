@@ -34,11 +34,11 @@ impl Interface {
             }
         };
         let their_kernels: BTreeMap<_, _> = other
-            .kernels
+            .items
             .iter()
             .map(|(symbol, kernel)| (stable(symbol), kernel))
             .collect();
-        for (symbol, ours) in &mut self.kernels {
+        for (symbol, ours) in &mut self.items {
             if let Some(theirs) = their_kernels.get(&stable(symbol)) {
                 for (ours, theirs) in ours.params.iter_mut().zip(&theirs.params) {
                     learn(&mut ours.ty, &theirs.ty);
@@ -47,10 +47,10 @@ impl Interface {
         }
         for (name, ours) in &mut self.types {
             if let Some(theirs) = other.types.get(name)
-                && let Body::Struct { fields: ours, .. } = &mut ours.body
-                && let Body::Struct { fields: theirs, .. } = &theirs.body
+                && let Body::Struct { fields: ours, .. } | Body::Union { fields: ours } =
+                    &mut ours.body
             {
-                for (ours, theirs) in ours.iter_mut().zip(theirs) {
+                for (ours, theirs) in ours.iter_mut().zip(theirs.body.fields()) {
                     learn(&mut ours.ty, &theirs.ty);
                 }
             }
@@ -67,8 +67,8 @@ impl Interface {
             let ours = self.types.entry(name.clone());
             ours.or_insert_with(|| definition.clone());
         }
-        for (symbol, kernel) in &part.kernels {
-            self.kernels
+        for (symbol, kernel) in &part.items {
+            self.items
                 .entry(symbol.clone())
                 .and_modify(|known| known.archs.extend_from_slice(&kernel.archs))
                 .or_insert_with(|| kernel.clone());
@@ -93,12 +93,12 @@ impl Interface {
         }
         let mut conflicts = Vec::new();
         for part in &parts {
-            for (symbol, kernel) in &part.kernels {
-                if let Some(known) = merged.kernels.get(symbol)
+            for (symbol, kernel) in &part.items {
+                if let Some(known) = merged.items.get(symbol)
                     && merged.signature(known) != part.signature(kernel)
                 {
                     conflicts.push(known.name.clone());
-                    merged.kernels.remove(symbol);
+                    merged.items.remove(symbol);
                 }
             }
         }

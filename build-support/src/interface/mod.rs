@@ -1,10 +1,14 @@
-//! A module's interface: its kernels, their parameters' types, and the structs and enums that those use.
+//! An *interface*: the kernels and globals of a module or the functions of a library, with their types.
 //!
-//! [`recover()`] reads one from what the compiler wrote, `merge` joins those of several archs, `text` stores one, and
-//! `codegen` turns it into Rust. Names and [`Interface::digest`] are in users' code and in stamps, so they must not
-//! change between releases.
+//! [`recover()`] reads a module's from what the compiler wrote, and `launchers` a library's. `merge` joins those of
+//! several archs, `text` stores one, and `codegen` turns it into Rust. Names and [`Interface::digest`] are in users'
+//! code and in stamps, so they must not change between releases: see [`Api`].
 
+mod api;
+mod definitions;
 pub(crate) mod file;
+pub(crate) mod launchers;
+mod lexer;
 mod merge;
 mod names;
 mod recover;
@@ -12,8 +16,9 @@ mod scope;
 mod text;
 mod types;
 
-pub(crate) use names::stable;
-pub(crate) use recover::{from_ptx, recover};
+pub(crate) use api::{Api, Edition, Topic};
+pub(crate) use names::{readable, stable};
+pub(crate) use recover::{FrontEndOutput, from_ptx, recover};
 pub(crate) use scope::{Scope, rust_identifier};
 pub(crate) use types::{Access, CudaType, Number, Type};
 
@@ -26,7 +31,7 @@ pub(crate) struct Interface {
     /// By name.
     pub types: BTreeMap<String, Definition>,
     /// By symbol.
-    pub kernels: BTreeMap<String, Kernel>,
+    pub items: BTreeMap<String, Item>,
 }
 
 /// A type that the user's code defines.
@@ -48,6 +53,8 @@ pub(crate) enum Body {
         pack: Option<usize>,
         fields: Vec<Field>,
     },
+    /// Its fields all have the offset zero.
+    Union { fields: Vec<Field> },
     /// Only its size and alignment are known, or Rust has no form for it.
     Opaque,
 }
@@ -66,13 +73,46 @@ pub(crate) struct Field {
     pub size: usize,
 }
 
+/// Something that a program uses by its symbol.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Kernel {
+pub(crate) struct Item {
+    pub kind: Kind,
     /// Its C++ name as one identifier. Overloads share it.
     pub name: String,
-    /// The archs whose images have it.
+    /// The archs whose images or libraries have it.
     pub archs: Vec<String>,
+    /// A global has one, for its value. A function's result comes first, under the name [`RESULT`].
     pub params: Vec<Param>,
+    pub template: Option<Template>,
+}
+
+/// No parameter can have this name, since it is a keyword of C.
+pub(crate) const RESULT: &str = "return";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Kernel,
+    /// A `__device__` or `__constant__` variable.
+    Global,
+    /// An `extern "C"` function of a library.
+    Function,
+}
+
+/// What a kernel is an instance of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Template {
+    /// The template's C++ name as one identifier.
+    pub name: String,
+    pub arguments: Vec<TemplateArgument>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum TemplateArgument {
+    Type(Type),
+    /// An integer, a `bool` or an enum.
+    Value(Type, i128),
+    /// Anything that Rust has no form for, as one identifier.
+    Other(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,15 +138,52 @@ impl Field {
     }
 }
 
-impl Kernel {
+impl Body {
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Self::Struct { fields, .. } | Self::Union { fields } => fields,
+            Self::Enum { .. } | Self::Opaque => &[],
+        }
+    }
+}
+
+impl Item {
+    pub fn new(kind: Kind, name: String, params: Vec<Param>) -> Self {
+        Self {
+            kind,
+            name,
+            archs: Vec::new(),
+            params,
+            template: None,
+        }
+    }
+
     fn param_types(&self) -> impl Iterator<Item = &Type> {
         self.params.iter().map(|param| &param.ty)
+    }
+
+    /// Those, and the types in its template's arguments.
+    fn all_types(&self) -> impl Iterator<Item = &Type> {
+        let arguments = self
+            .template
+            .iter()
+            .flat_map(|template| &template.arguments);
+        self.param_types()
+            .chain(arguments.filter_map(|argument| match argument {
+                TemplateArgument::Type(ty) | TemplateArgument::Value(ty, _) => Some(ty),
+                TemplateArgument::Other(_) => None,
+            }))
     }
 }
 
 impl Interface {
+    /// Its items of one kind, with their symbols.
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&String, &Item)> {
+        self.items.iter().filter(move |(_, item)| item.kind == kind)
+    }
+
     /// The definitions that `types` use, directly or through fields.
-    fn needed_by<'a>(
+    pub fn needed_by<'a>(
         &'a self,
         types: impl IntoIterator<Item = &'a Type>,
     ) -> impl Iterator<Item = (&'a String, &'a Definition)> {
@@ -116,9 +193,8 @@ impl Interface {
             if let Some(name) = ty.defined_name()
                 && names.insert(name)
                 && let Some(definition) = self.types.get(name)
-                && let Body::Struct { fields, .. } = &definition.body
             {
-                waiting.extend(fields.iter().map(|field| &field.ty));
+                waiting.extend(definition.body.fields().iter().map(|field| &field.ty));
             }
         }
         names
@@ -126,9 +202,9 @@ impl Interface {
             .filter_map(|name| self.types.get_key_value(name))
     }
 
-    /// Drops the definitions that no kernel needs.
+    /// Drops the definitions that no item needs.
     fn prune(&mut self) {
-        let needed = self.needed_by(self.kernels.values().flat_map(Kernel::param_types));
+        let needed = self.needed_by(self.items.values().flat_map(Item::all_types));
         let needed: BTreeSet<_> = needed.map(|(name, _)| name.clone()).collect();
         self.types.retain(|name, _| needed.contains(name));
     }
@@ -144,24 +220,33 @@ impl Interface {
         text
     }
 
-    /// The [expansion](Self::expansion) of a kernel's parameters.
-    pub fn signature(&self, kernel: &Kernel) -> String {
-        self.expansion(kernel.param_types())
+    /// The [expansion](Self::expansion) of an item's parameters.
+    pub fn signature(&self, item: &Item) -> String {
+        // Otherwise a result would pass for a first parameter.
+        let has_result = item
+            .params
+            .first()
+            .is_some_and(|first| first.name == RESULT);
+        format!(
+            "{}{}",
+            if has_result { "returns " } else { "" },
+            self.expansion(item.param_types())
+        )
     }
 
     /// The interface hash: symbols and types, but neither parameters' names nor archs.
     pub fn digest(&self) -> Digest {
         let mut signatures = String::new();
-        for (symbol, kernel) in &self.kernels {
-            signatures += &format!("\n{symbol} {}", self.signature(kernel));
+        for (symbol, item) in &self.items {
+            signatures += &format!("\n{symbol} {}", self.signature(item));
         }
         Hasher::new("interface").field(signatures).finish()
     }
 
-    /// Marks every kernel as being in `archs`, which are separated by commas, or are `-` for none.
+    /// Marks every item as being in `archs`, which are separated by commas, or are `-` for none.
     pub fn built_for(mut self, archs: &str) -> Self {
-        for kernel in self.kernels.values_mut() {
-            kernel.archs = text::parse_archs(archs);
+        for item in self.items.values_mut() {
+            item.archs = text::parse_archs(archs);
         }
         self
     }
@@ -197,7 +282,7 @@ mod tests {
         let links = (0..50_000).map(|n| format!("struct S{n} 8 8 0 next:*#S{}:0:8\n", n + 1));
         let text = links.collect::<String>() + "kernel k k - first:*#S0:8";
         let interface = Interface::parse(text.lines()).unwrap();
-        let signature = interface.signature(&interface.kernels["k"]);
+        let signature = interface.signature(&interface.items["k"]);
         assert_eq!(signature.lines().count(), 50_000);
     }
 }

@@ -44,9 +44,92 @@ pub(crate) fn stable(symbol: &str) -> String {
     }
 }
 
+/// A symbol for a message: its name, and itself too if it is mangled.
+pub(crate) fn readable(symbol: &str) -> String {
+    let name = symbol
+        .trim_start_matches("_Z")
+        .trim_start_matches(['N', 'L']);
+    let parts = std::iter::successors(split_identifier(name), |(_, rest)| split_identifier(rest));
+    let path: Vec<_> = parts
+        .map(|(part, _)| part)
+        .filter(|part| !is_incidental(part))
+        .collect();
+    if symbol.starts_with("_Z") && !path.is_empty() {
+        format!("{} ({symbol})", path.join("::"))
+    } else {
+        symbol.into()
+    }
+}
+
 /// The name of a struct, union or enum, from its tag in the front end's C.
 pub(super) fn of_type(tag: &str) -> String {
     identifier(&words(tag).join("_"))
+}
+
+/// As [`of_type`], with each template argument that is an enum as the name that `enumerator` gives for the enum's name
+/// and the value, or else as its number.
+pub(super) fn of_type_with_enums(
+    tag: &str,
+    enumerator: impl Fn(&str, i128) -> Option<String>,
+) -> String {
+    let Some(mut rest) = tag.strip_prefix("_Z").filter(|name| name.is_ascii()) else {
+        return of_type(tag);
+    };
+    let mut rewritten = String::from("_Z");
+    while !rest.is_empty() {
+        if let Some((name, value, after)) = split_enum_literal(rest) {
+            rewritten += &match enumerator(name, value) {
+                Some(word) => format!("{}{word}", word.len()),
+                None => format!("Li{value}E").replace('-', "n"),
+            };
+            rest = after;
+        } else {
+            let (_, after) = split_identifier(rest)
+                .or_else(|| split_literal(rest))
+                .unwrap_or(rest.split_at(1));
+            rewritten += &rest[..rest.len() - after.len()];
+            rest = after;
+        }
+    }
+    of_type(&rewritten)
+}
+
+/// Takes `L4Mode3E` or `LN2ns4ModeE3E` off the start of `mangled`, as the enum's own name and the value.
+fn split_enum_literal(mangled: &str) -> Option<(&str, i128, &str)> {
+    let mut rest = mangled.strip_prefix('L')?;
+    let is_nested = rest.starts_with('N');
+    rest = &rest[usize::from(is_nested)..];
+    // A reference to an earlier name, such as `S0_`.
+    let mut name = "";
+    if rest.starts_with('S') {
+        (_, rest) = rest.split_once('_')?;
+    } else if !is_nested {
+        (name, rest) = split_identifier(rest)?;
+    }
+    while is_nested && !rest.starts_with('E') {
+        (name, rest) = split_identifier(rest)?;
+    }
+    let (value, rest) = rest[usize::from(is_nested)..].split_once('E')?;
+    Some((name, value.replace('n', "-").parse().ok()?, rest))
+}
+
+/// The member's own name in `__b_4Base_scale`, which the front end writes for an inherited one.
+pub(super) fn of_inherited(name: &str) -> Option<&str> {
+    let mut rest = name.strip_prefix("__b_").filter(|name| name.is_ascii())?;
+    while !rest.starts_with('_') {
+        rest = match split_identifier(rest).or_else(|| split_literal(rest)) {
+            Some((_, after)) => after,
+            None if rest.starts_with('S') && !rest.starts_with("St") => rest.split_once('_')?.1,
+            None => rest.get(1..)?,
+        };
+    }
+    let member = &rest[1..];
+    Some(of_inherited(member).unwrap_or(member))
+}
+
+/// The last word of a name that may be mangled.
+pub(super) fn unqualified(name: &str) -> &str {
+    words(name).pop().unwrap_or(name)
 }
 
 /// An enumerator's name, without those of its enum and its namespaces.
@@ -192,6 +275,27 @@ mod tests {
             assert_eq!(stable(&format!("_Z1kP{tag}")), "k ptr thrust complex float");
         }
         assert_eq!(stable("_Z6IS_SM_Pf"), "_Z6IS_SM_Pf");
+    }
+
+    #[test]
+    fn enums_and_inherited_members_have_their_own_names() {
+        let enumerator =
+            |name: &str, value| (name == "Mode" && value == 3).then(|| "Exact".to_owned());
+        for (tag, name) in [
+            ("_Z4TileIL4Mode3ELi8EE", "Tile_Exact_8"),
+            ("_ZN2ns4TileILNS_4ModeE3EfEE", "ns_Tile_Exact_float"),
+            ("_Z4TileIL4Mode3ELS0_n1EE", "Tile_Exact_n1"),
+        ] {
+            assert_eq!(of_type_with_enums(tag, enumerator), name);
+        }
+        for (written, name) in [
+            ("__b_4Base_scale", Some("scale")),
+            ("__b_N2ns5My_BoILi3EEE_row_count", Some("row_count")),
+            ("__b_3Mid___b_4Base_x", Some("x")),
+            ("__b_3Pod", None),
+        ] {
+            assert_eq!(of_inherited(written), name);
+        }
     }
 
     #[test]

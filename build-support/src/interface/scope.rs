@@ -49,7 +49,7 @@ impl Scope {
     }
 
     /// Takes `name`, with as many `_` after it as make it new.
-    pub(super) fn unique(&mut self, name: &str) -> String {
+    pub fn unique(&mut self, name: &str) -> String {
         let mut name = name.to_owned();
         while !self.0.insert(rust_identifier(&name)) {
             name.push('_');

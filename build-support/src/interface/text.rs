@@ -4,22 +4,41 @@
 //! enum Mode 4 4 i32 A=0 B=5
 //! struct Params 16 8 0 n:i32:0:4 x:&f32:8:8
 //! opaque Bits 4 4
+//! union Either 4 4 f:f32:0:4 i:i32:0:4
 //! kernel _Z5scale6ParamsPf scale sm_80,sm_90 p:#Params:16 y:*f32:8
+//! kernel _Z4fillIfLi8EEvPT_ fill_float_8 sm_80 y:*f32:8
+//! template _Z4fillIfLi8EEvPT_ fill type:f32 value:i32:8
+//! global table table sm_80 value:[4]f32:16
+//! function launch launch - return:i32:4 stream:stream:8
 //! ```
 //!
 //! A definition has its size and alignment. A struct then has its packing, or 0, and each field's type, offset and size.
-//! A kernel has its symbol, its name, the archs that have it, or `-`, and each parameter's type and size.
+//! An item has its symbol, its name, the archs that have it, or `-`, and each parameter's type and size.
 //!
 //! Names become Rust, and the lines may have been edited, so a name must be an identifier and nothing more.
 
 use super::scope::is_reserved_type_name;
-use super::{Body, Definition, Enumerator, Field, Interface, Kernel, Param};
-use super::{Number, Type, is_identifier};
+use super::{Body, Definition, Enumerator, Field, Interface, Item, Param};
+use super::{Kind, Number, Template, TemplateArgument, Type, is_identifier};
 use std::fmt;
 
 const NO_ARCHS: &str = "-";
 
+impl Kind {
+    const ALL: [Self; 3] = [Self::Kernel, Self::Global, Self::Function];
+
+    /// The word that starts an item's line.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Global => "global",
+            Self::Function => "function",
+        }
+    }
+}
+
 impl Interface {
+    #[cfg(test)]
     pub fn parse<'a>(lines: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let mut interface = Self::default();
         for line in lines.into_iter().filter(|line| !line.trim().is_empty()) {
@@ -30,16 +49,27 @@ impl Interface {
         Ok(interface)
     }
 
-    /// Adds the kernel or the definition on `line`. `None` if it is neither.
+    /// Adds what is on `line`. `None` if it can't be read.
     pub(super) fn parse_line(&mut self, line: &str) -> Option<()> {
-        match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
-            ["kernel", symbol, name, archs, ref params @ ..] => {
-                let kernel = Kernel {
+        let words: Vec<_> = line.split_ascii_whitespace().collect();
+        let kind = Kind::ALL
+            .into_iter()
+            .find(|kind| words.first() == Some(&kind.keyword()));
+        match words[..] {
+            [_, symbol, name, archs, ref params @ ..] if kind.is_some() => {
+                let mut item =
+                    Item::new(kind?, parse_name(name)?, parse_each(params, parse_param)?);
+                item.archs = parse_archs(archs);
+                if item.kind == Kind::Global && params.len() != 1 {
+                    return None;
+                }
+                self.items.insert(symbol.into(), item);
+            }
+            ["template", symbol, name, ref arguments @ ..] => {
+                self.items.get_mut(symbol)?.template = Some(Template {
                     name: parse_name(name)?,
-                    archs: parse_archs(archs),
-                    params: parse_each(params, parse_param)?,
-                };
-                self.kernels.insert(symbol.into(), kernel);
+                    arguments: parse_each(arguments, parse_template_argument)?,
+                });
             }
             [keyword, name, size, align, ref rest @ ..] if !is_reserved_type_name(name) => {
                 let definition = Definition {
@@ -76,6 +106,9 @@ fn parse_alignment(word: &str) -> Option<usize> {
 fn parse_body(keyword: &str, words: &[&str]) -> Option<Body> {
     match (keyword, words) {
         ("opaque", []) => Some(Body::Opaque),
+        ("union", fields) => Some(Body::Union {
+            fields: parse_each(fields, parse_field)?,
+        }),
         ("enum", [repr, enumerators @ ..]) => {
             let repr = Number::parse(repr)?;
             let enumerators = parse_each(enumerators, parse_enumerator)?;
@@ -113,6 +146,15 @@ fn parse_field(word: &str) -> Option<Field> {
     })
 }
 
+fn parse_template_argument(word: &str) -> Option<TemplateArgument> {
+    Some(match word.split(':').collect::<Vec<_>>()[..] {
+        ["type", ty] => TemplateArgument::Type(Type::parse(ty)?),
+        ["value", ty, value] => TemplateArgument::Value(Type::parse(ty)?, value.parse().ok()?),
+        ["other", name] => TemplateArgument::Other(parse_name(name)?),
+        _ => return None,
+    })
+}
+
 fn parse_param(word: &str) -> Option<Param> {
     let [name, ty, size] = word.split(':').collect::<Vec<_>>()[..] else {
         return None;
@@ -137,13 +179,50 @@ impl Definition {
                     line += &format!(" {name}={value}");
                 }
             }
-            Body::Struct { pack, fields } => {
-                line = format!("struct {name} {size} {align} {}", pack.unwrap_or(0));
-                for field in fields {
-                    let Field { name, ty, .. } = field;
-                    line += &format!(" {name}:{ty}:{}:{}", field.offset, field.size);
-                }
+            Body::Struct { pack, .. } => {
+                line = format!("struct {name} {size} {align} {}", pack.unwrap_or(0))
             }
+            Body::Union { .. } => line = format!("union {name} {size} {align}"),
+        }
+        for Field {
+            name,
+            ty,
+            offset,
+            size,
+        } in body.fields()
+        {
+            line += &format!(" {name}:{ty}:{offset}:{size}");
+        }
+        line + "\n"
+    }
+}
+
+impl Item {
+    /// Its line, with the line break.
+    pub(super) fn line(&self, symbol: &str) -> String {
+        let archs = match self.archs[..] {
+            [] => NO_ARCHS.into(),
+            _ => self.archs.join(","),
+        };
+        let mut line = format!("{} {symbol} {} {archs}", self.kind.keyword(), self.name);
+        for Param { name, ty, size } in &self.params {
+            line += &format!(" {name}:{ty}:{size}");
+        }
+        line + "\n"
+    }
+
+    /// The line that follows it if it is a template's instance.
+    pub(super) fn template_line(&self, symbol: &str) -> String {
+        let Some(Template { name, arguments }) = &self.template else {
+            return String::new();
+        };
+        let mut line = format!("template {symbol} {name}");
+        for argument in arguments {
+            line += &match argument {
+                TemplateArgument::Type(ty) => format!(" type:{ty}"),
+                TemplateArgument::Value(ty, value) => format!(" value:{ty}:{value}"),
+                TemplateArgument::Other(name) => format!(" other:{name}"),
+            };
         }
         line + "\n"
     }
@@ -154,16 +233,8 @@ impl fmt::Display for Interface {
         for (name, definition) in &self.types {
             f.write_str(&definition.line(name))?;
         }
-        for (symbol, kernel) in &self.kernels {
-            let archs = match kernel.archs[..] {
-                [] => NO_ARCHS.into(),
-                _ => kernel.archs.join(","),
-            };
-            write!(f, "kernel {symbol} {} {archs}", kernel.name)?;
-            for Param { name, ty, size } in &kernel.params {
-                write!(f, " {name}:{ty}:{size}")?;
-            }
-            writeln!(f)?;
+        for (symbol, item) in &self.items {
+            write!(f, "{}{}", item.line(symbol), item.template_line(symbol))?;
         }
         Ok(())
     }

@@ -13,6 +13,10 @@ pub(crate) enum Type {
     /// What a pointer points to when that is `void`, or is not known.
     Void,
     Bool,
+    /// C's `char`, as a function takes it. Its sign depends on the host.
+    Char,
+    /// A `cudaStream_t`.
+    Stream,
     Number(Number),
     Cuda(CudaType),
     /// One of the interface's definitions, by its name.
@@ -37,10 +41,12 @@ pub(crate) enum Number {
     I16,
     I32,
     I64,
+    I128,
     U8,
     U16,
     U32,
     U64,
+    U128,
     Usize,
     F32,
     F64,
@@ -54,12 +60,37 @@ pub(crate) enum CudaType {
     F16x2,
     Bf16x2,
     Dim3,
+    /// One of [`MINIFLOATS`].
+    Minifloat(&'static str),
     /// Such as `float4`. It has 2, 3 or 4 lanes.
     Vector {
         element: Number,
         lanes: usize,
     },
 }
+
+/// CUDA's floats of eight bits and fewer: each one's C++ name after `__nv_`, its name in the runtime
+/// crate, and its size, which is also its alignment.
+pub(super) const MINIFLOATS: [(&str, &str, usize); 18] = [
+    ("fp8_e4m3", "F8E4M3", 1),
+    ("fp8x2_e4m3", "F8E4M3x2", 2),
+    ("fp8x4_e4m3", "F8E4M3x4", 4),
+    ("fp8_e5m2", "F8E5M2", 1),
+    ("fp8x2_e5m2", "F8E5M2x2", 2),
+    ("fp8x4_e5m2", "F8E5M2x4", 4),
+    ("fp8_e8m0", "F8E8M0", 1),
+    ("fp8x2_e8m0", "F8E8M0x2", 2),
+    ("fp8x4_e8m0", "F8E8M0x4", 4),
+    ("fp6_e2m3", "F6E2M3", 1),
+    ("fp6x2_e2m3", "F6E2M3x2", 2),
+    ("fp6x4_e2m3", "F6E2M3x4", 4),
+    ("fp6_e3m2", "F6E3M2", 1),
+    ("fp6x2_e3m2", "F6E3M2x2", 2),
+    ("fp6x4_e3m2", "F6E3M2x4", 4),
+    ("fp4_e2m1", "F4E2M1", 1),
+    ("fp4x2_e2m1", "F4E2M1x2", 1),
+    ("fp4x4_e2m1", "F4E2M1x4", 2),
+];
 
 impl Type {
     pub fn pointer(access: Access, target: Self) -> Self {
@@ -72,7 +103,7 @@ impl Type {
     }
 
     /// This type, then what it points to or holds, and so on.
-    fn layers(&self) -> impl Iterator<Item = &Self> {
+    pub fn layers(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |ty| match ty {
             Self::Pointer(_, inner) | Self::Array { element: inner, .. } => Some(inner),
             _ => None,
@@ -85,7 +116,7 @@ impl Type {
     }
 
     /// The name of the definition that it is, holds or points to.
-    pub(super) fn defined_name(&self) -> Option<&str> {
+    pub fn defined_name(&self) -> Option<&str> {
         match self.layers().last()? {
             Self::Defined(name) => Some(name),
             _ => None,
@@ -112,6 +143,8 @@ impl Type {
                 Some(Self::array(length.parse().ok()?, inner(element)?))
             }
             _ if text == "bool" => Some(Self::Bool),
+            _ if text == "char" => Some(Self::Char),
+            _ if text == "stream" => Some(Self::Stream),
             _ => Number::parse(text)
                 .map(Self::Number)
                 .or_else(|| CudaType::parse(text).map(Self::Cuda)),
@@ -124,6 +157,8 @@ impl fmt::Display for Type {
         match self {
             Self::Void => f.write_str("void"),
             Self::Bool => f.write_str("bool"),
+            Self::Char => f.write_str("char"),
+            Self::Stream => f.write_str("stream"),
             Self::Number(number) => number.fmt(f),
             Self::Cuda(ty) => ty.fmt(f),
             Self::Defined(name) => write!(f, "#{name}"),
@@ -135,7 +170,7 @@ impl fmt::Display for Type {
 }
 
 impl Number {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 13] = [
         Self::I8,
         Self::I16,
         Self::I32,
@@ -147,6 +182,8 @@ impl Number {
         Self::Usize,
         Self::F32,
         Self::F64,
+        Self::I128,
+        Self::U128,
     ];
 
     /// The number with this Rust name.
@@ -160,6 +197,8 @@ impl Number {
             Self::I16 => "i16",
             Self::I32 => "i32",
             Self::I64 => "i64",
+            Self::I128 => "i128",
+            Self::U128 => "u128",
             Self::U8 => "u8",
             Self::U16 => "u16",
             Self::U32 => "u32",
@@ -177,15 +216,20 @@ impl Number {
             Self::I16 | Self::U16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::Usize | Self::F64 => 8,
+            Self::I128 | Self::U128 => 16,
         }
     }
 
-    /// Its values, if it is an integer.
+    /// Its values, if it is an integer. For 128 bits, they are more than any constant that we read.
     pub(super) fn range(self) -> Option<Range<i128>> {
-        let count = 1i128 << (8 * self.size());
+        let count = 1i128 << (8 * self.size()).min(126);
         match self {
-            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Some(-count / 2..count / 2),
-            Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::Usize => Some(0..count),
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 | Self::I128 => {
+                Some(-count / 2..count / 2)
+            }
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::U128 | Self::Usize => {
+                Some(0..count)
+            }
             Self::F32 | Self::F64 => None,
         }
     }
@@ -202,11 +246,11 @@ impl Number {
             Self::I8 => "Char",
             Self::I16 => "Short",
             Self::I32 => "Int",
-            Self::I64 => "Longlong",
+            Self::I64 | Self::I128 => "Longlong",
             Self::U8 => "Uchar",
             Self::U16 => "Ushort",
             Self::U32 => "Uint",
-            Self::U64 | Self::Usize => "Ulonglong",
+            Self::U64 | Self::U128 | Self::Usize => "Ulonglong",
             Self::F32 => "Float",
             Self::F64 => "Double",
         }
@@ -229,6 +273,9 @@ impl fmt::Display for Number {
 impl CudaType {
     /// The type with this name in the runtime crate.
     fn parse(name: &str) -> Option<Self> {
+        if let Some((_, name, _)) = MINIFLOATS.iter().find(|(_, known, _)| *known == name) {
+            return Some(Self::Minifloat(name));
+        }
         Some(match name {
             "F16" => Self::F16,
             "Bf16" => Self::Bf16,
@@ -254,6 +301,7 @@ impl fmt::Display for CudaType {
             Self::F16x2 => f.write_str("F16x2"),
             Self::Bf16x2 => f.write_str("Bf16x2"),
             Self::Dim3 => f.write_str("Dim3"),
+            Self::Minifloat(name) => f.write_str(name),
             Self::Vector { element, lanes } => write!(f, "{}{lanes}", element.vector_stem()),
         }
     }
@@ -278,7 +326,7 @@ mod tests {
     fn anything_else_is_no_type() {
         let too_deep = "*".repeat(1_000_000) + "i8";
         let others =
-            "void [2]void i128 String Float1 Float5 é # #a::b #1 * [2 []u8 [n]u8 [-1]u8 u8,x u8){";
+            "void [2]void i256 String Float1 Float5 é # #a::b #1 * [2 []u8 [n]u8 [-1]u8 u8,x u8){";
         for text in others.split(' ').chain(["", &too_deep]) {
             assert_eq!(Type::parse(text), None, "{text}");
         }

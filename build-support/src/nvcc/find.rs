@@ -4,6 +4,7 @@ use crate::base::{roots, words};
 use crate::config::env::{self, Env};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::children;
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -124,6 +125,28 @@ impl Found {
             via: via.into(),
             unresolved,
         }
+    }
+}
+
+/// Adds the paths at which a toolkit would appear, for a build that has gone on without one.
+pub(crate) fn watch_for_toolkit(
+    env: &Env,
+    missing: &mut BTreeSet<PathBuf>,
+    folders: &mut BTreeSet<PathBuf>,
+) {
+    let usual = ["/usr/local/cuda/bin", "/opt/cuda/bin"].map(PathBuf::from);
+    let dirs = env
+        .path()
+        .into_iter()
+        .chain(usual)
+        .filter(|dir| dir.is_absolute());
+    missing.extend(dirs.map(|dir| dir.join("nvcc")));
+    if let Ok(installed) = data_dir().map(|dir| dir.join("toolchains")) {
+        if installed.exists() {
+            folders.insert(installed)
+        } else {
+            missing.insert(installed)
+        };
     }
 }
 

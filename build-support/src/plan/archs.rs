@@ -184,6 +184,15 @@ pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Resu
     Ok(archs)
 }
 
+/// The archs that `typed` stands for with this toolkit, which must have them.
+pub(crate) fn resolve(typed: &[Typed], toolkit: &Abilities) -> Result<Vec<Arch>> {
+    let supported = |asked| check_supported(&asked, toolkit).map(|()| asked.arch);
+    parse(typed, Some(toolkit))?
+        .into_iter()
+        .map(supported)
+        .collect()
+}
+
 pub(super) fn check_supported(
     Asked { arch, place }: &Asked<'_>,
     toolkit: &Abilities,

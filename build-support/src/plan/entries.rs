@@ -3,7 +3,7 @@
 use super::archs::{self, Asked};
 use super::conditions::capability;
 use super::sources::Matched;
-use super::{Archs, Argument, Options, Planner, extension};
+use super::{Archs, Argument, Limit, Options, Planner, budget, extension, instances};
 use crate::base::names::is_identifier;
 use crate::base::roots;
 use crate::config::{Clause, Config, Entry, Kind, Settings, Typed};
@@ -17,6 +17,7 @@ pub(super) struct Active<'a> {
     pub sources: Vec<Source>,
     pub archs: Archs,
     pub options: Options,
+    pub budget: Vec<Limit>,
     /// Its `when` tables that don't hold, counted from one.
     pub unmet: Vec<usize>,
 }
@@ -130,6 +131,7 @@ impl Planner<'_> {
             entry,
             sources: self.with_own_settings(matched, entry, &clauses[1..], &settings, &archs)?,
             options: self.entry_options(entry, &settings)?,
+            budget: budget::limits(&settings.budget)?,
             archs,
             unmet,
         })
@@ -144,6 +146,15 @@ impl Planner<'_> {
                 .arguments
                 .extend(required.map(|flag| Argument::Flag(flag.into())));
         }
+        let pinned = self
+            .facts
+            .headers
+            .iter()
+            .flat_map(|pin| pin.include_names());
+        options.arguments.extend(pinned.map(Argument::Include));
+        options.instances = instances::expand(&entry.instantiate)?;
+        // nvcc doesn't know what language a header is in.
+        options.all_cuda |= !options.instances.is_empty();
         options.rdc |= entry.rdc;
         if options.rdc {
             options.add_flag("-rdc=true");
@@ -311,7 +322,14 @@ impl Planner<'_> {
 
     fn check_sources(&self, entry: &Entry, sources: &[Matched]) -> Result<()> {
         let (kinds, help): (&[_], _) = match entry.kind {
-            Kind::Module => (&["cu", "ptx"], "a module's source is a .cu or a .ptx file"),
+            Kind::Module if !entry.instantiate.is_empty() => (
+                &["cu", "cuh", "h", "hpp"],
+                "with `instantiate`, a module's source is a .cu file or a header",
+            ),
+            Kind::Module => (
+                &["cu", "ptx"],
+                "a module's source is a .cu or a .ptx file, or a header with `instantiate`",
+            ),
             _ => (
                 &["cu", "cpp", "cc", "cxx", "c"],
                 "a library's sources are .cu, .cpp, .cc, .cxx and .c files",

@@ -2,15 +2,15 @@
 
 use super::entries::{Active, Source};
 use super::host_flags::SourceKind;
-use super::{Archs, Options, Planner, extension, names};
+use super::{Archs, Limit, Options, Planner, extension, names};
 use crate::config::compiler::{Language, words_of};
 use crate::config::flags::{FOR_ARCHIVER, FOR_HOST_COMPILER};
 use crate::config::{Entry, Kind, Platform, Typed};
 use crate::nvcc::Dialect;
 use crate::store::Fields;
 use crate::{Error, Result};
-use cukiln_stamp::Arch;
 use cukiln_stamp::text::join;
+use cukiln_stamp::{Arch, CudaVersion};
 use std::sync::Arc;
 
 /// How a library gets the CUDA runtime.
@@ -45,6 +45,7 @@ pub(crate) struct Member {
 pub(crate) struct Library {
     pub name: String,
     pub per_arch: bool,
+    pub budget: Vec<Limit>,
     /// The `when` tables of its entry that don't hold, counted from one.
     pub unmet: Vec<usize>,
     pub shared: bool,
@@ -228,6 +229,13 @@ impl Planner<'_> {
         if let Some(flag) = Dialect::of(platform).object_flag(!entry.no_pic, platform) {
             options.add_flag(flag);
         }
+        if self.facts.compresses {
+            options.add_flag("-Xfatbin=-compress-all");
+            // This packs a fifth smaller. Not every driver for CUDA 12 reads it.
+            if self.facts.version() >= Some(CudaVersion::new(13, 0)) {
+                options.add_flag("--compress-mode=size");
+            }
+        }
         self.find_implied(&mut options);
         options
     }
@@ -239,6 +247,7 @@ impl Planner<'_> {
             archs,
             options,
             unmet,
+            budget,
         } = active;
         self.check_as_library(entry, &options)?;
         self.count_units(sources.len(), &entry.place)?;
@@ -261,6 +270,7 @@ impl Planner<'_> {
         Ok(Library {
             name,
             per_arch: entry.per_arch,
+            budget,
             unmet,
             shared: entry.kind == Kind::Shared,
             pic: !entry.no_pic,
@@ -307,11 +317,14 @@ impl Planner<'_> {
 
     fn check_as_library(&self, entry: &Entry, options: &Options) -> Result<()> {
         let wrong = |cause: &str, help: &str| Err(Error::config(&entry.place, cause, help));
-        if entry.fatbin || !entry.variants.is_empty() || entry.kind == Kind::Shared && entry.no_pic
+        if entry.fatbin
+            || !entry.variants.is_empty()
+            || !entry.instantiate.is_empty()
+            || entry.kind == Kind::Shared && entry.no_pic
         {
             return wrong(
                 "this setting doesn't apply here",
-                "fatbin and variants are for modules, and pic for static libraries",
+                "fatbin, variants and instantiate are for modules, and pic for static libraries",
             );
         }
         if options.lto && !options.rdc {

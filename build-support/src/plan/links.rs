@@ -132,7 +132,7 @@ impl Finder<'_> {
             .unwrap_or(first)
     }
 
-    fn locate(&self, name: &str, is_static: bool, searched: &[PathBuf]) -> Dependency {
+    pub fn locate(&self, name: &str, is_static: bool, searched: &[PathBuf]) -> Dependency {
         let dialect = Dialect::of(self.platform);
         let file_name = if is_static {
             dialect.static_library(name)

@@ -3,11 +3,13 @@
 //! It is pure: it starts no process, writes nothing, and sees the disk only through a [`Listing`].
 
 pub(crate) mod archs;
+mod budget;
 mod conditions;
 mod entries;
 mod flags;
 mod host_flags;
 mod implied;
+mod instances;
 mod libraries;
 pub(crate) mod links;
 mod modules;
@@ -21,7 +23,7 @@ mod tests;
 mod variants;
 
 pub(crate) use archs::{Archs, Code};
-
+pub(crate) use budget::Limit;
 pub(crate) use libraries::{Cudart, Library, Link, Member};
 pub(crate) use modules::Module;
 pub(crate) use options::{Argument, Options};
@@ -30,7 +32,9 @@ pub(crate) use variants::Variant;
 use crate::base::roots::Roots;
 use crate::config::env::Env;
 use crate::config::{self, Config, Features, Kind, Platform, Profile, Typed};
+use crate::fetch::headers::Pin;
 use crate::inputs::listing::Listing;
+use crate::interface::Edition;
 use crate::nvcc::Abilities;
 use crate::{Error, Result};
 use cukiln_stamp::{Arch, CudaVersion, Version};
@@ -56,6 +60,9 @@ pub(crate) struct Facts<'a> {
     pub cxx_arguments: Vec<Typed>,
     pub c_arguments: Vec<Typed>,
     pub profile: Profile,
+    pub headers: &'a [Pin],
+    /// Whether libraries' device code is compressed.
+    pub compresses: bool,
     pub fast: bool,
     /// Whether an entry whose `min_arch` leaves it no arch gets that one, where the toolkit has it.
     pub every_entry: bool,
@@ -94,6 +101,10 @@ pub(crate) struct Plan {
     pub archs: Vec<Arch>,
     pub modules: Vec<Module>,
     pub libraries: Vec<Library>,
+    /// The edition of the typed bindings, if there are any.
+    pub bindings: Option<Edition>,
+    /// Each pinned header library's name and version.
+    pub headers: Vec<String>,
     /// The entries' own cfgs that are on, and all that could be.
     pub cfgs: BTreeSet<String>,
     pub known_cfgs: BTreeSet<String>,
@@ -137,6 +148,12 @@ impl Plan {
             units: 0,
             matches: 0,
         };
+        planner.plan.bindings = bindings(config.bindings.as_ref())?;
+        planner.plan.headers = facts
+            .headers
+            .iter()
+            .map(|pin| format!("{} {}", pin.name, pin.version()))
+            .collect();
         planner.plan.archs = archs::parse(&facts.archs, facts.toolkit)?
             .iter()
             .map(|asked| asked.arch)
@@ -167,6 +184,11 @@ impl Plan {
         planner.connect_siblings()?;
         Ok(planner.plan)
     }
+
+    /// The builds of each `[[library]]` entry.
+    pub fn library_entries(&self) -> impl Iterator<Item = &[Library]> {
+        self.libraries.chunk_by(|one, other| one.name == other.name)
+    }
 }
 
 impl Planner<'_> {
@@ -185,6 +207,24 @@ impl Planner<'_> {
             ));
         }
         Ok(())
+    }
+}
+
+fn bindings(typed: Option<&Typed>) -> Result<Option<Edition>> {
+    let Some(Typed { text, place }) = typed else {
+        return Ok(Some(Edition::First));
+    };
+    match (
+        text.as_str(),
+        config::env::parse_switch(place, Some(text.clone())),
+    ) {
+        ("2", _) => Ok(Some(Edition::Second)),
+        (_, Ok(is_on)) => Ok(is_on.then_some(Edition::First)),
+        _ => Err(Error::config(
+            place,
+            format!("unknown bindings `{text}`"),
+            "write false, or the edition 1 or 2",
+        )),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::entries::{Active, Source};
 use super::host_flags::SourceKind;
 use super::names::{self, Candidate};
-use super::{Archs, Options, Planner, Variant, extension, variants};
+use super::{Archs, Limit, Options, Planner, Variant, extension, variants};
 use crate::config::flags::{FOR_FATBINARY, FOR_PTXAS};
 use crate::store::Fields;
 use crate::{Error, Result};
@@ -19,6 +19,7 @@ pub(crate) struct Module {
     pub options: Arc<Options>,
     pub variants: Arc<[Variant]>,
     pub fatbin: bool,
+    pub budget: Vec<Limit>,
     /// The `when` tables of its entry that don't hold, counted from one.
     pub unmet: Vec<usize>,
 }
@@ -165,6 +166,7 @@ impl Planner<'_> {
                     options,
                     variants: Arc::clone(&variants),
                     fatbin: entry.fatbin,
+                    budget: active.budget.clone(),
                     unmet: active.unmet.clone(),
                 });
             }

@@ -2,7 +2,7 @@
 
 use super::extension;
 use crate::config::Typed;
-use crate::config::flags::{FOR_LINKER, Names};
+use crate::config::flags::{FOR_HOST_COMPILER, FOR_LINKER, Names};
 use crate::store::Fields;
 
 /// One thing that nvcc is told. Only the first five reach the preprocessor alone.
@@ -41,6 +41,8 @@ pub(crate) struct Options {
     pub lto: bool,
     /// Whether `-x cu` makes every source CUDA.
     pub all_cuda: bool,
+    /// The instances of template kernels to make, such as `attend<float, 64>`.
+    pub instances: Vec<String>,
     /// The values of `-cudart`, `-l` and `-L`, which join a library's keys of the same meaning.
     pub cudart: Option<Typed>,
     pub links: Vec<Typed>,
@@ -136,6 +138,30 @@ impl Options {
         passed
     }
 
+    /// What reaches the host compiler, as far as that is known without nvcc's plan.
+    pub fn for_host_compiler(&self) -> Vec<String> {
+        let standard = self
+            .flags()
+            .filter_map(|flag| flag.trim_start_matches('-').strip_prefix("std="));
+        let mut words: Vec<_> = standard
+            .map(|standard| format!("-std={standard}"))
+            .collect();
+        words.extend(self.passed_by(FOR_HOST_COMPILER));
+        words.extend(self.host_arguments().map(String::from));
+        words
+    }
+
+    /// The C++ that follows the source, to bring its `instances` into being. A kernel that host code
+    /// takes the address of is compiled.
+    pub fn instantiations(&self) -> String {
+        let line = |(number, instance)| {
+            format!(
+                "# {number} \"<instantiate>\"\nvoid *__cukiln_instance_{number} = (void *)&{instance};\n"
+            )
+        };
+        (1..).zip(&self.instances).map(line).collect()
+    }
+
     /// The flags that a shared library's stamp lists for its link, spelt as released stamps have them.
     pub fn stamped_linker_flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
@@ -167,7 +193,8 @@ impl Options {
             .add_all("forced include", values!(self, Forced))
             .add_all("undefine", values!(self, Undefine))
             .add_all("define", self.defines())
-            .add_all("define and then undefine", self.cancelled_macros());
+            .add_all("define and then undefine", self.cancelled_macros())
+            .add_all("instance", &self.instances);
         fields
     }
 

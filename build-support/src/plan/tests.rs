@@ -101,6 +101,8 @@ fn plan_for(target: &str, config: &str, variables: &[(&str, &str)]) -> Result<Pl
         c_arguments: Vec::new(),
         fast: false,
         every_entry: false,
+        headers: &[],
+        compresses: false,
         profile: Profile::Release,
         specialises: true,
     };

@@ -19,7 +19,7 @@ use crate::plan::archs::{self, ArchChoice};
 use crate::plan::{Facts, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -47,6 +47,7 @@ impl Session<'_> {
     pub(super) fn compile(
         &self,
         nvcc: &Found,
+        work: &Path,
         cache: &Cache<'_>,
         scratch: &Scratch,
     ) -> Result<Product> {
@@ -54,7 +55,12 @@ impl Session<'_> {
         let fast = self.is_fast(&toolchain)?;
         let mut roots = self.roots()?;
         roots.add(TOOLKIT, toolchain.root())?;
+        self.add_headers(&mut roots, work)?;
         let plan = self.plan(&toolchain, fast, &mut roots)?;
+        // Before compiling, because an editor helps most with a source that doesn't compile.
+        if self.keeps_compile_commands()? {
+            self.write_compile_commands(&plan, &roots, &toolchain)?;
+        }
         let workshop = Workshop {
             c_toolchain: self.c_toolchain(&plan, nvcc, cache, scratch)?,
             library_dirs: self.library_dirs(&toolchain, &plan),
@@ -102,7 +108,7 @@ impl Session<'_> {
         })
     }
 
-    fn toolchain(
+    pub(super) fn toolchain(
         &self,
         nvcc: &Found,
         host: HostCompiler,
@@ -151,7 +157,12 @@ impl Session<'_> {
         Ok(abilities.has_fast_compile)
     }
 
-    fn plan(&self, toolchain: &Toolchain, fast: bool, roots: &mut Roots) -> Result<Plan> {
+    pub(super) fn plan(
+        &self,
+        toolchain: &Toolchain,
+        fast: bool,
+        roots: &mut Roots,
+    ) -> Result<Plan> {
         let mut notes = Vec::from_iter(find::note_on_cmake_variable(&toolchain.nvcc, &self.env));
         let facts = self.facts(Some(toolchain.abilities()), |request| {
             self.automatic_archs(&request, toolchain, &mut notes)
@@ -172,7 +183,7 @@ impl Session<'_> {
     }
 
     /// The archs of a set that names none: another tool's, this machine's GPUs', or a default.
-    fn automatic_archs(
+    pub(super) fn automatic_archs(
         &self,
         request: &ArchChoice,
         toolchain: &Toolchain,
@@ -252,8 +263,13 @@ impl Session<'_> {
         {
             link_env.add_all(name, self.env.var(name));
         }
+        let launcher = self
+            .env
+            .var("CUKILN_LAUNCHER")
+            .map(|value| variables::launcher(&value));
         let limits = Limits {
             jobs: self.jobs,
+            remote_jobs: variables::count("CUKILN_LAUNCHER_JOBS")?.filter(|_| launcher.is_some()),
             jobserver: env::jobserver(),
             memory: variables::size("CUKILN_MEMORY")?,
             free_memory: memory::available,
@@ -274,13 +290,10 @@ impl Session<'_> {
             timings: self.timings(cache, fast),
             tally: Default::default(),
             dry_runs: Default::default(),
-            launcher: self
-                .env
-                .var("CUKILN_LAUNCHER")
-                .map(|value| variables::launcher(&value))
-                .unwrap_or_default(),
+            launcher: launcher.unwrap_or_default(),
             link_env,
             parsing: self.parsing()?,
+            typed: plan.bindings.is_some(),
             verify: self.verify,
             started: Instant::now(),
             on_event: self.on_event,
@@ -315,6 +328,14 @@ impl Session<'_> {
         roots: &Roots,
     ) {
         let toolchain = &workshop.toolchain;
+        for vendored in self
+            .headers
+            .iter()
+            .map(|pin| pin.vendored(&self.project))
+            .filter(|file| file.exists())
+        {
+            watch.files.insert(vendored);
+        }
         let toolchains = [toolchain].into_iter().chain(&workshop.c_toolchain);
         watch
             .files

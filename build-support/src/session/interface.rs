@@ -2,21 +2,45 @@
 
 use super::{Product, Session};
 use crate::base::publish::update;
-use crate::interface::file::{self, BuiltModule, Circumstances, InterfaceFile, UPDATE_HELP};
+use crate::bundle::recipes;
+use crate::interface::Api;
+use crate::interface::file::{
+    self, BuiltEntry, Circumstances, Heading, InterfaceFile, UPDATE_HELP,
+};
 use crate::plan::Plan;
 use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::manifest::Manifest;
 use std::path::PathBuf;
 
-fn circumstances<'a>(plan: &'a Plan, toolkit: &str) -> Circumstances<'a> {
-    let modules = plan.modules.iter().map(|module| BuiltModule {
-        name: &module.name,
-        archs: &module.archs.list,
-        unmet: &module.unmet,
+/// The plan's modules, and then its libraries.
+fn entries(plan: &Plan) -> Vec<BuiltEntry> {
+    let modules = plan.modules.iter().map(|module| BuiltEntry {
+        heading: Heading::Module(module.name.clone()),
+        archs: module.archs.list.clone(),
+        unmet: module.unmet.clone(),
     });
+    let libraries = plan.library_entries().map(|builds| BuiltEntry {
+        heading: Heading::Library(builds[0].name.clone()),
+        archs: builds[0]
+            .archs
+            .with_list(builds.iter().flat_map(|build| build.archs.list.clone()))
+            .list,
+        unmet: builds[0]
+            .unmet
+            .iter()
+            .copied()
+            .filter(|table| builds.iter().all(|build| build.unmet.contains(table)))
+            .collect(),
+    });
+    modules.chain(libraries).collect()
+}
+
+fn circumstances(plan: &Plan, manifest: &Manifest) -> Circumstances {
     Circumstances {
-        toolkit: toolkit.parse().ok(),
+        toolkit: manifest.toolkit.parse().ok(),
         partial: plan.partial,
-        modules: modules.collect(),
+        has_second_edition: recipes::records_variables(manifest),
+        entries: entries(plan),
     }
 }
 
@@ -43,21 +67,58 @@ impl Session<'_> {
             .ok()
             .flatten()
             .unwrap_or_default();
-        let build = circumstances(&product.plan, &product.bundle.manifest.toolkit);
-        update(
-            &path,
-            old.updated(&build, &product.bundle.interfaces).as_bytes(),
-        )
+        let build = circumstances(&product.plan, &product.bundle.manifest);
+        update(&path, old.updated(&build, &product.bundle.apis).as_bytes())
+    }
+
+    /// The plan's APIs as the interface file has them, for a build without a toolkit.
+    pub fn committed_apis(&self, plan: &Plan) -> Result<Vec<Api>> {
+        let entries = entries(plan);
+        if plan.bindings.is_none() {
+            return Ok(vec![Api::default(); entries.len()]);
+        }
+        let path = self.interface_path();
+        let file = InterfaceFile::read(&path)?.unwrap_or_default();
+        if let Some(entry) = entries
+            .iter()
+            .find(|entry| file.expects(&entry.heading) && file.get(&entry.heading).is_none())
+        {
+            self.note(&format!(
+                "`{}` is missing or lacks {}, which so has no typed kernels: with a toolkit, {UPDATE_HELP}",
+                path.display(),
+                entry.heading
+            ));
+        }
+        Ok(entries
+            .iter()
+            .map(|entry| file.get(&entry.heading).cloned().unwrap_or_default())
+            .collect())
     }
 
     /// Checks the interface file, if there is one, and adds the kernels that only it has.
     pub fn check_interface(&self, product: &mut Product) -> Result<()> {
+        self.reconcile_interface(
+            &product.plan,
+            &product.bundle.manifest,
+            &mut product.bundle.apis,
+        )
+    }
+
+    pub(super) fn reconcile_interface(
+        &self,
+        plan: &Plan,
+        manifest: &Manifest,
+        apis: &mut [Api],
+    ) -> Result<()> {
         let path = self.interface_path();
-        let Some(file) = InterfaceFile::read(&path)? else {
-            return Ok(());
+        let file = if plan.bindings.is_some() {
+            InterfaceFile::read(&path)?
+        } else {
+            None
         };
-        let build = circumstances(&product.plan, &product.bundle.manifest.toolkit);
-        let differences = file.reconcile(&build, &mut product.bundle.interfaces);
+        let differences = file
+            .map(|file| file.reconcile(&circumstances(plan, manifest), apis))
+            .unwrap_or_default();
         if differences.is_empty() {
             return Ok(());
         }

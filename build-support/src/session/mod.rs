@@ -1,30 +1,35 @@
 //! One build, from configuration to bundle: by compiling, or from a prebuilt bundle.
 
 mod compile;
+mod editor;
 mod interface;
+pub(crate) mod package;
+mod prebuilt;
+mod probe;
 mod review;
 mod watch;
 
+pub(crate) use probe::Probed;
 pub(crate) use watch::Watch;
 
 use crate::base::roots::{self, OUT_DIR, Roots};
 use crate::base::scratch::Scratch;
-use crate::bundle::Bundle;
-use crate::bundle::prebuilt::{LINK_DIR, Prebuilt, Taken};
-use crate::bundle::recipes::{self, Recipes};
+use crate::bundle::{Bundle, packing};
 use crate::config::compiler::HostCompiler;
 use crate::config::env::{self, Env};
 use crate::config::{self, Config, Features, Package, Platform, Profile, Typed, variables};
 use crate::exec::Event;
 use crate::exec::report::Report;
-use crate::inputs::files::Files;
+use crate::fetch::Fetcher;
+use crate::fetch::headers::Pin;
 use crate::inputs::listing::Disk;
-use crate::nvcc::{Abilities, find};
+use crate::nvcc::Abilities;
+use crate::nvcc::find::{self, Found};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::links::Finder;
 use crate::plan::{Facts, Identity, Plan};
 use crate::store::Cache;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::nearest;
 use std::path::{Path, PathBuf};
 
@@ -38,6 +43,9 @@ pub(crate) struct Session<'a> {
     /// The package that the set belongs to, if there is a Cargo.toml.
     pub package: Option<Package>,
     pub identity: Identity,
+    pub headers: Vec<Pin>,
+    /// A place for downloads that comes before the cache.
+    pub download_dir: Option<PathBuf>,
     pub platform: Platform,
     pub features: Features,
     pub profile: Profile,
@@ -109,6 +117,8 @@ impl<'a> Session<'a> {
         Ok(Self {
             verify: env.switch("CUKILN_VERIFY")?,
             env,
+            headers: Pin::all(&config.headers)?,
+            download_dir: None,
             config,
             config_file: file
                 .and_then(Path::file_name)
@@ -136,7 +146,7 @@ impl<'a> Session<'a> {
     }
 
     /// Whether the crate came from a registry, so that whoever builds it doesn't edit it.
-    fn is_published(&self) -> bool {
+    pub fn is_published(&self) -> bool {
         self.package.as_ref().is_some_and(Package::is_published)
     }
 
@@ -218,6 +228,8 @@ impl<'a> Session<'a> {
             every_entry: self.every_entry,
             profile: self.profile,
             specialises: true,
+            headers: &self.headers,
+            compresses: self.config.compress == Some(true),
         };
         if toolkit.is_some() {
             facts.cxx_arguments = self.host_compiler()?.arguments;
@@ -238,83 +250,97 @@ impl<'a> Session<'a> {
         )
     }
 
-    /// Makes the bundle, working in the folder `work` if that will do.
-    pub fn produce(&self, work: &Path, prebuilts: Prebuilts) -> Result<Product> {
-        let notify = |text: &str| self.note(text);
-        let mut cache = Cache::new(variables::cache()?, &notify);
-        let may_reuse = prebuilts == Prebuilts::MayServe;
-        let named = self.env.var("CUKILN_PREBUILT").filter(|_| may_reuse);
-        let refusal = match named.map(|dir| self.reuse(&self.package_dir().join(dir), &cache)) {
-            Some(Ok(product)) => return Ok(product),
-            Some(Err(refusal)) => Some(refusal),
-            None => None,
-        };
-        let nvcc = match (find::nvcc(&self.env), refusal) {
-            (Ok(nvcc), None) => nvcc,
-            (Ok(nvcc), Some(refusal)) => {
-                self.note(&format!("compiling, because {}", refusal.cause()));
-                nvcc
-            }
-            (Err(_), Some(refusal)) => return Err(refusal),
-            (Err(missing), None) if may_reuse && self.shipped().is_dir() => {
-                return self.reuse_shipped(&missing, &cache);
-            }
-            (Err(missing), None) => return Err(missing),
-        };
+    /// What fetches into the user's cache, or else into the folder `work`.
+    pub fn with_fetcher<T>(
+        &self,
+        work: &Path,
+        action: impl FnOnce(&Fetcher<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let places = [
+            self.download_dir.clone(),
+            variables::cache()?.dir,
+            Some(work.into()),
+        ];
+        action(&Fetcher {
+            places: places.into_iter().flatten().collect(),
+            show: &|text| (self.on_event)(Event::Download(text)),
+        })
+    }
+
+    /// Fetches the pinned headers, and adds their folders to `roots`.
+    fn add_headers(&self, roots: &mut Roots, work: &Path) -> Result<()> {
+        for pin in &self.headers {
+            let dir = self.with_fetcher(work, |fetcher| {
+                pin.locate(&self.project, &self.env, fetcher)
+            })?;
+            roots.add(&pin.root(), &dir)?;
+        }
+        Ok(())
+    }
+
+    fn scratch(&self, work: &Path, cache: &Cache<'_>) -> Result<Scratch> {
         let places = [
             Some(work.into()),
             cache.root().map(PathBuf::from),
             Some(std::env::temp_dir()),
         ];
-        let scratch = Scratch::new(places.into_iter().flatten())?;
-        cache.fall_back_to(scratch.path().join("cache"));
-        self.env.depend_on("CUKILN_REMOTE");
-        if let Some(Err(why)) = variables::team_cache().map(|team| cache.connect(team?)) {
-            self.note(&format!("the team cache is not used: {why}"));
+        Scratch::new(places.into_iter().flatten())
+    }
+
+    /// Makes the bundle, working in the folder `work` if that will do.
+    pub fn produce(&self, work: &Path, prebuilts: Prebuilts) -> Result<Product> {
+        let notify = |text: &str| self.note(text);
+        let mut cache = Cache::new(variables::cache()?, &notify);
+        let compresses = self.config.compress == Some(true);
+        if compresses {
+            packing::check_feature()?;
         }
-        let product = self.compile(&nvcc, &cache, &scratch);
+        let mut product = match prebuilts {
+            Prebuilts::MayServe => self.reuse_or_compile(work, &mut cache),
+            Prebuilts::Ignored => self.compile_with(&find::nvcc(&self.env)?, work, &mut cache),
+        };
+        if let (true, Ok(product)) = (compresses, &mut product) {
+            product.bundle.compress(&cache, self.jobs)?;
+        }
         cache.finish();
         product
     }
 
-    /// `missing` is why there is no nvcc. It is worth a note if a variable names one in vain.
-    fn reuse_shipped(&self, missing: &Error, cache: &Cache<'_>) -> Result<Product> {
-        if missing.kind() != crate::ErrorKind::NoToolkit {
-            self.note(&format!(
-                "trying the crate's prebuilt bundle, because {}",
-                missing.cause()
-            ));
+    fn compile_with(&self, nvcc: &Found, work: &Path, cache: &mut Cache<'_>) -> Result<Product> {
+        let scratch = self.scratch(work, cache)?;
+        cache.fall_back_to(scratch.path().join("cache"));
+        // Cargo would store a password in it.
+        if env::setting("CUKILN_REMOTE")
+            .is_none_or(|url| variables::without_credentials(&url).1.is_none())
+        {
+            self.env.depend_on("CUKILN_REMOTE");
         }
-        self.reuse(&self.shipped(), cache)
+        if let Some(Err(why)) = variables::team_cache().map(|team| cache.connect(team?)) {
+            self.note(&format!("the team cache is not used: {why}"));
+        }
+        let product = self.compile(nvcc, work, cache, &scratch);
+        cache.share();
+        self.check_budgets(product?)
     }
 
-    fn reuse(&self, place: &Path, cache: &Cache<'_>) -> Result<Product> {
-        const PLACE: &str = "the prebuilt bundle";
-        let prebuilt = Prebuilt::open(place, &self.identity)?;
-        Typed::new(&prebuilt.manifest.toolkit, PLACE).parse::<cukiln_stamp::CudaVersion>()?;
-        let toolkit = recipes::toolkit_of(&prebuilt.manifest);
-        let mut facts = self.facts(Some(&toolkit), |_| {
-            vec![Typed::new(&prebuilt.manifest.archs, PLACE)]
-        })?;
-        facts.specialises = !prebuilt.is_of_first_release();
-        let mut roots = self.roots()?;
-        let plan = Plan::new(&self.config, &facts, &mut roots)?;
-        let dir = prebuilt.dir.clone();
-        let recipes = Recipes {
-            plan: &plan,
-            platform: &self.platform,
-            roots: &roots,
-        };
-        let Taken { bundle, inputs } = prebuilt.take(recipes, &Files::new(&roots, cache))?;
-        let mut watch = self.watch(&plan, &roots, inputs.iter().map(|seen| &**seen));
-        watch.folders.insert(dir.clone());
-        Ok(Product {
-            plan,
-            roots,
-            bundle,
-            library_dirs: vec![dir.join(LINK_DIR)],
-            watch,
-            report: Report::default(),
-        })
+    fn check_budgets(&self, product: Product) -> Result<Product> {
+        let findings = product.bundle.check_budgets(&product.plan, &self.platform);
+        for unknown in &findings.unknown {
+            self.note(unknown);
+        }
+        if findings.broken.is_empty() {
+            return Ok(product);
+        }
+        let cause = findings.broken.join("\n");
+        // Another toolkit makes other code, and someone who builds a published crate can't mend it.
+        if self.is_published() {
+            self.note(&cause);
+            return Ok(product);
+        }
+        Err(Error::new(
+            ErrorKind::Budget,
+            cause,
+            "change the kernel or its `__launch_bounds__`, or raise the `budget`",
+        ))
     }
 }

@@ -44,6 +44,26 @@ impl Fields {
         self
     }
 
+    pub fn with_all(
+        mut self,
+        label: &str,
+        values: impl IntoIterator<Item = impl ToString>,
+    ) -> Self {
+        self.add_all(label, values);
+        self
+    }
+
+    /// The fields that don't have this label.
+    pub fn without(&self, label: &str) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|field| field.label != label)
+                .cloned()
+                .collect(),
+        )
+    }
+
     pub fn append(&mut self, other: &Self) -> &mut Self {
         self.0.extend_from_slice(&other.0);
         self

@@ -27,6 +27,8 @@ pub(crate) enum Bucket {
     Earlier,
     /// The cache's own running size.
     Ledger,
+    /// An artifact's compressed bytes, under its checksum.
+    Packed,
 }
 
 impl Bucket {
@@ -37,8 +39,8 @@ impl Bucket {
     fn version(self) -> u8 {
         match self {
             Self::Blob => 1,
-            Self::Action => 1,
-            Self::Record => 1,
+            Self::Action => 2,
+            Self::Record => 2,
             Self::Shapes => 1,
             Self::Toolchain => 1,
             Self::FileDigest => 1,
@@ -46,6 +48,7 @@ impl Bucket {
             Self::Timings => 1,
             Self::Earlier => 1,
             Self::Ledger => 1,
+            Self::Packed => 1,
         }
     }
 

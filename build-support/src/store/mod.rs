@@ -11,6 +11,9 @@ pub(crate) mod limit;
 mod list;
 #[cfg(feature = "remote")]
 mod remote;
+#[cfg(feature = "s3")]
+mod s3;
+pub(crate) mod team;
 pub(crate) mod transfer;
 #[cfg(feature = "remote")]
 mod transport;
@@ -18,6 +21,7 @@ mod transport;
 pub(crate) use fields::Fields;
 pub(crate) use folder::Claim;
 pub(crate) use key::{Bucket, Key};
+pub(crate) use team::TeamSettings;
 
 use crate::base::Notify;
 use crate::base::threads::lock;
@@ -27,23 +31,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 /// Where the user's cache is, and how large it may grow.
 pub(crate) struct Settings {
     /// There is none without a home folder.
     pub dir: Option<PathBuf>,
     pub limit: u64,
-}
-
-/// How to reach a team's cache.
-#[cfg_attr(not(feature = "remote"), allow(dead_code))]
-pub(crate) struct TeamSettings {
-    pub url: String,
-    pub token: Option<String>,
-    pub writable: bool,
-    /// The time allowed for one request.
-    pub patience: Duration,
 }
 
 /// How an entry came into this build. Of several ways, the last in this order counts.
@@ -262,13 +255,17 @@ impl<'a> Cache<'a> {
         annex::make(self.user.as_ref()?, owner).ok()
     }
 
-    /// Shares what this build used, and brings the cache back under its limit.
-    pub fn finish(&self) {
+    /// Gives the team's cache what this build has used.
+    pub fn share(&self) {
         #[cfg(feature = "remote")]
         if let Some(remote) = &self.remote {
             let used = lock(&self.used).clone();
             remote.send(&used, &|key| self.get_local(key));
         }
+    }
+
+    /// Brings the cache back under its limit.
+    pub fn finish(&self) {
         if let Some(folder) = &self.user {
             limit::settle(folder, self.added_bytes.swap(0, Relaxed), self.limit);
         }

@@ -1,10 +1,10 @@
 //! A team's cache, as one build uses it.
 //!
-//! A body is the entry with its seal, as one LZ4 block after its length. The first failure is
+//! A body is the entry with its seal, as one LZ4 block after its length. The first failure that lasts is
 //! reported and ends the team cache's part in this build, and so does being too slow.
 
 use super::folder::{SEAL_SIZE, seal, unseal};
-use super::transport::{MAX_SIZE, Request, Transport};
+use super::transport::{MAX_SIZE, Reply, Request, Transport};
 use super::{Bucket, Fields, Key, Source, TeamSettings, list};
 use crate::base::Notify;
 use crate::base::threads::{lock, parallel};
@@ -54,6 +54,7 @@ pub(super) struct Remote<'a> {
     missing: Mutex<HashSet<Key>>,
     stopped: AtomicBool,
     warned: AtomicBool,
+    said_forbidden: AtomicBool,
     notify: Notify<'a>,
 }
 
@@ -82,6 +83,7 @@ impl<'a> Remote<'a> {
             missing: Mutex::default(),
             stopped: AtomicBool::new(false),
             warned: AtomicBool::new(false),
+            said_forbidden: AtomicBool::new(false),
             notify,
         })
     }
@@ -93,11 +95,14 @@ impl<'a> Remote<'a> {
             self.transport
                 .request(key, Request::Put(&pack(key, Vec::new())))?;
         }
-        let found = self.transport.request(key, Request::Get)?;
-        if self.writable && found.and_then(|body| unpack(key, &body)).is_none() {
-            return Err("it accepted an entry, and did not give it back".into());
+        match self.transport.request(key, Request::Get)? {
+            Reply::Forbidden(why) => Err(format!(
+                "{why}. If that is only its answer for a missing key, builds can still use it"
+            )),
+            Reply::Body(body) if unpack(key, &body).is_some() => Ok(()),
+            _ if self.writable => Err("it accepted an entry, and did not give it back".into()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn warn_once(&self, text: &str) {
@@ -117,10 +122,22 @@ impl<'a> Remote<'a> {
             return None;
         }
         lock(&self.waiting).open();
-        let body = self.transport.request(key, request).unwrap_or_else(|why| {
-            self.stop(&why);
-            None
-        });
+        let body = match self.transport.request(key, request) {
+            Ok(Reply::Body(body)) => Some(body),
+            Ok(Reply::Missing) => None,
+            Ok(Reply::Forbidden(why)) => {
+                if !self.said_forbidden.swap(true, Relaxed) {
+                    (self.notify)(&format!(
+                        "the team cache (CUKILN_REMOTE) may only lack an entry, so this counts as a miss: {why}"
+                    ));
+                }
+                None
+            }
+            Err(why) => {
+                self.stop(&why);
+                None
+            }
+        };
         let moved = match request {
             Request::Put(sent) => sent.len(),
             _ => body.as_ref().map_or(0, Vec::len),

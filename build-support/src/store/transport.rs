@@ -1,13 +1,24 @@
 //! Single requests to a team's cache: `<base>/<key>` over HTTP, or the same names in a folder.
 
+use super::team::Login;
 use super::{Key, TeamSettings};
-use crate::base::process::TOKEN_VARIABLE;
+use crate::base::process::{PASSWORD_VARIABLE, TOKEN_VARIABLE};
 use crate::base::publish::publish;
+use crate::base::roots;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use cukiln_stamp::files::read_limited;
 use percent_encoding::percent_decode_str;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use ureq::http::Method;
+
+/// The waits before a request that met a passing fault is made again.
+const RETRIES: [Duration; 3] = [
+    Duration::from_millis(50),
+    Duration::from_millis(200),
+    Duration::from_millis(800),
+];
 
 /// The largest entry that is sent or accepted.
 pub(super) const MAX_SIZE: usize = 1 << 30;
@@ -20,31 +31,48 @@ pub(super) enum Request<'a> {
     Put(&'a [u8]),
 }
 
-/// The body of the answer, `None` for a key that is not there, or why the request failed.
-pub(super) type Answer = Result<Option<Vec<u8>>, String>;
+pub(super) enum Reply {
+    Body(Vec<u8>),
+    Missing,
+    /// What S3 says of a key that it lacks, to one who may not list the bucket. It may also be what it says. The text
+    /// tells what to check.
+    Forbidden(String),
+}
+
+/// A reply, or why the request failed.
+pub(super) type Answer = Result<Reply, String>;
 
 pub(super) enum Transport {
-    Http(Server),
+    Http(Box<Server>),
     Folder(PathBuf),
 }
 
+/// Gives the URL for a request about the entry with a name.
+type Locator = Box<dyn Fn(&str, Request<'_>) -> String + Send + Sync>;
+
 pub(super) struct Server {
     agent: ureq::Agent,
-    base: String,
-    token: Option<String>,
+    locate: Locator,
+    /// The value of the `authorization` header.
+    authorization: Option<String>,
+    /// What must never be shown, and the variables that it came from.
+    secrets: Vec<String>,
+    login_help: String,
+    patience: Duration,
+}
+
+/// Why one attempt failed.
+struct Failure {
+    why: String,
+    may_pass: bool,
 }
 
 impl Transport {
     pub fn new(team: &TeamSettings) -> Result<Self, String> {
         let Some(path) = team.url.strip_prefix("file://") else {
-            return Server::new(team).map(Self::Http);
+            return Server::new(team).map(Box::new).map(Self::Http);
         };
-        // `file:///C:/cache` has a slash before its drive.
-        let path = path
-            .strip_prefix('/')
-            .filter(|_| cfg!(windows))
-            .unwrap_or(path);
-        let dir = PathBuf::from(&*percent_decode_str(path).decode_utf8_lossy());
+        let dir = roots::of_file_url(path);
         if !team.writable && !dir.is_dir() {
             return Err(format!("`{}` is not a folder", dir.display()));
         }
@@ -62,56 +90,142 @@ impl Transport {
 fn request_file(path: &Path, request: Request<'_>) -> Answer {
     let body = match request {
         Request::Put(body) => publish(path, &[body]).map(|()| Vec::new()),
-        _ if !path.is_file() => return Ok(None),
+        _ if !path.is_file() => return Ok(Reply::Missing),
         Request::Head => Ok(Vec::new()),
         Request::Get => read_limited(path, MAX_SIZE as u64),
     };
-    body.map(Some).map_err(|error| error.to_string())
+    body.map(Reply::Body).map_err(|error| error.to_string())
+}
+
+fn locator(team: &TeamSettings) -> Result<Locator, String> {
+    let url = team.url.trim_end_matches('/').to_owned();
+    match (&team.login, url.split_once("://")) {
+        _ if url.contains(['?', '#']) => Err(format!(
+            "CUKILN_REMOTE can't hold a query; put a token in {TOKEN_VARIABLE}"
+        )),
+        #[cfg(feature = "s3")]
+        (Login::S3(settings), Some((_, place))) => {
+            let signer = super::s3::Signer::new(place, settings)?;
+            Ok(Box::new(move |name, request| signer.url(name, request)))
+        }
+        (Login::S3(_), _) => {
+            Err("an s3:// URL needs `features = [\"s3\"]` on the cukiln-build dependency".into())
+        }
+        (_, Some(("http" | "https", _))) => Ok(Box::new(move |name, _| format!("{url}/{name}"))),
+        _ => Err("CUKILN_REMOTE must start with https://, http://, s3:// or file://".into()),
+    }
 }
 
 impl Server {
     fn new(team: &TeamSettings) -> Result<Self, String> {
-        let url = &team.url;
-        let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
-        let rest = rest.ok_or("CUKILN_REMOTE must start with https://, http:// or file://")?;
-        let authority = rest.split('/').next().unwrap_or_default();
-        if authority.contains('@') || rest.contains(['?', '#']) {
-            return Err(format!(
-                "CUKILN_REMOTE can't hold credentials or a query; put a token in {TOKEN_VARIABLE}"
-            ));
-        }
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let basic = |user: &str, password: String| {
+            let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
+            (
+                Some(format!("Basic {encoded}")),
+                vec![encoded, password],
+                "the user and the password".to_owned(),
+            )
+        };
+        let (authorization, secrets, login_help) = match &team.login {
+            Login::None => (
+                None,
+                Vec::new(),
+                format!("{TOKEN_VARIABLE}, or CUKILN_REMOTE_USER and {PASSWORD_VARIABLE}"),
+            ),
+            Login::Token(token) => (
+                Some(format!("Bearer {token}")),
+                vec![token.clone()],
+                TOKEN_VARIABLE.into(),
+            ),
+            Login::Basic { user, password } => basic(user, password.clone()),
+            Login::InUrl { user, password } => basic(&decoded(user), decoded(password)),
+            Login::S3(_) => (
+                None,
+                Vec::new(),
+                "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION".into(),
+            ),
+        };
         let tls =
             ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)
             .max_idle_connections(16)
-            .max_idle_connections_per_host(16)
-            .timeout_global(Some(team.patience));
+            .max_idle_connections_per_host(16);
         Ok(Self {
             agent: config.build().into(),
-            base: url.trim_end_matches('/').into(),
-            token: team.token.clone(),
+            locate: locator(team)?,
+            authorization,
+            secrets,
+            login_help,
+            patience: team.patience,
         })
     }
 
     fn request(&self, key: Key, request: Request<'_>) -> Answer {
+        let start = Instant::now();
+        let mut waits = RETRIES.into_iter();
+        loop {
+            let failure =
+                match self.attempt(key, request, self.patience.saturating_sub(start.elapsed())) {
+                    Ok(reply) => return Ok(reply),
+                    Err(failure) => failure,
+                };
+            match waits
+                .next()
+                .filter(|wait| failure.may_pass && start.elapsed() + *wait < self.patience)
+            {
+                Some(wait) => std::thread::sleep(wait),
+                None => return Err(failure.why),
+            }
+        }
+    }
+
+    fn attempt(
+        &self,
+        key: Key,
+        request: Request<'_>,
+        time_left: Duration,
+    ) -> Result<Reply, Failure> {
+        let lasting = |why| Failure {
+            why,
+            may_pass: false,
+        };
         let method = match request {
             Request::Get => Method::GET,
             Request::Head => Method::HEAD,
             Request::Put(_) => Method::PUT,
         };
-        let url = format!("{}/{}", self.base, key.digest);
-        let mut builder = ureq::http::Request::builder().method(&method).uri(url);
-        if let Some(token) = &self.token {
-            builder = builder.header("authorization", format!("Bearer {token}"));
+        let mut builder = ureq::http::Request::builder()
+            .method(&method)
+            .uri((self.locate)(&key.digest.to_string(), request));
+        if let Some(value) = &self.authorization {
+            builder = builder.header("authorization", value);
         }
-        let malformed = |_| format!("the URL or {TOKEN_VARIABLE} is malformed");
+        let malformed = |_| lasting(format!("the URL or {TOKEN_VARIABLE} is malformed"));
         let response = match request {
-            Request::Put(body) => self.agent.run(builder.body(body).map_err(malformed)?),
-            _ => self.agent.run(builder.body(()).map_err(malformed)?),
+            // Following a redirect would turn the upload into a GET, whose success means nothing.
+            Request::Put(body) => {
+                let upload = self
+                    .agent
+                    .configure_request(builder.body(body).map_err(malformed)?);
+                self.agent.run(
+                    upload
+                        .timeout_global(Some(time_left))
+                        .max_redirects(0)
+                        .build(),
+                )
+            }
+            _ => {
+                let query = self
+                    .agent
+                    .configure_request(builder.body(()).map_err(malformed)?);
+                self.agent
+                    .run(query.timeout_global(Some(time_left)).build())
+            }
         };
-        let mut response = response.map_err(|error| self.without_token(&error))?;
+        let mut response = response.map_err(|error| self.failure(&error.into_io()))?;
         // Reading the body of a refusal too lets the connection be used again.
         let mut body = Vec::new();
         let read = response
@@ -119,22 +233,50 @@ impl Server {
             .as_reader()
             .take(MAX_SIZE as u64)
             .read_to_end(&mut body);
-        match (response.status().as_u16(), request) {
+        let status = response.status().as_u16();
+        let refused = || {
+            format!(
+                "{method} was refused with status {status}; check {}",
+                self.login_help
+            )
+        };
+        match (status, request) {
             (200..300, _) => read
-                .map(|_| Some(body))
-                .map_err(|error| self.without_token(&error)),
-            (404 | 410, Request::Get | Request::Head) | (405 | 501, Request::Head) => Ok(None),
-            (status @ (401 | 403), _) => Err(format!(
-                "{method} was refused with status {status}; check {TOKEN_VARIABLE}"
-            )),
-            (status, _) => Err(format!("{method} was answered with status {status}")),
+                .map(|_| Reply::Body(body))
+                .map_err(|error| self.failure(&error)),
+            (404 | 410, Request::Get | Request::Head) | (405 | 501, Request::Head) => {
+                Ok(Reply::Missing)
+            }
+            (403, Request::Get | Request::Head) => Ok(Reply::Forbidden(refused())),
+            (401 | 403, _) => Err(lasting(refused())),
+            (300..=399, _) => Err(lasting(format!(
+                "{method} was redirected with status {status}, so nothing was stored; name the final URL or region"
+            ))),
+            _ => Err(Failure {
+                why: format!("{method} was answered with status {status}"),
+                may_pass: matches!(status, 408 | 429 | 500 | 502..=504),
+            }),
         }
     }
 
-    fn without_token(&self, error: &dyn std::error::Error) -> String {
-        match &self.token {
-            Some(token) => error.to_string().replace(token, "***"),
-            None => error.to_string(),
+    fn failure(&self, error: &io::Error) -> Failure {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+        // A signed URL's query is as good as a password.
+        let mut why = error
+            .to_string()
+            .split("?X-Amz")
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        for secret in self.secrets.iter().filter(|secret| !secret.is_empty()) {
+            why = why.replace(secret, "***");
+        }
+        Failure {
+            why,
+            may_pass: matches!(
+                error.kind(),
+                BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
+            ),
         }
     }
 }

@@ -97,3 +97,8 @@ pub fn toolkits() -> Vec<Result<Description>> {
         .map(|found| describe_one(found?, &env))
         .collect()
 }
+
+/// This machine's Rust target.
+pub fn host_target() -> String {
+    crate::config::Platform::native().host
+}

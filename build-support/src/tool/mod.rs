@@ -1,13 +1,16 @@
 //! The builds and chores that commands ask for.
 
 mod admin;
+mod coverage;
 mod describe;
 mod install;
+mod package;
 mod packages;
 mod pin;
 mod releases;
 mod request;
 mod system;
+mod vendor;
 
 pub use crate::config::{Features, Part, bump_version};
 pub use crate::exec::Event;
@@ -16,8 +19,10 @@ pub use crate::exec::report::{Outcome, Report, Run, Unit};
 pub use crate::nvcc::find::data_dir;
 pub use crate::store::limit::Usage;
 pub use admin::{CacheAdmin, check_team_cache, last_reports, progress_switch, running_builds};
-pub use describe::{Description, describe, toolkits};
+pub use coverage::Coverage;
+pub use describe::{Description, describe, host_target, toolkits};
 pub use install::{Installed, LICENCE, Shelf};
+pub use package::{Archives, Destination, Packaged};
 pub use pin::format_sample;
 pub use releases::{Choice, Clash, Glibc, HostCompiler, Release, System, Wanted, choose};
 pub use request::{Request, Summary};

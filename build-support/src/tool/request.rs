@@ -1,17 +1,12 @@
 //! The builds that commands ask for, without Cargo.
 
-use crate::base::publish::update;
 use crate::bundle::Folder;
-use crate::bundle::prebuilt::LINK_DIR;
 use crate::config::{Config, Features, Profile, Typed, env};
 use crate::exec::Event;
 use crate::exec::report::Report;
 use crate::session::{Prebuilts, Product, Session};
 use crate::{Error, Result};
-use cukiln_stamp::files::read_limited;
-use cukiln_stamp::manifest::{MAX_ARTIFACT_SIZE, Manifest};
-use cukiln_stamp::text::list;
-use std::collections::BTreeSet;
+use cukiln_stamp::manifest::Manifest;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +24,8 @@ pub struct Request<'a> {
     pub profile: String,
     /// Whether to recompile what the cache served, and compare.
     pub verify: bool,
+    /// Whether `package` asks the build script for the sets, even if there is a configuration file.
+    pub through_cargo: bool,
     /// Shown what happens.
     pub on_event: &'a (dyn Fn(Event<'_>) + Sync),
 }
@@ -62,7 +59,7 @@ fn is_target(text: &str) -> bool {
 }
 
 impl<'a> Request<'a> {
-    fn session(&self) -> Result<Session<'a>> {
+    pub(super) fn session(&self) -> Result<Session<'a>> {
         let mut session =
             Session::new(Some(&self.config), &Config::default(), None, self.on_event)?;
         session.features = self.features.clone();
@@ -102,26 +99,15 @@ impl<'a> Request<'a> {
     /// Builds the bundle into `out`.
     pub fn build(&self, out: &Path) -> Result<Summary> {
         let out = std::path::absolute(out).map_err(Error::io("open", out))?;
-        let product = write(&self.session()?, &out, Prebuilts::MayServe)?;
+        let product = write(&self.session()?, &out)?;
         Ok(Summary::new(out, product))
     }
 
-    /// Builds the bundle into `<name>/<version>` below `out`, or below the crate's folder of
-    /// prebuilt bundles. The toolkit's static libraries that it needs go with it.
-    pub fn package(&self, out: Option<&Path>) -> Result<Summary> {
+    /// Writes `compile_commands.json`, and returns its path.
+    pub fn compile_commands(&self) -> Result<PathBuf> {
         let mut session = self.session()?;
-        if !session.config.package_archs.is_empty() {
-            session.config.settings.archs = session.config.package_archs.clone();
-        }
-        let parent = out.map_or_else(|| session.shipped(), PathBuf::from);
-        let dir = parent
-            .join(&session.identity.name)
-            .join(session.identity.version.to_string());
-        let dir = std::path::absolute(&dir).map_err(Error::io("open", &dir))?;
-        let product = write(&session, &dir, Prebuilts::Ignored)?;
-        note_limits(&session, &product)?;
-        copy_toolkit_libraries(&session, &product, &dir.join(LINK_DIR))?;
-        Ok(Summary::new(dir, product))
+        session.every_entry = true;
+        session.compile_commands(&std::env::temp_dir())
     }
 
     /// Builds the kernels, and writes their interface file. An entry whose `min_arch` is above every
@@ -135,11 +121,11 @@ impl<'a> Request<'a> {
     }
 }
 
-fn write(session: &Session<'_>, out: &Path, prebuilts: Prebuilts) -> Result<Product> {
+fn write(session: &Session<'_>, out: &Path) -> Result<Product> {
     let existed = out.exists();
     fs::create_dir_all(out).map_err(Error::io("create", out))?;
     let build = || {
-        let mut product = session.produce(out, prebuilts)?;
+        let mut product = session.produce(out, Prebuilts::MayServe)?;
         session.check_interface(&mut product)?;
         product.bundle.write(out, Folder::Users, session.jobs)?;
         Ok::<_, Error>(product)
@@ -155,57 +141,4 @@ fn write(session: &Session<'_>, out: &Path, prebuilts: Prebuilts) -> Result<Prod
         session.note("the bundle is empty, because every entry is left out by its conditions: check --features, the archs and the toolkit's version");
     }
     built
-}
-
-/// Says which builds a packaged bundle won't serve.
-fn note_limits(session: &Session<'_>, product: &Product) -> Result<()> {
-    if session.env.switch("CUKILN_FAST")? {
-        session.note("CUKILN_FAST is set, so this bundle has unoptimised device code, and can't stand in for a build");
-    }
-    let entries = session
-        .config
-        .entries
-        .iter()
-        .filter(|entry| entry.own.is_enabled(&session.features));
-    let tables = entries
-        .flat_map(|entry| &entry.when)
-        .filter(|table| table.is_enabled(&session.features));
-    let features: BTreeSet<_> = tables
-        .flat_map(|table| &table.features)
-        .map(|feature| &feature.text)
-        .collect();
-    if !features.is_empty() {
-        session.note(&format!("`when` tables change what is built, so this bundle may serve only builds that have the features {}", list(features)));
-    }
-    let modules = product.plan.modules.iter().map(|module| &*module.options);
-    let mut options = modules.chain(
-        product
-            .plan
-            .libraries
-            .iter()
-            .map(|library| &library.link_options),
-    );
-    if options.any(|options| options.environment_fields().iter().next().is_some()) {
-        session.note("variables such as CXXFLAGS or CPATH went into this bundle, so it serves only builds that have the same values");
-    }
-    Ok(())
-}
-
-fn copy_toolkit_libraries(session: &Session<'_>, product: &Product, dir: &Path) -> Result<()> {
-    for library in product
-        .plan
-        .libraries
-        .iter()
-        .filter(|library| !library.shared)
-    {
-        let dependencies = product.finder(&session.platform).dependencies(library)?;
-        let of_toolkit = dependencies
-            .into_iter()
-            .filter(|dependency| dependency.is_static && dependency.in_toolkit);
-        for file in of_toolkit.filter_map(|dependency| dependency.file) {
-            let bytes = read_limited(&file, MAX_ARTIFACT_SIZE).map_err(Error::io("read", &file))?;
-            update(&dir.join(file.file_name().unwrap_or_default()), &bytes)?;
-        }
-    }
-    Ok(())
 }

@@ -1,8 +1,11 @@
 //! Shared libraries, loaded from the very bytes that were checked.
 
+mod functions;
 pub(crate) mod siblings;
 mod system;
+pub(crate) mod versions;
 
+pub use functions::{Call, DeclaredFunction, Functions, check_static};
 pub(crate) use system::cause;
 
 use crate::{Error, ErrorKind, Image, Reason, Refusal, Result, lock};
@@ -19,6 +22,14 @@ struct Loaded {
     file: String,
     library: libloading::Library,
     exports: Vec<String>,
+}
+
+impl Loaded {
+    fn defines(&self, symbol: &str) -> bool {
+        self.exports
+            .binary_search_by(|export| export.as_str().cmp(symbol))
+            .is_ok()
+    }
 }
 
 /// A function or pointer from a [`Library`], valid until the process ends. It dereferences to `T`.
@@ -117,6 +128,11 @@ impl Library {
         }
         // SAFETY: as above.
         unsafe { registry.load(image) }
+    }
+
+    /// Its name in the bundle.
+    pub fn file(&self) -> &str {
+        &self.0.file
     }
 
     /// Looks up an exported function, or the address of a variable.

@@ -29,6 +29,9 @@ pub(super) unsafe fn load(image: &Image) -> Result<libloading::Library> {
 }
 
 fn not_loaded(image: &Image, path: &Path, error: &libloading::Error) -> Error {
+    if let Err(refusal) = super::versions::check(image) {
+        return refusal.into();
+    }
     // The copy's path means nothing to the reader.
     let why = cause(error).replace(&format!("{}: ", path.display()), "");
     let what = format!("the system cannot load `{}`: {why}", image.file());

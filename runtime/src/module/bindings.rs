@@ -2,7 +2,8 @@
 
 use super::{Function, Kernel, Module};
 use crate::{Arch, Bundle, Device, Error, ErrorKind, Launch, Reason, Refusal, Result};
-use std::{ffi::c_void, fmt, sync::Arc};
+use cukiln_stamp::text::list;
+use std::{any::TypeId, ffi::c_void, fmt, sync::Arc};
 
 /// One combination of a module's `variants`. The generated `Variant` types implement it.
 pub trait Variant: Copy + Send + Sync + 'static {
@@ -22,6 +23,8 @@ pub trait Variant: Copy + Send + Sync + 'static {
 
 /// A kernel as generated code knows it.
 pub struct Declared {
+    /// Its name in C++, with any template arguments.
+    pub name: &'static str,
     /// Its symbols, of which an image has at most one.
     pub symbols: &'static [&'static str],
     /// The size of each parameter.
@@ -81,15 +84,56 @@ impl Bindings {
         &self.module
     }
 
-    /// Looks a kernel up by its symbol, knowing which other images have it.
-    pub fn kernel(&self, symbol: &str) -> Result<Kernel> {
-        let declared = self
+    /// Looks a kernel up by its symbol or its name in C++, knowing which other images have it.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let without_spaces = |text: &str| text.replace(' ', "");
+        let by_symbol = self
             .declared
             .iter()
-            .find(|declared| declared.symbols.contains(&symbol));
-        self.module
-            .kernel(symbol)
-            .map_err(|error| declared.map_or(error, |declared| self.absent(declared)))
+            .position(|declared| declared.symbols.contains(&name));
+        let by_name = || {
+            self.declared
+                .iter()
+                .position(|declared| without_spaces(declared.name) == without_spaces(name))
+        };
+        match by_symbol.or_else(by_name) {
+            Some(at) => match self.indices[at] {
+                Some(index) => Ok(Kernel {
+                    module: self.module.clone(),
+                    index,
+                }),
+                None => Err(self.absent(&self.declared[at])),
+            },
+            None if name.contains('<') => Err(self.no_instance(name)),
+            None => self.module.kernel(name),
+        }
+    }
+
+    /// The error for an instance of a template that was not built.
+    #[cold]
+    fn no_instance(&self, wanted: &str) -> Error {
+        let template = |name: &str| name.split('<').next().unwrap_or_default().trim().to_owned();
+        let names = self.declared.iter().map(|declared| declared.name);
+        let built = list(
+            names
+                .clone()
+                .filter(|name| template(name) == template(wanted)),
+        );
+        if built.is_empty() {
+            return Error::unknown("kernel", wanted, self.module.image().file(), names);
+        }
+        let help = "use one of those, or add it to `instantiate` in kernels.toml";
+        Error::new(
+            ErrorKind::UnknownName,
+            format!("`{wanted}` was not built; these were: {built}"),
+            help,
+        )
+    }
+
+    /// As `no_instance`, for the template `name` with these arguments.
+    #[cold]
+    pub fn no_instance_with(&self, name: &str, arguments: &[&dyn fmt::Display]) -> Error {
+        self.no_instance(&format!("{name}<{}>", list(arguments)))
     }
 
     /// Launches declared kernel number `kernel`.
@@ -134,4 +178,21 @@ impl fmt::Debug for Bindings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.module.fmt(f)
     }
+}
+
+/// Whether a caller's type `Given` selects the instance of a template for `Built`.
+#[inline]
+pub fn is<Given: 'static, Built: 'static>() -> bool {
+    fn same<A: 'static, B: 'static>() -> bool {
+        TypeId::of::<A>() == TypeId::of::<B>()
+    }
+    #[cfg(feature = "half")]
+    if same::<Given, half::f16>() || same::<Given, half::bf16>() {
+        return if same::<Given, half::f16>() {
+            same::<Built, crate::types::F16>()
+        } else {
+            same::<Built, crate::types::Bf16>()
+        };
+    }
+    same::<Given, Built>()
 }

@@ -2,11 +2,12 @@
 
 use super::Module;
 use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, call};
+use crate::order::Relaxed;
 use crate::{Dim3, Error, ErrorKind, Launch, Result, lock};
 use cukiln_stamp::image;
 use std::ffi::{CString, c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 pub(super) struct Function {
@@ -18,6 +19,7 @@ pub(super) struct Function {
     /// The dynamic shared memory that it is known to accept. It only grows, under `raising`.
     shared: AtomicU32,
     raising: Mutex<()>,
+    has_large_clusters: AtomicBool,
 }
 
 impl Function {
@@ -28,18 +30,43 @@ impl Function {
             handle: OnceLock::new(),
             shared: AtomicU32::new(0),
             raising: Mutex::new(()),
+            has_large_clusters: AtomicBool::new(false),
         }
     }
 }
 
-fn cluster_attribute(cluster: Dim3) -> LaunchAttribute {
-    const CLUSTER_DIMENSION: u32 = 4;
-    let mut value = [0; 16];
-    value[..3].copy_from_slice(&cluster.to_array());
-    LaunchAttribute {
-        id: CLUSTER_DIMENSION,
-        padding: 0,
-        value,
+/// What a launch asks for beyond `<<<` and `>>>`.
+struct Attributes {
+    list: [LaunchAttribute; 3],
+    count: usize,
+}
+
+impl Attributes {
+    fn of(launch: &Launch<'_>, is_hopper_or_later: bool) -> Self {
+        const COOPERATIVE: u32 = 2;
+        const CLUSTER_DIMENSION: u32 = 4;
+        const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+        let wanted = [
+            (CLUSTER_DIMENSION, launch.cluster.map(Dim3::to_array)),
+            (COOPERATIVE, launch.is_cooperative.then_some([1, 0, 0])),
+            (
+                PROGRAMMATIC_STREAM_SERIALIZATION,
+                (launch.is_dependent && is_hopper_or_later).then_some([1, 0, 0]),
+            ),
+        ];
+        let mut attributes = Self {
+            list: Default::default(),
+            count: 0,
+        };
+        for (id, value) in wanted {
+            if let Some(value) = value {
+                let attribute = &mut attributes.list[attributes.count];
+                attribute.id = id;
+                attribute.value[..3].copy_from_slice(&value);
+                attributes.count += 1;
+            }
+        }
+        attributes
     }
 }
 
@@ -50,6 +77,7 @@ impl Module {
         if let Some(handle) = function.handle.get() {
             return Ok(*handle);
         }
+        let _relaxed = Relaxed::new(self.device().driver());
         let name = CString::new(function.name.as_str()).unwrap_or_default();
         let mut handle = Handle::NULL;
         // SAFETY: the module is loaded and the pointers are valid.
@@ -63,6 +91,15 @@ impl Module {
     }
 
     /// Lets `function` have this much dynamic shared memory. Above 48 KiB, the driver must be asked first.
+    #[inline]
+    pub(super) fn allow_shared(&self, function: &Function, bytes: u32) -> Result<()> {
+        if bytes > function.shared.load(Ordering::Acquire) {
+            self.raise_shared(function, bytes)
+        } else {
+            Ok(())
+        }
+    }
+
     #[cold]
     fn raise_shared(&self, function: &Function, bytes: u32) -> Result<()> {
         const SHARED_SIZE_BYTES: c_int = 1;
@@ -131,22 +168,26 @@ impl Module {
             block,
             shared,
             stream,
-            cluster,
             ..
         } = launch;
         if grid.to_array().contains(&0) {
             return Ok(());
         }
-        if shared > function.shared.load(Ordering::Acquire) {
-            self.raise_shared(function, shared)?;
-        }
-        let entered = self.device().enter()?;
+        self.allow_shared(function, shared)?;
+        let device = self.device();
+        let entered = device.enter()?;
         let driver = entered.driver;
         let handle = self.handle(function, driver)?;
-        let args = args.as_mut_ptr();
-        let code = match (cluster, driver.cuLaunchKernelEx) {
+        // Asking first also keeps a launch on the default stream from ruining another stream's capture.
+        let is_captured = device
+            .is_capturing(stream.handle)
+            .map_err(|code| failure(driver, code, function, launch))?;
+        let code = if launch.cluster.is_some() || launch.is_cooperative || launch.is_dependent {
             // SAFETY: the caller vouches for the arguments and the stream.
-            (None, _) => unsafe {
+            unsafe { self.launch_with_attributes(function, launch, args)? }
+        } else {
+            // SAFETY: as above.
+            unsafe {
                 (driver.cuLaunchKernel)(
                     handle,
                     grid.x,
@@ -156,36 +197,69 @@ impl Module {
                     block.y,
                     block.z,
                     shared,
-                    stream,
-                    args,
+                    stream.handle,
+                    args.as_mut_ptr(),
                     ptr::null_mut(),
                 )
-            },
-            (Some(cluster), Some(launch_ex)) if self.device().capability().major >= 9 => {
-                let attribute = cluster_attribute(cluster);
-                let config = LaunchConfig {
-                    grid: grid.to_array(),
-                    block: block.to_array(),
-                    shared,
-                    stream,
-                    attributes: &attribute,
-                    attribute_count: 1,
-                };
-                // SAFETY: as above, and the configuration outlives the call.
-                unsafe { launch_ex(&config, handle, args, ptr::null_mut()) }
             }
-            (Some(_), _) => return Err(self.no_clusters(function)),
         };
-        if code == 0 {
-            return Ok(());
+        if code != 0 {
+            return Err(failure(driver, code, function, launch));
         }
-        let action = format!(
-            "launching `{}` with grid {:?} and block {:?}",
-            function.name,
-            grid.to_array(),
-            block.to_array()
-        );
-        Err(driver.error(code, &action))
+        if is_captured || !device.note_work(stream)? {
+            self.0.may_outlive_us.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// It returns the driver's code.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch), and the context must be current.
+    unsafe fn launch_with_attributes(
+        &self,
+        function: &Function,
+        launch: &Launch<'_>,
+        args: &mut [*mut c_void],
+    ) -> Result<u32> {
+        const PORTABLE_CLUSTER_SIZE: u64 = 8;
+        const NON_PORTABLE_CLUSTER_SIZE_ALLOWED: c_int = 14;
+        let driver = self.device().driver();
+        let handle = self.handle(function, driver)?;
+        let is_hopper_or_later = self.device().capability().major >= 9;
+        if launch.cluster.is_some() && !(is_hopper_or_later && driver.cuLaunchKernelEx.is_some()) {
+            return Err(self.no_clusters(function));
+        }
+        let launch_ex = driver
+            .cuLaunchKernelEx
+            .ok_or_else(|| Driver::lacks("cuLaunchKernelEx"))?;
+        let blocks = launch.cluster.map_or(1, |size| {
+            size.to_array()
+                .map(u64::from)
+                .into_iter()
+                .fold(1, u64::saturating_mul)
+        });
+        if blocks > PORTABLE_CLUSTER_SIZE && !function.has_large_clusters.load(Ordering::Acquire) {
+            // SAFETY: the function is loaded.
+            unsafe {
+                call!(
+                    driver,
+                    cuFuncSetAttribute(handle, NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+                )?
+            };
+            function.has_large_clusters.store(true, Ordering::Release);
+        }
+        let attributes = Attributes::of(launch, is_hopper_or_later);
+        let config = LaunchConfig {
+            grid: launch.grid.to_array(),
+            block: launch.block.to_array(),
+            shared: launch.shared,
+            stream: launch.stream.handle,
+            attributes: attributes.list.as_ptr(),
+            attribute_count: attributes.count as u32,
+        };
+        // SAFETY: the caller vouches for the arguments and the stream, and the configuration outlives the call.
+        Ok(unsafe { launch_ex(&config, handle, args.as_mut_ptr(), ptr::null_mut()) })
     }
 
     #[cold]
@@ -198,4 +272,16 @@ impl Module {
         let help = "clusters need compute capability 9.0 and a driver for CUDA 11.8";
         Error::new(ErrorKind::Unsupported, what, help)
     }
+}
+
+#[cold]
+fn failure(driver: &Driver, code: u32, function: &Function, launch: &Launch<'_>) -> Error {
+    let (grid, block) = (launch.grid.to_array(), launch.block.to_array());
+    driver.error(
+        code,
+        &format!(
+            "launching `{}` with grid {grid:?} and block {block:?}",
+            function.name
+        ),
+    )
 }

@@ -1,6 +1,7 @@
 //! Launching a kernel by its name, without generated bindings.
 
 use super::{Function, Module};
+use crate::order::Relaxed;
 use crate::{DeviceValue, Error, ErrorKind, Launch, Result};
 use cukiln_stamp::text::counted;
 use std::{ffi::c_void, ptr};
@@ -27,7 +28,7 @@ mod sealed {
 }
 
 impl Kernel {
-    fn function(&self) -> &Function {
+    pub(super) fn function(&self) -> &Function {
         &self.module.0.functions[self.index]
     }
 
@@ -72,6 +73,20 @@ impl Kernel {
         );
         let help = "match its signature, or use the generated method";
         Err(Error::new(ErrorKind::InvalidArgument, what, help))
+    }
+
+    /// Loads it now, and not at its first launch. That launch could otherwise wait for the kernels that are running,
+    /// which is a deadlock if they wait for this one.
+    pub fn preload(&self) -> Result<()> {
+        let entered = self.module.device().enter()?;
+        let driver = entered.driver;
+        let _relaxed = Relaxed::new(driver);
+        let handle = self.module.handle(self.function(), driver)?;
+        // SAFETY: the handle is a function's. An older driver has loaded it already.
+        match driver.cuFuncLoad.map_or(0, |load| unsafe { load(handle) }) {
+            0 => Ok(()),
+            code => Err(driver.error(code, "cuFuncLoad")),
+        }
     }
 
     /// The `CUfunction`, valid while this kernel or its module lives.

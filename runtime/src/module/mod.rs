@@ -3,18 +3,24 @@
 mod bindings;
 mod function;
 mod kernel;
+mod occupancy;
 
-pub use bindings::{Bindings, Declared, Variant};
+pub use bindings::{Bindings, Declared, Variant, is};
 pub use kernel::{Argument, Kernel, arg};
+pub use occupancy::Occupancy;
 
 use crate::driver::{Handle, NOT_FOUND};
+use crate::order::{Interest, Relaxed, Resource};
 use crate::{Device, DeviceValue, Error, ErrorKind, Global, Image, Reason, Refusal, Result};
 use cukiln_stamp::{elf, image, text::nearest};
 use function::Function;
 use std::ffi::{CStr, CString, c_int};
+use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr, sync::Arc};
 
-/// A module loaded on a device. Clones share it, and the last one unloads it after the device has finished.
+/// A module loaded on a device. Clones share it, and the last one unloads it once its kernels have finished.
+///
+/// It stays loaded for good if that can't be known, as when a graph holds one of its kernels.
 #[derive(Clone)]
 pub struct Module(Arc<Loaded>);
 
@@ -24,7 +30,11 @@ struct Loaded {
     /// Sorted by name.
     functions: Vec<Function>,
     /// The driver documents no lifetime for an image, so it stays until the module is unloaded.
-    image: Image,
+    image: Arc<Image>,
+    /// Whether one of its kernels went into a graph, or onto a stream that we can't wait for.
+    may_outlive_us: AtomicBool,
+    /// A global may be looked up and read after the launch that wrote it.
+    _interest: Option<Interest>,
 }
 
 /// Gives `image` to the driver, which compiles it if it is PTX.
@@ -32,6 +42,7 @@ fn load_image(image: &Image, device: &Device) -> Result<Handle> {
     const ERROR_LOG_BUFFER: c_int = 5;
     const ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
     let entered = device.enter()?;
+    let _relaxed = Relaxed::new(entered.driver);
     let mut handle = Handle::NULL;
     let mut log = vec![0u8; 16 << 10];
     let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -71,6 +82,41 @@ fn variable_symbol(name: &str) -> String {
     format!("_ZN{parts}E")
 }
 
+/// Whether `image` has a variable that a program could read.
+fn has_globals(image: &Image) -> bool {
+    let is_users = |name: &str| {
+        !name.starts_with(['$', '.']) && !name.starts_with("__") && !name.contains("_INTERNAL_")
+    };
+    match image.as_ptx() {
+        Some(ptx) => {
+            let variables = ptx
+                .lines()
+                .filter(|line| line.starts_with('.') && line.contains(".global "));
+            variables
+                .filter_map(|line| {
+                    line.split(['[', '=', ';'])
+                        .next()?
+                        .split_whitespace()
+                        .last()
+                })
+                .any(is_users)
+        }
+        None => variables(image).into_iter().any(is_users),
+    }
+}
+
+/// The symbols of a cubin's variables. PTX has no such table.
+fn variables(image: &Image) -> Vec<&str> {
+    const STT_OBJECT: u8 = 1;
+    let symbols =
+        elf::sections(image.as_bytes()).and_then(|sections| elf::symbols(&sections, elf::SYMTAB));
+    let objects = symbols
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|symbol| symbol.info & 0xf == STT_OBJECT);
+    objects.map(|symbol| symbol.name).collect()
+}
+
 impl Module {
     pub(crate) fn load(image: Image, device: &Device) -> Result<Self> {
         let kernels = image::kernels(image.as_bytes())
@@ -80,7 +126,9 @@ impl Module {
             device: device.clone(),
             handle: load_image(&image, device)?,
             functions,
-            image,
+            _interest: has_globals(&image).then(|| Interest::new(device)),
+            image: Arc::new(image),
+            may_outlive_us: AtomicBool::new(false),
         })))
     }
 
@@ -117,6 +165,17 @@ impl Module {
         })
     }
 
+    /// Loads all its kernels now. See [`Kernel::preload`].
+    pub fn preload(&self) -> Result<()> {
+        (0..self.0.functions.len()).try_for_each(|index| {
+            Kernel {
+                module: self.clone(),
+                index,
+            }
+            .preload()
+        })
+    }
+
     /// Looks up a `__device__` or `__constant__` variable, as an array of `T`. One in a namespace is named as `ns::table`.
     ///
     /// # Safety
@@ -143,18 +202,9 @@ impl Module {
     }
 
     fn unknown_global(&self, name: &str) -> Error {
-        const STT_OBJECT: u8 = 1;
         let file = self.image().file();
-        // PTX has no symbol table, and so gets no suggestion.
-        let symbols = elf::sections(self.image().as_bytes())
-            .and_then(|sections| elf::symbols(&sections, elf::SYMTAB))
-            .unwrap_or_default();
-        let variables = symbols
-            .iter()
-            .filter(|symbol| {
-                symbol.info & 0xf == STT_OBJECT && !symbol.name.starts_with(['_', '.'])
-            })
-            .map(|symbol| symbol.name);
+        let mut variables = variables(self.image());
+        variables.retain(|name| !name.starts_with(['_', '.']));
         match nearest(name, variables) {
             Some(nearest) => Error::unknown("global", name, file, [nearest]),
             None => {
@@ -168,11 +218,12 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: the module is ours, and none of its kernels runs once the context is idle.
-        self.device.release(|driver| unsafe {
-            (driver.cuCtxSynchronize)();
-            (driver.cuModuleUnload)(self.handle)
-        });
+        if *self.may_outlive_us.get_mut() {
+            std::mem::forget(Arc::clone(&self.image));
+        } else {
+            self.device
+                .retire(Resource::Module(self.handle, Arc::clone(&self.image)));
+        }
     }
 }
 

@@ -7,6 +7,8 @@ mod file;
 mod format;
 mod record;
 
+use crate::driver::Handle;
+use crate::order::Interest;
 use crate::{Bundle, Device, Error, ErrorKind, Result, Stream, Variant};
 use cukiln_stamp::{Digest, Hasher, text::join};
 use file::{Access, RecordFile};
@@ -129,10 +131,14 @@ impl<V: Variant> Tuner<V> {
         problem: &str,
         mut run: impl FnMut(&V::Module, V, &Stream) -> Result<()>,
     ) -> Result<V> {
-        let stream = Stream::new(&self.device)?;
+        let device = self.device.clone();
+        let stream = Stream::new(&device)?;
         self.tune_with(problem, |module, variant| {
             let start = stream.record()?;
             run(module, variant, &stream)?;
+            // In case it has launched on another stream after all.
+            let _entered = device.enter()?;
+            device.follow_marks(Handle(stream.as_raw()))?;
             stream.record()?.since(&start)
         })
     }
@@ -144,12 +150,13 @@ impl<V: Variant> Tuner<V> {
         mut measure: impl FnMut(&V::Module, V) -> Result<Duration, E>,
     ) -> Result<V> {
         let key = self.key(problem);
+        let _interest = Interest::new(&self.device);
         for variant in self.distinct.clone() {
             if self.record.get(&key, variant.name()).is_some() {
                 continue;
             }
             // A fault poisons the context. The variants after it must not be blamed, so that is an error for the caller.
-            self.device.synchronize()?;
+            self.wait()?;
             let outcome = self
                 .median(variant, &mut measure)
                 .map_or_else(Outcome::Failed, Outcome::Median);
@@ -161,6 +168,12 @@ impl<V: Variant> Tuner<V> {
             self.learn(&news);
         }
         self.best(problem).ok_or_else(|| self.all_failed(problem))
+    }
+
+    /// Waits for the kernels that were launched, and reports their faults.
+    fn wait(&self) -> Result<()> {
+        let _entered = self.device.enter()?;
+        self.device.settle()
     }
 
     fn all_failed(&self, problem: &str) -> Error {
@@ -193,9 +206,7 @@ impl<V: Variant> Tuner<V> {
         for _ in 0..self.warm_up_runs.saturating_add(self.measured_runs) {
             times.push(measure(&module, variant).map_err(|error| error.to_string())?);
         }
-        self.device
-            .synchronize()
-            .map_err(|error| error.to_string())?;
+        self.wait().map_err(|error| error.to_string())?;
         let measured = &mut times[self.warm_up_runs as usize..];
         measured.sort();
         Ok(measured[measured.len() / 2]

@@ -1,6 +1,7 @@
 //! The checks that stand between a file and `dlopen` or the driver, in the order in which they run.
 
 use crate::stamp::Unreadable;
+use crate::text::list;
 use crate::{CACHE_VERSION, Digest, Origin, Reason, Refusal, Stamp, Target, Version};
 
 /// How closely kernels on disk must match those that the program was built with.
@@ -32,6 +33,9 @@ pub fn check(file: &str, bytes: &[u8], expected: &Stamp, policy: Policy) -> Resu
     )?;
     check_member(file, &found, expected)?;
     check_digest(file, Reason::Interface, found.interface, expected.interface)?;
+    if let (Some(found), Some(expected)) = (found.signatures, expected.signatures) {
+        check_digest(file, Reason::Interface, found, expected)?;
+    }
     if policy == Policy::Exact {
         check_toolchain(file, &found.origin, &expected.origin)?;
         check_digest(file, Reason::Inputs, found.inputs, expected.inputs)?;
@@ -122,10 +126,21 @@ fn check_member(file: &str, found: &Stamp, expected: &Stamp) -> Result<(), Refus
         (&found.target, &expected.target),
         (Target::Shared(_), Target::Shared(_))
     );
-    if found.name == expected.name && (found.target == expected.target || both_shared) {
+    // The builds of a library with `per_arch` differ only in this.
+    let archs = |stamp: &Stamp| stamp.device_code.as_ref().map(|code| list(&code.archs));
+    let is_other_build = archs(found)
+        .zip(archs(expected))
+        .is_some_and(|(found, expected)| found != expected);
+    if found.name == expected.name
+        && (found.target == expected.target || both_shared)
+        && !is_other_build
+    {
         return Ok(());
     }
-    let describe = |stamp: &Stamp| format!("`{}` ({})", stamp.name, stamp.target);
+    let describe = |stamp: &Stamp| match archs(stamp) {
+        Some(archs) => format!("`{}` ({}, for {archs})", stamp.name, stamp.target),
+        None => format!("`{}` ({})", stamp.name, stamp.target),
+    };
     Err(Refusal::new(
         Reason::Name,
         file,
@@ -153,7 +168,7 @@ fn check_digest(
     expected: Digest,
 ) -> Result<(), Refusal> {
     let differs = match reason {
-        Reason::Interface => "other kernels, parameters or exported names",
+        Reason::Interface => "other kernels, globals, functions or types",
         _ => "other code, flags or libraries",
     };
     if found == expected {
@@ -204,6 +219,8 @@ mod tests {
             driver: CudaVersion::new(13, 0),
             switches: String::new(),
             interface: Digest::default(),
+            signatures: None,
+            device_code: None,
             inputs: Digest::default(),
             code: Digest::default(),
             checksum: Digest::default(),

@@ -200,6 +200,48 @@ pub fn linkage(file: &[u8]) -> Result<Linkage<'_>, ParseError> {
     Ok(linkage)
 }
 
+/// The symbol versions that a shared library needs, each with the soname of the library that must define it.
+pub fn needed_versions(file: &[u8]) -> Result<Vec<(&str, &str)>, ParseError> {
+    const VERSIONS_NEEDED: u32 = 0x6fff_fffe;
+    let (table, mut names) = version_table(file, VERSIONS_NEEDED)?;
+    let mut needed = Vec::new();
+    for library in chain(table, 0, 12) {
+        let soname = names.at(number(table, library + 4, 4)?)?;
+        for version in chain(table, library + number(table, library + 8, 4)?, 12) {
+            needed.push((soname, names.at(number(table, version + 8, 4)?)?));
+        }
+    }
+    Ok(needed)
+}
+
+/// The symbol versions that a shared library defines, the oldest first.
+pub fn defined_versions(file: &[u8]) -> Result<Vec<&str>, ParseError> {
+    const VERSIONS_DEFINED: u32 = 0x6fff_fffd;
+    let (table, mut names) = version_table(file, VERSIONS_DEFINED)?;
+    let name = |version| names.at(number(table, version + number(table, version + 12, 4)?, 4)?);
+    chain(table, 0, 16).map(name).collect()
+}
+
+fn version_table(file: &[u8], kind: u32) -> Result<(&[u8], Strings<'_>), ParseError> {
+    let sections = sections(file)?;
+    let Some(table) = sections.iter().find(|section| section.kind == kind) else {
+        return Ok((&[], Strings::new(&[], 0)));
+    };
+    let names = sections.get(table.link).ok_or_else(malformed)?.data;
+    Ok((table.data, Strings::new(names, table.data.len())))
+}
+
+/// The offsets of a list's entries. Each has the distance to the next at `link`, or zero.
+fn chain(table: &[u8], first: usize, link: usize) -> impl Iterator<Item = usize> {
+    let next = move |at: &usize| {
+        number(table, at + link, 4)
+            .ok()
+            .filter(|step| *step > 0)
+            .map(|step| at + step)
+    };
+    std::iter::successors((first < table.len()).then_some(first), next)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

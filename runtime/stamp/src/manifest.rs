@@ -84,7 +84,7 @@ pub fn array<'a, 'i, T>(
 }
 
 /// Whether `name` stays inside the bundle's folder, and is safe in a line of a message or a Cargo directive.
-fn is_file_name(name: &str) -> bool {
+pub fn is_file_name(name: &str) -> bool {
     let is_special = |c: char| c.is_control() || matches!(c, '/' | '\\' | ':');
     !name.is_empty() && !name.starts_with('.') && !name.contains(is_special)
 }
@@ -173,13 +173,64 @@ impl Manifest {
                 "it lists fewer or more artifacts than it counts",
             ));
         }
-        Ok(Self {
+        let mut manifest = Self {
             origin,
             toolkit: string(table, "toolkit")?.into(),
             archs: string(table, "archs")?.into(),
             artifacts,
             recipes,
-        })
+        };
+        if manifest.origin.cache_version.minor == 0 {
+            manifest.recover_device_code();
+        }
+        Ok(manifest)
+    }
+
+    /// Stamps of cache version 1.0.0 don't say what a library runs on, but its recipe does.
+    fn recover_device_code(&mut self) {
+        for artifact in self
+            .artifacts
+            .iter_mut()
+            .filter(|artifact| artifact.is_library())
+        {
+            let entry = format!("library {}", artifact.stamp.name);
+            let recipe = self.recipes.iter().find(|recipe| recipe.entry == entry);
+            let settings = recipe.map_or(&[][..], |recipe| &recipe.settings);
+            if settings
+                .iter()
+                .any(|line| line.starts_with("source: ") && line.ends_with(".cu"))
+            {
+                let archs = settings
+                    .iter()
+                    .find_map(|line| line.strip_prefix("archs: "));
+                artifact.stamp.device_code =
+                    archs.and_then(|archs| format!("{} {archs}", self.toolkit).parse().ok());
+            }
+        }
+    }
+
+    /// What tells it from the set's other bundles of the same version: `cuda13`, with the target in
+    /// front if it has a library.
+    pub fn flavour(&self) -> String {
+        let major = self.toolkit.split('.').next().unwrap_or_default();
+        let flavour = match self.host_target() {
+            Some(target) => format!("{target}-cuda{major}"),
+            None => format!("cuda{major}"),
+        };
+        flavour.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c),
+            "_",
+        )
+    }
+
+    /// The Rust target of its libraries, if it has any.
+    pub fn host_target(&self) -> Option<&str> {
+        self.artifacts
+            .iter()
+            .find_map(|artifact| match &artifact.stamp.target {
+                Target::Shared(target) | Target::Static(target) => Some(target.as_str()),
+                _ => None,
+            })
     }
 }
 
@@ -204,6 +255,8 @@ fn write_artifact(f: &mut fmt::Formatter<'_>, artifact: &Artifact) -> fmt::Resul
         driver,
         switches,
         interface,
+        signatures,
+        device_code,
         inputs,
         code,
         checksum,
@@ -216,6 +269,12 @@ fn write_artifact(f: &mut fmt::Formatter<'_>, artifact: &Artifact) -> fmt::Resul
     write_pair(f, "driver", driver)?;
     write_pair(f, "switches", switches)?;
     write_pair(f, "interface", interface)?;
+    if let Some(signatures) = signatures {
+        write_pair(f, "signatures", signatures)?;
+    }
+    if let Some(device_code) = device_code {
+        write_pair(f, "device_code", device_code)?;
+    }
     write_pair(f, "inputs", inputs)?;
     write_pair(f, "code", code)?;
     write_pair(f, "checksum", checksum)

@@ -33,6 +33,8 @@ pub enum Reason {
     Host,
     /// The program was built with declarations only.
     NotBuilt,
+    /// It is compressed, and the `compress` feature is off.
+    Compressed,
 }
 
 impl Display for Reason {
@@ -51,6 +53,7 @@ impl Display for Reason {
             Self::Driver => "the CUDA driver is too old",
             Self::Host => "library for another host",
             Self::NotBuilt => "the kernels were not compiled",
+            Self::Compressed => "the `compress` feature is off",
         })
     }
 }

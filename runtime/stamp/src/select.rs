@@ -1,6 +1,6 @@
 //! Choosing the image for a device and a driver.
 
-use crate::{Arch, Capability, CudaVersion, Reason, Refusal, text::list};
+use crate::{Arch, Capability, CudaVersion, Reason, Refusal, Stamp, text::list};
 
 /// A device and its driver, real or described.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,4 +75,34 @@ pub fn select(
     .with_help(format!(
         "add \"{native}\" to `archs` in kernels.toml, or to CUKILN_ARCHS, and rebuild"
     )))
+}
+
+/// The build of a library that suits a machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Chosen {
+    /// Its place among the builds.
+    pub index: usize,
+    /// The code that will run, if the library has any for a GPU.
+    pub arch: Option<Arch>,
+}
+
+/// As [`select`], among the `builds` of one library.
+pub fn select_library(
+    library: &str,
+    builds: &[&Stamp],
+    machine: Machine,
+) -> Result<Chosen, Refusal> {
+    let (mut owners, mut images) = (Vec::new(), Vec::new());
+    for (index, build) in builds.iter().enumerate() {
+        let Some(code) = &build.device_code else {
+            return Ok(Chosen { index, arch: None });
+        };
+        images.extend(code.images());
+        owners.resize(images.len(), index);
+    }
+    let best = select(library, &images, machine)?;
+    Ok(Chosen {
+        index: owners[best],
+        arch: Some(images[best].0),
+    })
 }

@@ -87,6 +87,50 @@ impl Origin {
     }
 }
 
+/// The GPU code inside a library.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceCode {
+    /// The toolkit that compiled it.
+    pub toolkit: CudaVersion,
+    /// What it was compiled for.
+    pub archs: Vec<Arch>,
+}
+
+impl DeviceCode {
+    /// Each arch, with the oldest driver that accepts its code.
+    pub fn images(&self) -> impl Iterator<Item = (Arch, CudaVersion)> {
+        let for_cubins = CudaVersion::new(self.toolkit.major, 0);
+        // 12.6 writes the same version of PTX as 12.5.
+        let is_as_earlier = self.toolkit == CudaVersion::new(12, 6);
+        let for_ptx = if is_as_earlier {
+            CudaVersion::new(12, 5)
+        } else {
+            self.toolkit
+        };
+        self.archs
+            .iter()
+            .map(move |&arch| (arch, if arch.is_ptx() { for_ptx } else { for_cubins }))
+    }
+}
+
+impl fmt::Display for DeviceCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.toolkit, join(&self.archs, " "))
+    }
+}
+
+impl FromStr for DeviceCode {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (toolkit, archs) = text.split_once(' ').unwrap_or((text, ""));
+        Ok(Self {
+            toolkit: toolkit.parse()?,
+            archs: Arch::parse_list(archs)?,
+        })
+    }
+}
+
 /// What an artifact says about itself, or what a program expects it to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stamp {
@@ -102,6 +146,11 @@ pub struct Stamp {
     pub switches: String,
     /// The digest of the module's kernel signatures, or of the library's exported names.
     pub interface: Digest,
+    /// The digest of its typed interface in the second edition, which also has globals and a library's
+    /// functions. Cache version 1.0.0 lacks it.
+    pub signatures: Option<Digest>,
+    /// For a library that depends on the GPU, what it runs on.
+    pub device_code: Option<DeviceCode>,
     /// The digest of the code and flags that went into its last step.
     pub inputs: Digest,
     /// The digest of the file before it was stamped.
@@ -241,6 +290,8 @@ impl Stamp {
             driver: get("driver")?.parse()?,
             switches: get("switches")?.into(),
             interface: get("interface")?.parse()?,
+            signatures: get("signatures").ok().map(str::parse).transpose()?,
+            device_code: get("device_code").ok().map(str::parse).transpose()?,
             inputs: get("inputs")?.parse()?,
             code: get("code")?.parse()?,
             checksum: get("checksum")?.parse()?,
@@ -323,6 +374,8 @@ impl fmt::Display for Stamp {
             driver,
             switches,
             interface,
+            signatures,
+            device_code,
             inputs,
             code,
             checksum,
@@ -339,7 +392,14 @@ impl fmt::Display for Stamp {
             "CUKILN::{SIZE:05}:{cache_version}{CHECKSUM}{checksum};set={set};version={version};toolchain={toolchain};\
              fingerprint={fingerprint};name={name};target={target};driver={driver};switches={switches};\
              interface={interface};inputs={inputs};code={code};"
-        )
+        )?;
+        if let Some(signatures) = signatures {
+            write!(f, "signatures={signatures};")?;
+        }
+        if let Some(device_code) = device_code {
+            write!(f, "device_code={device_code};")?;
+        }
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ use super::Step;
 use super::action::{Action, work};
 use super::job::Job;
 use super::made::Blob;
+use super::object::Object;
 use crate::Result;
 use crate::base::names::identifier;
 use crate::base::roots::file_name;
@@ -25,6 +26,8 @@ pub(crate) struct Linked {
     pub bytes: Blob,
     /// The digest of what it was linked from.
     pub inputs: Digest,
+    /// For each source, the lines of its functions' API.
+    pub functions: Vec<String>,
 }
 
 /// What a library is made of.
@@ -51,7 +54,7 @@ pub(super) fn library(
     job: &mut Job<'_>,
     plan: &Plan,
     index: usize,
-    objects: &[Blob],
+    objects: &[Object],
     linked: &[Option<Linked>],
 ) -> Result<Linked> {
     let context = job.context;
@@ -62,7 +65,9 @@ pub(super) fn library(
         objects: Vec::new(),
         fields: Fields::default(),
     };
-    for (number, (member, object)) in library.members.iter().zip(objects).enumerate() {
+    for (number, (member, Object { bytes: object, .. })) in
+        library.members.iter().zip(objects).enumerate()
+    {
         parts.fields.add(
             format!("the object of `{}`", member.source),
             object.digest(),
@@ -84,12 +89,19 @@ pub(super) fn library(
             .objects
             .push((format!("device-link.{ending}"), object));
     }
-    if library.shared {
-        return shared::link(job, plan, index, parts, dependencies, linked);
-    }
+    let (bytes, inputs) = if library.shared {
+        shared::link(job, plan, index, parts, dependencies, linked)?
+    } else {
+        (archive(job, &parts)?, parts.fields.digest())
+    };
+    let functions = objects
+        .iter()
+        .map(|object| object.functions.clone())
+        .collect();
     Ok(Linked {
-        bytes: archive(job, &parts)?,
-        inputs: parts.fields.digest(),
+        bytes,
+        inputs,
+        functions,
     })
 }
 

@@ -16,8 +16,8 @@ use crate::plan::links::{self, Dependency};
 use crate::plan::{Library, Plan};
 use crate::store::Fields;
 use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::stamp;
 use cukiln_stamp::text::join;
+use cukiln_stamp::{Digest, stamp};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -39,6 +39,7 @@ struct SharedLink<'a> {
     soname: Option<String>,
 }
 
+/// The library, and the digest of what it was linked from.
 pub(super) fn link(
     job: &mut Job<'_>,
     plan: &Plan,
@@ -46,7 +47,7 @@ pub(super) fn link(
     parts: Parts<'_>,
     dependencies: Vec<Dependency>,
     linked: &[Option<Linked>],
-) -> Result<Linked> {
+) -> Result<(Blob, Digest)> {
     let context = job.context;
     let library = parts.library;
     let is_linked_by_others = plan
@@ -107,10 +108,7 @@ pub(super) fn link(
         Step::Link,
         |job| link.run(job),
     )?;
-    Ok(Linked {
-        bytes: made.file(LIBRARY)?,
-        inputs: inputs.digest(),
-    })
+    Ok((made.file(LIBRARY)?, inputs.digest()))
 }
 
 impl SharedLink<'_> {

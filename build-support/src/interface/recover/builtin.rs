@@ -1,11 +1,12 @@
 //! The types that C and CUDA define.
 
 use super::resolver::Resolved;
+use crate::interface::types::MINIFLOATS;
 use crate::interface::{CudaType, Number, Type};
 
 /// What C's `long` types are, in one unit.
 #[derive(Clone, Copy)]
-pub(super) struct Longs {
+pub(in crate::interface) struct Longs {
     /// As with MSVC.
     pub long_has_32_bits: bool,
     /// The device file writes a 128-bit integer as `long long`. So in a unit that has one, that type is unknown.
@@ -53,6 +54,29 @@ pub(super) fn cuda_type(tag: &str, longs: Longs) -> Option<Resolved> {
         "__nv_bfloat162" => aligned(CudaType::Bf16x2, 4, 4),
         _ => return vector(tag, longs),
     })
+}
+
+/// As [`cuda_type`], for those that the first edition doesn't know.
+pub(super) fn later_cuda_type(tag: &str, longs: Longs) -> Option<Resolved> {
+    let name = tag.strip_prefix("__nv_");
+    if let Some(&(_, name, size)) = MINIFLOATS.iter().find(|(known, ..)| Some(*known) == name) {
+        return Some(Resolved::new(
+            Type::Cuda(CudaType::Minifloat(name)),
+            size,
+            size,
+        ));
+    }
+    cuda_type(tag.strip_suffix("_raw")?, longs)
+}
+
+/// Any of CUDA's own types that the runtime crate has too, as a host compiler names it, and its alignment.
+pub(in crate::interface) fn of_host(name: &str) -> Option<(Type, usize)> {
+    let longs = Longs {
+        long_has_32_bits: false,
+        long_long_is_ambiguous: false,
+    };
+    let found = cuda_type(name, longs).or_else(|| later_cuda_type(name, longs))?;
+    Some((found.ty, found.align))
 }
 
 fn aligned(ty: CudaType, size: usize, align: usize) -> Resolved {

@@ -1,6 +1,6 @@
-//! Finds the declarations of types and kernels in the device file, where each starts a line.
+//! Finds the declarations of types, kernels and globals in the device file, where each starts a line.
 
-use super::tokens::{Tokens, closing, declared_name, find, is_word, tokenize};
+use super::tokens::{Attributed, Tokens, closing, declared_name, find, is_word, tokenize};
 use std::collections::HashMap;
 
 /// A `struct`, `union` or `enum` with a body.
@@ -22,6 +22,10 @@ pub(super) struct Declarations<'a> {
     pub typedefs: HashMap<&'a str, Tokens<'a>>,
     /// Each kernel's parameter list, by its symbol.
     pub kernels: HashMap<&'a str, Tokens<'a>>,
+    /// The arguments of each kernel's `__launch_bounds__`.
+    pub bounds: HashMap<&'a str, String>,
+    /// Each `__device__` or `__constant__` variable's declaration, without those words.
+    pub globals: HashMap<&'a str, Tokens<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +72,7 @@ impl<'a> Declarations<'a> {
                 let bytes = argument.trim_end().trim_end_matches(')').parse().ok();
                 pack = bytes.filter(|bytes: &usize| bytes.is_power_of_two());
             }
+            all.add_global(line);
             let Some(kind) = Kind::starting(line) else {
                 continue;
             };
@@ -86,6 +91,37 @@ impl<'a> Declarations<'a> {
             };
         }
         all
+    }
+
+    /// Whether any declaration has `long long`, which may stand for a 128-bit integer.
+    pub fn has_long_long(&self) -> bool {
+        let bodies = self.tagged.values().map(|tagged| &tagged.body);
+        let mut all = bodies
+            .chain(self.typedefs.values())
+            .chain(self.globals.values());
+        all.any(|tokens| tokens.windows(2).any(|pair| pair == ["long", "long"]))
+    }
+
+    fn add_global(&mut self, line: &'a str) {
+        const STORAGE: [&str; 6] = [
+            "static",
+            "extern",
+            "__device__",
+            "__constant__",
+            "__managed__",
+            "__var_used__",
+        ];
+        if !line.contains("__var_used__") || line.contains("__global__") {
+            return;
+        }
+        let mut tokens = tokenize(line.split(['=', ';']).next().unwrap_or_default());
+        tokens.retain(|token| !STORAGE.contains(token));
+        let plain = Attributed::read(&tokens)
+            .map(|read| read.tokens)
+            .unwrap_or_default();
+        if let Some(name) = declared_name(&plain) {
+            self.globals.insert(name, plain);
+        }
     }
 
     fn add_typedef(&mut self, tokens: &[&'a str]) -> Option<()> {
@@ -117,6 +153,11 @@ impl<'a> Declarations<'a> {
         let open = tokens.windows(3).position(is_head)? + 2;
         let params = &tokens[open + 1..closing(tokens, open)?];
         self.kernels.insert(tokens[open - 1], params.to_vec());
+        if let Some(at) = find(&tokens[..open], "__launch_bounds__") {
+            let bounds = tokens.get(at + 2..closing(tokens, at + 1)?)?;
+            self.bounds
+                .insert(tokens[open - 1], bounds.concat().replace(',', ", "));
+        }
         Some(())
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn read(body: &[&str], candidates: &[Number]) -> Option<Definition> {
     })
 }
 
-fn enumerators(body: &[&str]) -> Option<Vec<Enumerator>> {
+pub(super) fn enumerators(body: &[&str]) -> Option<Vec<Enumerator>> {
     let mut enumerators = Vec::new();
     let mut scope = Scope::default();
     let mut value = 0;

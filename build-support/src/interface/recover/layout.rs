@@ -1,13 +1,14 @@
 //! Places the members of a struct or a union as C does, because the device file states no offsets.
 
 use super::resolver::Resolved;
-use crate::interface::{Body, Definition, Field, Scope, names};
+use crate::interface::{Body, Definition, Edition, Field, Scope, names};
 
 /// How the members that the front end adds as padding start.
 const DUMMY: &str = "__nv_no_debug_dummy";
 
 /// A struct or a union, with the members that have been added so far.
 pub(super) struct Layout {
+    edition: Edition,
     is_union: bool,
     pack: Option<usize>,
     fields: Vec<Field>,
@@ -22,8 +23,9 @@ pub(super) struct Layout {
 
 impl Layout {
     /// `align` is the alignment that the type's own attributes ask for.
-    pub fn new(keyword: &str, pack: Option<usize>, align: usize) -> Self {
+    pub fn new(edition: Edition, keyword: &str, pack: Option<usize>, align: usize) -> Self {
         Self {
+            edition,
             is_union: keyword == "union",
             pack,
             fields: Vec::new(),
@@ -50,13 +52,39 @@ impl Layout {
         self.holds_repr_align |= member.has_repr_align;
         if !name.starts_with(DUMMY) {
             self.pad_to(offset, natural);
+            let inherited = names::of_inherited(name).filter(|_| self.edition == Edition::Second);
             self.fields.push(Field {
-                name: self.names.unique(&names::of_variable(name)),
+                name: self
+                    .names
+                    .unique(&names::of_variable(inherited.unwrap_or(name))),
                 ty: member.ty,
                 offset,
                 size: member.size,
             });
         }
+    }
+
+    /// Adds the members of an anonymous struct as its own.
+    pub fn add_members(&mut self, inner: &Definition) {
+        let start = self.end.next_multiple_of(inner.align);
+        for field in inner
+            .body
+            .fields()
+            .iter()
+            .filter(|field| !field.is_padding())
+        {
+            let offset = start + field.offset;
+            self.pad_to(offset, 1);
+            self.fields.push(Field {
+                name: self.names.unique(&field.name),
+                offset,
+                ..field.clone()
+            });
+        }
+        self.end = start + inner.size;
+        self.pad_to(self.end, 1);
+        self.align = self.align.max(inner.align);
+        self.holds_repr_align = true;
     }
 
     /// Rust pads as C does, so only a gap that the alignment `align` doesn't explain needs a field.
@@ -73,6 +101,15 @@ impl Layout {
         let size = self.end.next_multiple_of(align);
         if size == 0 {
             return None;
+        }
+        if self.is_union && self.edition == Edition::Second {
+            return Some(Definition {
+                size,
+                align,
+                body: Body::Union {
+                    fields: self.fields,
+                },
+            });
         }
         self.pad_to(size, align);
         // Rust can neither align a packed struct nor put an aligned type in one.

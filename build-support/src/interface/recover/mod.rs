@@ -4,53 +4,145 @@
 //! each kernel's C++ name, and the enums that the device file has lowered to integers. A type that can't be recovered,
 //! or whose size or alignment disagrees with the table, becomes opaque bytes. So recovery never fails.
 
-mod builtin;
+pub(super) mod builtin;
 mod declarations;
 mod enums;
 mod layout;
 mod resolver;
 mod stub;
 mod table;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod widths;
 
-use super::{Body, Definition, Interface, Kernel, Param, Scope, Type, identifier, names};
+use super::definitions::Definitions;
+use super::{Api, Edition, Interface, Item, Kind, Param, Topic, Type, identifier, names};
 use builtin::Longs;
-use cukiln_stamp::image;
+use cukiln_stamp::{image, text::list};
 use declarations::Declarations;
 use resolver::Resolver;
-use std::collections::{BTreeMap, HashMap};
 use stub::Registration;
 use tokens::{Attributed, declared_name, separated};
 
-/// The interface of the `kernels` in a source's PTX.
-///
-/// `names_int128` says that the source's own code names a 128-bit integer, and `is_msvc` that it is compiled for MSVC.
-pub(crate) fn recover(
-    kernels: &[image::Kernel<'_>],
-    stub_file: &str,
-    device_file: &str,
-    names_int128: bool,
-    is_msvc: bool,
-) -> Interface {
-    let declarations = Declarations::read(device_file);
-    let registrations = stub::registrations(stub_file);
+use widths::Widths;
+
+/// What the front end read and wrote for one source.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FrontEndOutput<'a> {
+    /// The preprocessed source, if it is to be had.
+    pub text: &'a str,
+    pub stub_file: &'a str,
+    pub device_file: &'a str,
+    /// Whether the source's own code names a 128-bit integer.
+    pub names_int128: bool,
+    pub is_msvc: bool,
+}
+
+/// The API of the `kernels` in a source's PTX, and of its globals.
+pub(crate) fn recover(kernels: &[image::Kernel<'_>], output: FrontEndOutput<'_>) -> Api {
+    let declarations = Declarations::read(output.device_file);
+    let registrations = stub::registrations(output.stub_file);
     let longs = Longs {
-        long_has_32_bits: is_msvc,
-        long_long_is_ambiguous: names_int128,
+        long_has_32_bits: output.is_msvc,
+        long_long_is_ambiguous: output.names_int128,
     };
-    let mut resolver = Resolver::new(&declarations, longs);
-    let mut interface = Interface::default();
+    // Reading the whole text is slow, and few sources need it.
+    let widths = if declarations.has_long_long() {
+        Widths::read(output.text)
+    } else {
+        Widths::default()
+    };
+    let mut first = Resolver::new(&declarations, Edition::First, longs, &widths);
+    let mut second = Resolver::new(&declarations, Edition::Second, longs, &widths);
+    let mut api = Api::default();
     for kernel in kernels {
         let declared = declarations.kernels.get(kernel.name).map(Vec::as_slice);
         let registration = registrations.get(kernel.name);
-        let recovered = recover_kernel(kernel, declared, registration, &mut resolver);
-        interface.kernels.insert(kernel.name.into(), recovered);
+        let old = recover_kernel(kernel, declared, registration, &mut first);
+        api.first.items.insert(kernel.name.into(), old);
+        let mut item = recover_kernel(kernel, declared, registration, &mut second);
+        if let Some(registration) = registration {
+            let mut spelling = stub::readable(&registration.spelling);
+            if let Some(instance) = templates::read(&registration.spelling, &mut second) {
+                (item.name, item.template, spelling) = (
+                    instance.identifier,
+                    Some(instance.template),
+                    instance.spelling,
+                );
+            }
+            api.add_remark(
+                kernel.name,
+                Topic::Signature,
+                &signature(&spelling, registration, &item),
+            );
+        }
+        if let Some(bounds) = declarations.bounds.get(kernel.name) {
+            api.add_remark(kernel.name, Topic::Bounds, bounds);
+        }
+        api.exact.items.insert(kernel.name.into(), item);
     }
-    interface.types = resolver.definitions.by_name;
-    interface.prune();
-    interface
+    for variable in stub::variables(output.stub_file) {
+        if let Some(global) = recover_global(&variable, &declarations, &mut second) {
+            api.exact.items.insert(variable.symbol.into(), global);
+        }
+    }
+    for (interface, resolver) in [(&mut api.first, first), (&mut api.exact, second)] {
+        interface.types = resolver.definitions.by_name;
+        interface.prune();
+    }
+    api
+}
+
+/// A kernel's declaration in C++.
+fn signature(name: &str, registration: &Registration<'_>, item: &Item) -> String {
+    let types = separated(&registration.types, ",");
+    let params = types
+        .iter()
+        .zip(&item.params)
+        .map(|(ty, param)| format!("{} {}", stub::readable(ty), param.name));
+    format!(
+        "__global__ void {}({})",
+        name.replace("_NV_ANON_NAMESPACE::", ""),
+        list(params)
+    )
+}
+
+/// `None` for a variable that a program has no use for: a constant, or one that is private to a library or a function.
+fn recover_global<'a>(
+    variable: &stub::Variable<'_>,
+    declarations: &Declarations<'a>,
+    resolver: &mut Resolver<'a>,
+) -> Option<Item> {
+    const PRIVATE_SYMBOLS: [&str; 3] = ["_ZZ", "_INTERNAL_", "_GLOBAL__N"];
+    const PRIVATE_NAMES: [&str; 6] = ["__", "cuda::", "cub::", "thrust::", "cute::", "std::"];
+    if PRIVATE_SYMBOLS
+        .iter()
+        .any(|sign| variable.symbol.contains(sign))
+        || PRIVATE_NAMES
+            .iter()
+            .any(|start| variable.name.starts_with(start))
+    {
+        return None;
+    }
+    let declared = declarations.globals.get(variable.symbol)?;
+    let size = variable.size;
+    let ty = match resolver.declaration(declared) {
+        Some(found) if found.is_const => return None,
+        Some(found) if found.size == size => found.ty,
+        _ => Type::array(size, Type::Number(super::Number::U8)),
+    };
+    let value = Param {
+        name: "value".into(),
+        ty,
+        size,
+    };
+    Some(Item::new(
+        Kind::Global,
+        names::from_source(variable.name),
+        vec![value],
+    ))
 }
 
 /// One kernel, whose parameter list the device file has `declared`.
@@ -59,7 +151,7 @@ fn recover_kernel<'a>(
     declared: Option<&[&'a str]>,
     registration: Option<&Registration<'_>>,
     resolver: &mut Resolver<'a>,
-) -> Kernel {
+) -> Item {
     let mut declared = separated(declared.unwrap_or_default(), ",");
     if declared.len() != kernel.params.len() {
         declared.clear();
@@ -85,15 +177,11 @@ fn recover_kernel<'a>(
         Some(registration) if kernel.name.starts_with("_Z") => registration.name.clone(),
         _ => identifier(kernel.name),
     };
-    Kernel {
-        name,
-        archs: Vec::new(),
-        params,
-    }
+    Item::new(Kind::Kernel, name, params)
 }
 
 /// The interface of PTX that has no C++ behind it: the types are those that the PTX declares.
-pub(crate) fn from_ptx(kernels: &[image::Kernel<'_>]) -> Interface {
+pub(crate) fn from_ptx(kernels: &[image::Kernel<'_>]) -> Api {
     let mut definitions = Definitions::new();
     let mut interface = Interface::default();
     for kernel in kernels {
@@ -102,49 +190,10 @@ pub(crate) fn from_ptx(kernels: &[image::Kernel<'_>]) -> Interface {
             ty: table::declared_type(param, &mut definitions),
             size: param.size,
         };
-        let recovered = Kernel {
-            name: identifier(kernel.name),
-            archs: Vec::new(),
-            params: kernel.params.iter().enumerate().map(param).collect(),
-        };
-        interface.kernels.insert(kernel.name.into(), recovered);
+        let params = kernel.params.iter().enumerate().map(param).collect();
+        let recovered = Item::new(Kind::Kernel, identifier(kernel.name), params);
+        interface.items.insert(kernel.name.into(), recovered);
     }
     interface.types = definitions.by_name;
-    interface
-}
-
-/// The types that have been defined so far, each under a name of its own.
-struct Definitions {
-    by_name: BTreeMap<String, Definition>,
-    scope: Scope,
-    /// The types that are mere bytes, by the name that each would have if it were free.
-    bytes: HashMap<String, Type>,
-}
-
-impl Definitions {
-    fn new() -> Self {
-        Self {
-            by_name: BTreeMap::new(),
-            scope: Scope::of_types(),
-            bytes: HashMap::new(),
-        }
-    }
-
-    fn add(&mut self, name: &str, definition: Definition) -> Type {
-        let name = self.scope.unique(name);
-        self.by_name.insert(name.clone(), definition);
-        Type::Defined(name)
-    }
-
-    /// The one type for all unknown parameters of this size and alignment.
-    fn bytes(&mut self, size: usize, align: usize) -> Type {
-        let name = format!("Opaque{size}Align{align}");
-        if let Some(known) = self.bytes.get(&name) {
-            return known.clone();
-        }
-        let body = Body::Opaque;
-        let ty = self.add(&name, Definition { size, align, body });
-        self.bytes.insert(name, ty.clone());
-        ty
-    }
+    Api::new(interface.clone(), interface)
 }

@@ -5,10 +5,11 @@
 use super::builtin::{self, Longs};
 use super::declarations::{Declarations, Tagged};
 use super::tokens::{Attributed, closing, declared_name, find, is_word, separated, split_before};
+use super::widths::{Width, Widths, is_wide_type};
 use super::{Definitions, enums, layout::Layout};
 use crate::interface::types::MAX_NESTING;
-use crate::interface::{Access, Body, Definition, Number, Type, names};
-use cukiln_stamp::image;
+use crate::interface::{Access, Body, Definition, Edition, Number, Type, names};
+use cukiln_stamp::{image, text::join};
 use std::collections::HashMap;
 
 /// The longest chain of typedefs and structs that is followed.
@@ -70,7 +71,11 @@ impl From<Number> for Resolved {
 
 pub(super) struct Resolver<'a> {
     declarations: &'a Declarations<'a>,
+    edition: Edition,
     longs: Longs,
+    widths: &'a Widths<'a>,
+    /// What `long long` is in the declaration that is being read, if that is known.
+    width: Option<Width>,
     /// Each tag's type. It is `None` while being worked out, so a pointer back to it is `void`.
     by_tag: HashMap<&'a str, Option<Resolved>>,
     depth: usize,
@@ -78,8 +83,16 @@ pub(super) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(declarations: &'a Declarations<'a>, longs: Longs) -> Self {
+    pub fn new(
+        declarations: &'a Declarations<'a>,
+        edition: Edition,
+        longs: Longs,
+        widths: &'a Widths<'a>,
+    ) -> Self {
         Self {
+            edition,
+            widths,
+            width: None,
             declarations,
             longs,
             by_tag: HashMap::new(),
@@ -101,7 +114,12 @@ impl<'a> Resolver<'a> {
         if declared.contains(&"long") && !declared.contains(&"*") {
             self.longs.long_long_is_ambiguous = false;
         }
-        let resolved = self.declaration(declared);
+        let width = if written.iter().any(|word| is_wide_type(word)) {
+            Some(Width::Wide)
+        } else {
+            written.contains(&"long").then_some(Width::Narrow)
+        };
+        let resolved = self.with_width(width, |resolver| resolver.unnamed_declaration(declared));
         self.longs = longs;
 
         let Resolved {
@@ -121,13 +139,31 @@ impl<'a> Resolver<'a> {
         if !written.contains(&"enum") || written.contains(&"*") {
             return None;
         }
-        let name = names::from_source(&written.join(" "));
+        self.named_enum(&names::from_source(&written.join(" ")), repr)
+    }
+
+    /// The tag and the declaration of the only enum that `is_meant` by its tag.
+    fn find_enum(&self, is_meant: impl Fn(&str) -> bool) -> Option<(&'a str, &'a Tagged<'a>)> {
         let all = self.declarations.tagged.iter();
-        let mut namesakes =
-            all.filter(|(tag, tagged)| tagged.keyword == "enum" && names::of_type(tag) == name);
-        let (Some((&tag, tagged)), None) = (namesakes.next(), namesakes.next()) else {
-            return None;
-        };
+        let mut found = all.filter(|(tag, tagged)| tagged.keyword == "enum" && is_meant(tag));
+        match (found.next(), found.next()) {
+            (Some((tag, tagged)), None) => Some((tag, tagged)),
+            _ => None,
+        }
+    }
+
+    /// The name of the constant with `value` in the only enum that `is_meant` by its tag.
+    pub fn enumerator(&self, is_meant: impl Fn(&str) -> bool, value: i128) -> Option<String> {
+        let (_, tagged) = self.find_enum(is_meant)?;
+        let found = enums::enumerators(&tagged.body)?
+            .into_iter()
+            .find(|known| known.value == value);
+        found.map(|enumerator| enumerator.name)
+    }
+
+    /// The enum with this `name`, which has its namespaces in it, if its integer is as large as `repr`.
+    pub fn named_enum(&mut self, name: &str, repr: Number) -> Option<Type> {
+        let (tag, tagged) = self.find_enum(|tag| names::of_type(tag) == name)?;
         if !self.by_tag.contains_key(tag) {
             let resolved = enums::read(&tagged.body, &[repr]).map(|read| self.define(tag, read));
             self.by_tag.insert(tag, resolved);
@@ -137,7 +173,26 @@ impl<'a> Resolver<'a> {
     }
 
     /// The type of a declaration without attributes: a specifier, any stars, a name, and any array bounds.
-    fn declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
+    pub fn declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
+        let width = declared_name(tokens).and_then(|name| {
+            self.widths
+                .of(names::of_inherited(name).unwrap_or(names::unqualified(name)))
+        });
+        self.with_width(width, |resolver| resolver.unnamed_declaration(tokens))
+    }
+
+    fn with_width<T>(&mut self, width: Option<Width>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(
+            &mut self.width,
+            width.filter(|_| self.edition == Edition::Second),
+        );
+        let result = work(self);
+        self.width = outer;
+        result
+    }
+
+    /// As `declaration`, where the name says nothing of its width.
+    fn unnamed_declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
         if let Some(open) = find(tokens, "(") {
             return pointer_to_function_or_array(tokens, open);
         }
@@ -173,7 +228,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn specifier(&mut self, words: &[&'a str]) -> Option<Resolved> {
+    pub fn specifier(&mut self, words: &[&'a str]) -> Option<Resolved> {
         if self.depth == MAX_DEPTH {
             return None;
         }
@@ -184,16 +239,41 @@ impl<'a> Resolver<'a> {
         let resolved = match *words {
             ["struct" | "union" | "enum", tag] => self.tagged(tag),
             [name] if self.declarations.typedefs.contains_key(name) => self.typedef(name),
-            _ => builtin::integer(words, self.longs).map(Resolved::from),
+            _ => self.integer(words).map(Resolved::from),
         };
         self.depth -= 1;
         resolved
+    }
+
+    fn integer(&self, words: &[&str]) -> Option<Number> {
+        let is_long_long = words.iter().filter(|word| **word == "long").count() == 2;
+        let is_unsigned = words.contains(&"unsigned");
+        match self.width.filter(|_| is_long_long) {
+            Some(Width::Wide) => Some(if is_unsigned {
+                Number::U128
+            } else {
+                Number::I128
+            }),
+            Some(Width::Narrow) => Some(if is_unsigned {
+                Number::U64
+            } else {
+                Number::I64
+            }),
+            Some(Width::Either) => None,
+            None => builtin::integer(words, self.longs),
+        }
     }
 
     fn typedef(&mut self, name: &str) -> Option<Resolved> {
         let typedef = Attributed::read(&self.declarations.typedefs[name])?;
         if typedef.align > 1 || typedef.packed {
             return None;
+        }
+        // The toolkit's own names for the wide types are typedefs that no source declares.
+        if is_wide_type(name) {
+            return self.with_width(Some(Width::Wide), |resolver| {
+                resolver.unnamed_declaration(&typedef.tokens)
+            });
         }
         self.declaration(&typedef.tokens)
     }
@@ -203,7 +283,11 @@ impl<'a> Resolver<'a> {
             return known.clone();
         }
         self.by_tag.insert(tag, None);
-        let resolved = builtin::cuda_type(tag, self.longs).or_else(|| self.users_type(tag));
+        let later =
+            builtin::later_cuda_type(tag, self.longs).filter(|_| self.edition == Edition::Second);
+        let resolved = builtin::cuda_type(tag, self.longs)
+            .or(later)
+            .or_else(|| self.users_type(tag));
         self.by_tag.insert(tag, resolved.clone());
         resolved
     }
@@ -213,16 +297,29 @@ impl<'a> Resolver<'a> {
         let definition = match tagged.keyword {
             // The front end lowers an enum of any other width to its integer.
             "enum" => enums::read(&tagged.body, &[Number::I32, Number::U32])?,
-            _ => self.aggregate(tagged)?,
+            _ => self.aggregate(&self.type_name(tag), tagged)?,
         };
         Some(self.define(tag, definition))
     }
 
-    fn aggregate(&mut self, tagged: &Tagged<'a>) -> Option<Definition> {
+    fn aggregate(&mut self, name: &str, tagged: &Tagged<'a>) -> Option<Definition> {
         let own = Attributed::read(&tagged.attributes)?;
         let pack = if own.packed { Some(1) } else { tagged.pack };
-        let mut layout = Layout::new(tagged.keyword, pack, own.align);
+        let mut layout = Layout::new(self.edition, tagged.keyword, pack, own.align);
         for member in separated(&tagged.body, ";") {
+            if let [keyword @ ("struct" | "union"), "{", body @ .., "}"] = member
+                && self.edition == Edition::Second
+                && pack.is_none()
+            {
+                let inner = Tagged {
+                    keyword,
+                    body: body.to_vec(),
+                    attributes: Vec::new(),
+                    pack,
+                };
+                self.add_anonymous(name, &inner, tagged.keyword, &mut layout)?;
+                continue;
+            }
             let member = Attributed::read(member)?;
             let is_bit_field = member.tokens.contains(&":");
             let defines_a_type = member.tokens.contains(&"{");
@@ -236,14 +333,62 @@ impl<'a> Resolver<'a> {
         layout.finish()
     }
 
+    /// Adds a member that has no name to the `layout` of the type `outer`. Rust has no such members, so
+    /// a union gets one from those of its own, as `f_or_i`.
+    fn add_anonymous(
+        &mut self,
+        outer: &str,
+        inner: &Tagged<'a>,
+        outer_keyword: &str,
+        layout: &mut Layout,
+    ) -> Option<()> {
+        let definition = self.aggregate(outer, inner)?;
+        if inner.keyword == "struct" && outer_keyword == "struct" {
+            layout.add_members(&definition);
+            return Some(());
+        }
+        let members = definition
+            .body
+            .fields()
+            .iter()
+            .filter(|field| !field.is_padding());
+        let name = join(
+            members.map(|field| &field.name),
+            if inner.keyword == "union" {
+                "_or_"
+            } else {
+                "_and_"
+            },
+        );
+        layout.add(
+            &name,
+            self.define_as(&format!("{outer}_{name}"), definition),
+            1,
+        );
+        Some(())
+    }
+
+    fn type_name(&self, tag: &str) -> String {
+        match self.edition {
+            Edition::First => names::of_type(tag),
+            Edition::Second => names::of_type_with_enums(tag, |name, value| {
+                self.enumerator(|tag| names::unqualified(tag) == name, value)
+            }),
+        }
+    }
+
     fn define(&mut self, tag: &str, definition: Definition) -> Resolved {
+        self.define_as(&self.type_name(tag), definition)
+    }
+
+    fn define_as(&mut self, name: &str, definition: Definition) -> Resolved {
         let Definition { size, align, .. } = definition;
         let has_repr_align = match definition.body {
             Body::Enum { .. } => false,
             Body::Struct { pack, .. } => pack.is_none(),
-            Body::Opaque => true,
+            Body::Opaque | Body::Union { .. } => true,
         };
-        let ty = self.definitions.add(&names::of_type(tag), definition);
+        let ty = self.definitions.add(name, definition);
         Resolved {
             has_repr_align,
             ..Resolved::new(ty, size, align)

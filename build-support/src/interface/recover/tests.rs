@@ -2,6 +2,24 @@
 
 use super::*;
 
+/// The first edition of what the two files say.
+fn first_edition(
+    kernels: &[image::Kernel<'_>],
+    stub_file: &str,
+    device_file: &str,
+    names_int128: bool,
+    is_msvc: bool,
+) -> Interface {
+    let output = FrontEndOutput {
+        text: "",
+        stub_file,
+        device_file,
+        names_int128,
+        is_msvc,
+    };
+    recover(kernels, output).first
+}
+
 /// The PTX of a kernel `symbol` with one parameter.
 fn ptx(symbol: &str, size: usize, align: usize) -> String {
     format!(".visible .entry {symbol}(.param .align {align} .b8 p[{size}]) {{ ret; }}")
@@ -37,7 +55,7 @@ impl Case<'_> {
              __global__ __var_used__ void k(\n# 1 \"k.cu\"\n{declared}){{\n{{\n}}}}\n"
         );
         let kernels = image::kernels(ptx.as_bytes()).unwrap();
-        let interface = recover(&kernels, &stub, &device, self.names_int128, self.is_msvc);
+        let interface = first_edition(&kernels, &stub, &device, self.names_int128, self.is_msvc);
         let text = interface.to_string();
         assert_eq!(Interface::parse(text.lines()), Ok(interface));
         text.replace("kernel k k - ", "").trim_end().into()
@@ -217,7 +235,7 @@ fn a_users_type_never_shares_a_name_with_a_generated_one() {
                   __global__ void k(struct Opaque4Align4 a, struct B b, struct C c, union Module d){";
     let kernels = image::kernels(ptx.as_bytes()).unwrap();
     assert_eq!(
-        recover(&kernels, "", device, false, false).to_string(),
+        first_edition(&kernels, "", device, false, false).to_string(),
         "opaque Module_ 4 4\nstruct Opaque4Align4 8 8 0 x:f64:0:8\nopaque Opaque4Align4_ 4 4\n\
          kernel k k - a:#Opaque4Align4:8 b:#Opaque4Align4_:4 c:#Opaque4Align4_:4 d:#Module_:4\n"
     );
@@ -232,7 +250,7 @@ fn a_mangled_kernel_is_named_by_the_stub() {
     let ptx = ptx(symbol, 4, 4);
     let kernels = image::kernels(ptx.as_bytes()).unwrap();
     let name = |stub| {
-        recover(&kernels, stub, "", false, false).kernels[symbol]
+        first_edition(&kernels, stub, "", false, false).items[symbol]
             .name
             .clone()
     };

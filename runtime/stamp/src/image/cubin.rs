@@ -8,6 +8,9 @@ use std::collections::{HashMap, HashSet};
 const PARAM: u8 = 0x17;
 const LARGE_PARAM: u8 = 0x45;
 const REGISTERS: u8 = 0x2f;
+const MAX_THREADS: u8 = 0x05;
+const STACK: u8 = 0x12;
+const ANNOTATIONS: u8 = 0x55;
 
 /// One record of an `.nv.info` section.
 struct Attribute<'a> {
@@ -47,35 +50,57 @@ impl<'a> Cubin<'a> {
         Ok(found)
     }
 
-    /// Each function's registers per thread, by the index of its symbol.
-    fn registers(&mut self) -> Result<HashMap<usize, usize>, ParseError> {
-        let mut registers = HashMap::new();
+    /// One attribute of each function, by the attribute's kind and the index of the function's symbol.
+    fn function_attributes(&mut self) -> Result<HashMap<(u8, usize), usize>, ParseError> {
+        let mut values = HashMap::new();
         for Attribute { kind, payload } in self.attributes(".nv.info")? {
-            if kind == REGISTERS {
-                registers.insert(number(payload, 0, 4)?, number(payload, 4, 4)?);
+            if matches!(kind, REGISTERS | STACK) {
+                values.insert((kind, number(payload, 0, 4)?), number(payload, 4, 4)?);
             }
         }
-        Ok(registers)
+        Ok(values)
     }
 
-    fn params(&mut self, kernel: &str) -> Result<Vec<Param<'static>>, ParseError> {
+    /// What a kernel's own section says of it.
+    fn kernel<'k>(&mut self, name: &'k str) -> Result<Kernel<'k>, ParseError> {
+        const SPILL_OR_REFILL: [u8; 4] = [1, 0, 0, 0];
         let mut by_position = Vec::new();
-        for Attribute { kind, payload } in self.attributes(&format!(".nv.info.{kernel}"))? {
-            let size = match kind {
-                PARAM => number(payload, 8, 4)? >> 18,
-                LARGE_PARAM => number(payload, 8, 2)?,
-                _ => continue,
-            };
-            let position = number(payload, 4, 2)?;
-            by_position.push((position, size));
+        let (mut spills, mut max_threads) = (0, None);
+        for Attribute { kind, payload } in self.attributes(&format!(".nv.info.{name}"))? {
+            match kind {
+                PARAM => by_position.push((number(payload, 4, 2)?, number(payload, 8, 4)? >> 18)),
+                LARGE_PARAM => by_position.push((number(payload, 4, 2)?, number(payload, 8, 2)?)),
+                ANNOTATIONS => {
+                    spills += payload
+                        .chunks_exact(8)
+                        .filter(|note| note.starts_with(&SPILL_OR_REFILL))
+                        .count()
+                }
+                MAX_THREADS => {
+                    let size = |at| number(payload, at, 4);
+                    max_threads = Some(size(0)?.saturating_mul(size(4)?).saturating_mul(size(8)?));
+                }
+                _ => {}
+            }
         }
         by_position.sort_by_key(|(position, _)| *position);
-        let param = |(_, size)| Param {
-            size,
-            align: None,
-            scalar: "",
-        };
-        Ok(by_position.into_iter().map(param).collect())
+        let params = by_position
+            .into_iter()
+            .map(|(_, size)| Param {
+                size,
+                align: None,
+                scalar: "",
+            })
+            .collect();
+        Ok(Kernel {
+            name,
+            params,
+            registers: None,
+            shared: None,
+            stack: None,
+            spills: Some(spills),
+            max_threads,
+        })
     }
 
     fn shared_section_size(&self, kernel: &str) -> u64 {
@@ -90,12 +115,15 @@ fn is_kernel(symbol: &Symbol<'_>) -> bool {
     symbol.defined && symbol.info & 0xf == STT_FUNC && symbol.other & STO_CUDA_ENTRY != 0
 }
 
-/// The bytes of each kernel's shared section that are not the kernel's own: a KiB from sm_90 on.
-fn reserved_shared_memory(file: &[u8]) -> Result<u64, ParseError> {
-    // ELF ABI 8 moved the SM number up a byte.
-    let abi = number(file, 8, 1)?;
-    let sm = number(file, if abi < 8 { 0x30 } else { 0x31 }, 1)?;
-    Ok(if sm >= 90 { 1024 } else { 0 })
+/// The 80 of a cubin for sm_80.
+pub(super) fn sm_number(file: &[u8]) -> Result<usize, ParseError> {
+    // ELF ABI 8 moved it up a byte.
+    number(file, if number(file, 8, 1)? < 8 { 0x30 } else { 0x31 }, 1)
+}
+
+/// Whether its toolkit marks spills. ELF ABI 7 has the toolkit's version in place of ELF's own.
+fn marks_spills(file: &[u8]) -> Result<bool, ParseError> {
+    Ok(number(file, 8, 1)? >= 8 || number(file, 0x14, 4)? >= 128)
 }
 
 pub(super) fn kernels(file: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
@@ -110,22 +138,29 @@ pub(super) fn kernels(file: &[u8]) -> Result<Vec<Kernel<'_>>, ParseError> {
             .collect(),
         room: file.len(),
     };
-    let reserved = reserved_shared_memory(file)?;
-    let registers = cubin.registers()?;
+    // From sm_90 on, a KiB of each kernel's shared section is not the kernel's own.
+    let reserved = if sm_number(file)? >= 90 { 1024 } else { 0 };
+    let attributes = cubin.function_attributes()?;
     let mut kernels = Vec::new();
     let mut seen = HashSet::new();
     for (index, symbol) in elf::symbols(&sections, elf::SYMTAB)?.iter().enumerate() {
         if is_kernel(symbol) && seen.insert(symbol.name) {
-            kernels.push(Kernel {
-                name: symbol.name,
-                params: cubin.params(symbol.name)?,
-                registers: registers.get(&index).copied(),
-                shared: Some(
-                    cubin
-                        .shared_section_size(symbol.name)
-                        .saturating_sub(reserved),
-                ),
-            });
+            let mut kernel = cubin.kernel(symbol.name)?;
+            kernel.registers = attributes.get(&(REGISTERS, index)).copied();
+            kernel.shared = Some(
+                cubin
+                    .shared_section_size(symbol.name)
+                    .saturating_sub(reserved),
+            );
+            // All ones means that recursion leaves it open.
+            kernel.stack = attributes
+                .get(&(STACK, index))
+                .map(|&bytes| bytes as u64)
+                .filter(|&bytes| bytes != u64::from(u32::MAX));
+            if kernel.stack != Some(0) && !marks_spills(file)? {
+                kernel.spills = None;
+            }
+            kernels.push(kernel);
         }
     }
     Ok(kernels)

@@ -3,8 +3,10 @@
 //! A cubin is machine code for one family of GPUs, in an ELF file. PTX is assembly text that the driver compiles.
 
 mod cubin;
+mod fatbin;
 mod ptx;
 
+pub use fatbin::{Inner, images_in};
 pub use ptx::{ptx_driver, ptx_target};
 
 use crate::ParseError;
@@ -31,6 +33,13 @@ pub struct Kernel<'a> {
     pub registers: Option<usize>,
     /// Bytes of static shared memory, which only a cubin knows.
     pub shared: Option<u64>,
+    /// Bytes of stack for each thread, which only a cubin knows.
+    pub stack: Option<u64>,
+    /// How many instructions save or restore a register that didn't fit. Before CUDA 12.8, a cubin tells only that there
+    /// are none, by having no stack.
+    pub spills: Option<usize>,
+    /// The most threads in a block, if a cubin states `__launch_bounds__`.
+    pub max_threads: Option<usize>,
 }
 
 /// The kernels of a cubin or of PTX, sorted by name.

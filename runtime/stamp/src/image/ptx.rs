@@ -129,6 +129,9 @@ pub(super) fn kernels(text: &str) -> Result<Vec<Kernel<'_>>, ParseError> {
                 params,
                 registers: None,
                 shared: None,
+                stack: None,
+                spills: None,
+                max_threads: None,
             });
         }
         previous = token;

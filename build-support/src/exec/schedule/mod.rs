@@ -30,6 +30,9 @@ pub(super) struct Demand {
 pub(crate) struct Limits {
     pub jobs: usize,
     pub jobserver: Option<jobserver::Client>,
+    /// How many steps may be with a launcher that sends them to other machines. Those take none of
+    /// this machine's jobs or memory.
+    pub remote_jobs: Option<usize>,
     /// `CUKILN_MEMORY`.
     pub memory: Option<u64>,
     /// Asks the system what is free.
@@ -52,6 +55,7 @@ struct Shared {
 struct Turn {
     ticket: u64,
     demand: Demand,
+    is_remote: bool,
     process: Option<Process>,
 }
 
@@ -121,27 +125,29 @@ impl State {
             .max(demand.at_least)
     }
 
-    /// The waiting steps that memory allows to start. With nothing running, any may.
+    fn running_here(&self) -> impl Iterator<Item = &Turn> {
+        self.running.iter().filter(|step| !step.is_remote)
+    }
+
+    /// The waiting steps of this machine that memory allows to start. With nothing running, any may.
     fn eligible(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        let count = self.running_here().count();
         let needs = self
-            .running
-            .iter()
+            .running_here()
             .map(|step| self.expected(&step.demand).max(step.resident()));
         let taken = needs.fold(self.promised, u64::saturating_add);
-        let is_capped = self
-            .ceiling
-            .is_some_and(|ceiling| self.running.len() >= ceiling);
+        let is_capped = self.ceiling.is_some_and(|ceiling| count >= ceiling);
         let fits = move |step: &Turn| {
             !is_capped && taken.saturating_add(self.expected(&step.demand)) <= self.budget
         };
         self.waiting
             .iter()
-            .filter(move |step| self.running.is_empty() || fits(step))
+            .filter(move |step| !step.is_remote && (count == 0 || fits(step)))
     }
 
     /// Stops the youngest process if all together are over the budget. The oldest always runs on.
     fn relieve(&mut self) {
-        let processes = self.running.iter().filter_map(|step| step.process.as_ref());
+        let processes = self.running_here().filter_map(|step| step.process.as_ref());
         let alive: Vec<_> = processes
             .filter(|process| !process.handle.was_stopped())
             .collect();
@@ -166,8 +172,32 @@ impl Gate {
         }
     }
 
+    /// The most steps that can run at once.
     pub fn jobs(&self) -> usize {
-        self.limits.jobs
+        self.limits.jobs + self.limits.remote_jobs.unwrap_or(0)
+    }
+
+    /// The ticket of the step that may start now, here or elsewhere.
+    fn next(&self, state: &mut State, is_remote: bool) -> Option<u64> {
+        let most_urgent = |steps: &mut dyn DoubleEndedIterator<Item = &Turn>| {
+            steps
+                .rev()
+                .max_by_key(|step| step.demand.remaining)
+                .map(|step| step.ticket)
+        };
+        let room = self.balance(state);
+        let here = state.running_here().count();
+        if is_remote {
+            let has_room = Some(state.running.len() - here) < self.limits.remote_jobs;
+            most_urgent(
+                &mut state
+                    .waiting
+                    .iter()
+                    .filter(|step| step.is_remote && has_room),
+            )
+        } else {
+            most_urgent(&mut state.eligible().filter(|_| here < room))
+        }
     }
 
     pub(super) fn slot(&self) -> Slot<'_> {
@@ -259,7 +289,7 @@ impl Gate {
         let Some(client) = &self.limits.jobserver else {
             return self.limits.jobs;
         };
-        let wanted = (state.running.len() + state.eligible().count())
+        let wanted = (state.running_here().count() + state.eligible().count())
             .min(self.limits.jobs)
             .saturating_sub(1);
         state.tokens.truncate(wanted);
@@ -306,23 +336,15 @@ impl Slot<'_> {
         self.give_up(&mut state);
         state.tickets += 1;
         let ticket = state.tickets;
+        let is_remote = gate.limits.remote_jobs.is_some() && demand.step.is_compiling();
         state.waiting.push(Turn {
             ticket,
             demand,
+            is_remote,
             process: None,
         });
         gate.shared.changed.notify_all();
-        loop {
-            let has_room = state.running.len() < gate.balance(&mut state);
-            let next = || {
-                state
-                    .eligible()
-                    .rev()
-                    .max_by_key(|step| step.demand.remaining)
-            };
-            if state.cancelled || has_room && next().is_some_and(|step| step.ticket == ticket) {
-                break;
-            }
+        while gate.next(&mut state, is_remote) != Some(ticket) && !state.cancelled {
             state = gate
                 .shared
                 .changed
@@ -334,13 +356,14 @@ impl Slot<'_> {
         if state.cancelled {
             return Err(Error::cancelled());
         }
-        if state.running.is_empty() {
+        if state.running_here().next().is_none() {
             state.budget = gate.budget(0);
             state.ceiling = None;
         }
         state.running.push(Turn {
             ticket,
             demand,
+            is_remote,
             process: None,
         });
         self.ticket = Some(ticket);
@@ -405,87 +428,4 @@ impl Drop for Slot<'_> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use std::time::Duration;
-
-    fn gate(jobs: usize, memory: Option<u64>) -> Gate {
-        Gate::new(Limits {
-            jobs,
-            jobserver: None,
-            memory,
-            free_memory: || None,
-        })
-    }
-
-    fn demand(remaining: u64, peak: Option<u64>) -> Demand {
-        Demand {
-            step: Step::FrontEnd,
-            remaining,
-            input: 1000,
-            peak,
-            at_least: 0,
-        }
-    }
-
-    /// Holds a slot of 600 bytes until `blocked` of the `demands` wait and the rest have run. Gives
-    /// the order of starting, with 0 for the moment at which that slot was released.
-    fn order(gate: &Gate, demands: &[Demand], blocked: usize) -> Vec<u64> {
-        let started = Mutex::new(Vec::new());
-        let mut first = gate.slot();
-        first.acquire(demand(0, Some(600))).unwrap();
-        std::thread::scope(|scope| {
-            for &demand in demands {
-                let started = &started;
-                scope.spawn(move || {
-                    let mut slot = gate.slot();
-                    slot.acquire(demand).unwrap();
-                    lock(started).push(demand.remaining);
-                });
-            }
-            let deadline = Instant::now() + Duration::from_secs(20);
-            while gate.state().waiting.len() != blocked
-                || lock(&started).len() != demands.len() - blocked
-            {
-                assert!(Instant::now() < deadline, "{:?} started", lock(&started));
-                std::thread::yield_now();
-            }
-            lock(&started).push(0);
-            first.release();
-        });
-        started.into_inner().unwrap()
-    }
-
-    #[test]
-    fn the_longest_remaining_work_goes_first() {
-        let demands = [2, 9, 5].map(|remaining| demand(remaining, None));
-        assert_eq!(order(&gate(1, None), &demands, 3), [0, 9, 5, 2]);
-    }
-
-    #[test]
-    fn a_step_that_would_not_fit_in_memory_waits_and_then_runs_alone() {
-        let demands = [demand(9, Some(5000)), demand(2, Some(200))];
-        assert_eq!(order(&gate(4, Some(1000)), &demands, 1), [2, 0, 9]);
-    }
-
-    #[test]
-    fn a_peak_that_was_learned_serves_inputs_of_a_similar_size() {
-        let gate = gate(4, Some(1000));
-        gate.learn(
-            Step::FrontEnd,
-            Timing {
-                millis: 1,
-                peak: 500,
-                input: 1100,
-            },
-        );
-        let demands = [
-            demand(9, None),
-            Demand {
-                input: 100,
-                ..demand(2, None)
-            },
-        ];
-        assert_eq!(order(&gate, &demands, 1), [2, 0, 9]);
-    }
-}
+mod tests;

@@ -1,0 +1,139 @@
+//! Has the host compiler describe the `extern "C"` functions of a library's source.
+
+use super::Step;
+use super::action::{Action, work};
+use super::job::Job;
+use super::made::{Blob, Made};
+use super::object::{OBJECT, ObjectUnit};
+use super::run::read;
+use super::text::Text;
+use crate::interface::launchers::{self, Slice};
+use crate::nvcc::Component;
+use crate::plan::extension;
+use crate::{ErrorKind, Result};
+
+/// The fact of an object's [`Made`] that holds the lines of its functions' API.
+pub(super) const FUNCTIONS: &str = "functions";
+const SOURCE: &str = "signatures.ii";
+/// These give debug information in the one form that we read, whatever the compiler's defaults.
+const FLAGS: [&str; 8] = [
+    "-c",
+    "-w",
+    "-O0",
+    "-g",
+    "-gdwarf-4",
+    "-gz=none",
+    "-fno-debug-types-section",
+    "-fno-lto",
+];
+
+impl ObjectUnit<'_> {
+    /// Adds the API of its functions to `made`. They are defined in `text`. If its slice doesn't
+    /// compile, `whole` may give a text that the host compiler is known to take.
+    pub fn with_functions(
+        &self,
+        job: &mut Job<'_>,
+        mut made: Made,
+        text: &Text,
+        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Made> {
+        if !job.context.typed
+            || !text.is_known()
+            || !launchers::may_define_any(made.file(OBJECT)?.bytes())
+        {
+            return Ok(made);
+        }
+        let is_c = extension(self.source.name) == "c" && !self.is_cuda();
+        let Some(slice) = Slice::of(&String::from_utf8_lossy(&read(&text.file)?), is_c) else {
+            return Ok(made);
+        };
+        let mut object = self.describe(job, text, is_c, slice.text.clone().into())?;
+        if object.is_none()
+            && let Some(whole) = whole(job)?
+        {
+            object = self.describe(job, text, is_c, whole)?;
+        }
+        let api = launchers::describe(&slice, self.source.name, object.unwrap_or_default().bytes());
+        made.facts.add(FUNCTIONS, api);
+        Ok(made)
+    }
+
+    /// An object with the debug information of `source`. `None` if the compiler refuses that.
+    fn describe(
+        &self,
+        job: &mut Job<'_>,
+        text: &Text,
+        is_c: bool,
+        source: Vec<u8>,
+    ) -> Result<Option<Blob>> {
+        let mut action = Action::new(Step::Signatures, self.toolchain, Component::HostCompiler);
+        action.arguments = text.language_flags.clone();
+        action.arguments.extend(FLAGS.map(String::from));
+        // Otherwise clang leaves out a class that it expects another object to describe.
+        action.arguments.extend(
+            self.toolchain
+                .is_clang()
+                .then(|| "-fstandalone-debug".into()),
+        );
+        let language = if is_c { "cpp-output" } else { "c++-cpp-output" };
+        action.arguments.extend([
+            "-x".into(),
+            language.into(),
+            work(SOURCE),
+            "-o".into(),
+            work(OBJECT),
+        ]);
+        action.add_input(SOURCE, Blob::new(source));
+        action.outputs.push(OBJECT.into());
+        match job.perform_cached_as(&action, |made| {
+            Ok(Made {
+                messages: String::new(),
+                ..made
+            })
+        }) {
+            Ok(made) => made.file(OBJECT).map(Some),
+            Err(error) if error.kind() == ErrorKind::Compile && !error.is_cancelled() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Those of the host compiler's `arguments` that can change what a type means.
+pub(super) fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<String> {
+    const STARTS: [&str; 12] = [
+        "-std=",
+        "-m",
+        "--target=",
+        "-fshort-",
+        "-fpack-struct",
+        "-funsigned-",
+        "-fsigned-",
+        "-fms-extensions",
+        "-fpermissive",
+        "-fchar8",
+        "-fgnu",
+        "-fconcepts",
+    ];
+    let is_wanted = |argument: &&str| {
+        STARTS.iter().any(|start| argument.starts_with(start)) && *argument != "-mllvm"
+    };
+    arguments.filter(is_wanted).map(String::from).collect()
+}
+
+/// What cudafe++ wrote, as preprocessed text. It has the device code between `#if 0` and `#endif`, and
+/// ends by including the kernels' registration, which no signature needs.
+pub(super) fn without_directives(host_code: &str) -> String {
+    let mut text = String::new();
+    let mut skipped_depth = 0;
+    for line in host_code.split_inclusive('\n') {
+        if line.starts_with("#if") && (skipped_depth > 0 || line.trim_end() == "#if 0") {
+            skipped_depth += 1;
+        } else if line.starts_with("#endif") && skipped_depth > 0 {
+            skipped_depth -= 1;
+        } else if skipped_depth == 0 && (!line.starts_with('#') || line.starts_with("#pragma pack"))
+        {
+            text += line;
+        }
+    }
+    text
+}

@@ -1,0 +1,436 @@
+//! Turns the entries of debug information into an interface's types.
+//!
+//! `None` always means that Rust has no form for a type. A pointer to such a type is a pointer to `void`.
+
+use super::dwarf::{Entries, Entry, at, tag};
+use crate::interface::definitions::Definitions;
+use crate::interface::recover::builtin;
+use crate::interface::{
+    Access, Body, Definition, Enumerator, Field, Number, Param, RESULT, Scope, Type, identifier,
+    names,
+};
+use cukiln_stamp::text::join;
+use std::collections::HashMap;
+
+const MAX_DEPTH: usize = 64;
+/// Up to this size a struct may travel in registers, which are chosen by its members' types.
+const LARGEST_IN_REGISTERS: usize = 32;
+/// How the names of NVIDIA's and the system's types start. They change between releases, and must not change an interface.
+const FOREIGN: [&str; 6] = ["cuda", "CU", "cublas", "cudnn", "nccl", "_IO_"];
+
+#[derive(Clone)]
+struct Found {
+    ty: Type,
+    size: usize,
+    align: usize,
+    /// Whether Rust knows the type of every byte, and so passes it as C does.
+    is_exact: bool,
+}
+
+impl Found {
+    fn plain(ty: Type, size: usize) -> Self {
+        Self {
+            ty,
+            size,
+            align: size,
+            is_exact: true,
+        }
+    }
+}
+
+pub(super) struct Reader<'a> {
+    entries: &'a Entries<'a>,
+    /// Each struct and enum. It is `None` while being worked out, so a pointer back to it is `void`.
+    known: HashMap<usize, Option<Found>>,
+    depth: usize,
+    pub definitions: Definitions,
+}
+
+/// A type without its qualifiers and typedefs.
+struct Bare<'a> {
+    offset: usize,
+    entry: &'a Entry<'a>,
+    /// The last of those typedefs, which names a struct that has no name.
+    alias: Option<&'a Entry<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(entries: &'a Entries<'a>) -> Self {
+        Self {
+            entries,
+            known: HashMap::new(),
+            depth: 0,
+            definitions: Definitions::new(),
+        }
+    }
+
+    fn children(
+        &self,
+        entry: &'a Entry<'a>,
+        tag: u64,
+    ) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
+        let entries = self.entries;
+        entry
+            .children
+            .iter()
+            .map(move |child| &entries[child])
+            .filter(move |child| child.tag == tag)
+    }
+
+    /// The result and the parameters of the function `name`, or why it can't be called from Rust.
+    pub fn function(&mut self, name: &str) -> Result<Vec<Param>, &'static str> {
+        let entries = self.entries;
+        let declaration = |entry: &'a Entry<'a>| {
+            entry
+                .number(at::SPECIFICATION)
+                .and_then(|at: usize| entries.get(&at))
+                .unwrap_or(entry)
+        };
+        let is_wanted = |entry: &&'a Entry<'a>| {
+            entry.tag == tag::FUNCTION
+                && entry.has(at::ADDRESS)
+                && declaration(entry).text(at::NAME) == Some(name)
+        };
+        let function = entries
+            .values()
+            .find(is_wanted)
+            .ok_or("the host compiler did not describe it")?;
+        if self
+            .children(function, tag::MORE_PARAMETERS)
+            .next()
+            .is_some()
+        {
+            return Err("it takes a variable number of arguments");
+        }
+        let mut params = Vec::new();
+        if self
+            .layers(declaration(function))
+            .any(|layer| layer.tag != tag::TYPEDEF)
+        {
+            params.push(self.by_value(RESULT.into(), declaration(function))?);
+        }
+        for (index, param) in self.children(function, tag::PARAMETER).enumerate() {
+            let name = param
+                .text(at::NAME)
+                .map_or_else(|| format!("arg{index}"), identifier);
+            params.push(self.by_value(name, param)?);
+        }
+        Ok(params)
+    }
+
+    fn by_value(&mut self, name: String, holder: &'a Entry<'a>) -> Result<Param, &'static str> {
+        let found = self
+            .type_of(holder)
+            .filter(|_| !self.is_passed_by_address(holder, 0));
+        match found.filter(|found| found.is_exact || found.size > LARGEST_IN_REGISTERS) {
+            Some(Found { ty, size, .. }) => Ok(Param { name, ty, size }),
+            None => Err(
+                "it takes or returns a value that Rust can't pass as C++ does: use a pointer for it",
+            ),
+        }
+    }
+
+    /// The type of `holder`, the type inside that, and so on, as far as they are qualifiers and typedefs.
+    fn layers(&self, holder: &'a Entry<'a>) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
+        let entries = self.entries;
+        let inner = move |entry: &Entry<'a>| entries.get(&entry.number(at::TYPE)?);
+        std::iter::successors(inner(holder), move |entry| {
+            is_wrapper(entry).then(|| inner(entry))?
+        })
+        .take(MAX_DEPTH)
+    }
+
+    fn bare(&self, holder: &'a Entry<'a>) -> Option<Bare<'a>> {
+        let wrappers: Vec<_> = self
+            .layers(holder)
+            .filter(|layer| is_wrapper(layer))
+            .collect();
+        let offset = wrappers.last().unwrap_or(&holder).number(at::TYPE)?;
+        let alias = wrappers
+            .into_iter()
+            .rfind(|layer| layer.tag == tag::TYPEDEF);
+        Some(Bare {
+            offset,
+            entry: self.entries.get(&offset)?,
+            alias,
+        })
+    }
+
+    /// C++ passes an object that has a destructor or its own way to be copied by a hidden address.
+    fn is_passed_by_address(&self, holder: &'a Entry<'a>, depth: usize) -> bool {
+        const BY_REFERENCE: u8 = 4;
+        let Some(Bare { entry, offset, .. }) = self.bare(holder).filter(|_| depth < MAX_DEPTH)
+        else {
+            return false;
+        };
+        if entry.tag == tag::ARRAY {
+            return self.is_passed_by_address(entry, depth + 1);
+        }
+        if let Some(convention) = entry.number::<u8>(at::CALLING_CONVENTION) {
+            return convention == BY_REFERENCE;
+        }
+        let class = entry.text(at::NAME).and_then(|name| name.split('<').next());
+        let is_own_reference = |param: &'a Entry<'a>| {
+            let reference = self
+                .bare(param)
+                .filter(|bare| matches!(bare.entry.tag, tag::REFERENCE | tag::RVALUE_REFERENCE));
+            reference
+                .and_then(|reference| self.bare(reference.entry))
+                .is_some_and(|target| target.offset == offset)
+        };
+        let is_special = |method: &'a Entry<'a>| {
+            let name = method.text(at::NAME).unwrap_or_default();
+            let copies =
+                Some(name) == class && self.children(method, tag::PARAMETER).any(is_own_reference);
+            let is_users = !method.has(at::ARTIFICIAL) && !method.has(at::DEFAULTED);
+            method.has(at::VIRTUAL) || is_users && (copies || name.starts_with('~'))
+        };
+        self.children(entry, tag::FUNCTION).any(is_special)
+            || self
+                .members(entry)
+                .any(|member| self.is_passed_by_address(member, depth + 1))
+    }
+
+    /// Its base classes and its members, without the static ones.
+    fn members(&self, class: &'a Entry<'a>) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
+        let all = self
+            .children(class, tag::BASE_CLASS)
+            .chain(self.children(class, tag::MEMBER));
+        all.filter(|member| !member.has(at::DECLARATION))
+    }
+
+    /// The type of a parameter, a member, a pointer's target or an array's element.
+    fn type_of(&mut self, holder: &'a Entry<'a>) -> Option<Found> {
+        if self
+            .layers(holder)
+            .any(|layer| layer.text(at::NAME) == Some("size_t"))
+        {
+            return Some(Found::plain(Type::Number(Number::Usize), 8));
+        }
+        let bare = self.bare(holder).filter(|_| self.depth < MAX_DEPTH)?;
+        self.depth += 1;
+        let found = match bare.entry.tag {
+            tag::BUILT_IN => built_in(bare.entry),
+            tag::POINTER | tag::REFERENCE | tag::RVALUE_REFERENCE => Some(self.pointer(bare.entry)),
+            tag::ARRAY if !bare.entry.has(at::VECTOR) => self.array(bare.entry),
+            tag::STRUCT | tag::CLASS | tag::UNION | tag::ENUM => self.defined(&bare),
+            _ => None,
+        };
+        self.depth -= 1;
+        found
+    }
+
+    fn pointer(&mut self, pointer: &'a Entry<'a>) -> Found {
+        let is_const = self.layers(pointer).any(|layer| layer.tag == tag::CONST);
+        let target = self
+            .bare(pointer)
+            .filter(|bare| bare.entry.tag != tag::ENUM);
+        let name = target
+            .and_then(|bare| bare.entry.text(at::NAME))
+            .unwrap_or_default();
+        if name == "CUstream_st" {
+            return Found::plain(Type::Stream, 8);
+        }
+        let is_plain_data = builtin::of_host(name).is_some()
+            || !is_foreign(name) && !self.is_passed_by_address(pointer, 0);
+        let target = is_plain_data.then(|| self.type_of(pointer)).flatten();
+        let access = if is_const {
+            Access::Const
+        } else {
+            Access::Mutable
+        };
+        Found::plain(
+            Type::pointer(access, target.map_or(Type::Void, |target| target.ty)),
+            8,
+        )
+    }
+
+    fn array(&mut self, array: &'a Entry<'a>) -> Option<Found> {
+        let mut found = self.type_of(array)?;
+        let bounds: Vec<_> = self.children(array, tag::BOUND).take(MAX_DEPTH).collect();
+        for bound in bounds.into_iter().rev() {
+            let length: usize = bound
+                .number(at::COUNT)
+                .or_else(|| bound.number::<usize>(at::LAST_INDEX)?.checked_add(1))?;
+            found = Found {
+                size: found.size.checked_mul(length)?,
+                ty: Type::array(length, found.ty),
+                ..found
+            };
+        }
+        Some(found)
+    }
+
+    fn defined(&mut self, bare: &Bare<'a>) -> Option<Found> {
+        if let Some(known) = self.known.get(&bare.offset) {
+            return known.clone();
+        }
+        self.known.insert(bare.offset, None);
+        let found = self.define(bare);
+        self.known.insert(bare.offset, found.clone());
+        found
+    }
+
+    fn define(&mut self, &Bare { entry, alias, .. }: &Bare<'a>) -> Option<Found> {
+        let size: usize = entry.number(at::SIZE)?;
+        let named = if entry.has(at::NAME) {
+            entry
+        } else {
+            alias.unwrap_or(entry)
+        };
+        let scopes = std::iter::successors(Some(named), |entry| self.entries.get(&entry.parent?));
+        let mut path: Vec<_> = scopes
+            .filter(|entry| entry.parent.is_some())
+            .filter_map(|entry| entry.text(at::NAME))
+            .collect();
+        path.reverse();
+        path.extend((!named.has(at::NAME)).then_some("unnamed"));
+        let name = join(path, "::");
+        if let Some((ty, align)) = builtin::of_host(&name) {
+            return Some(Found {
+                ty,
+                size,
+                align,
+                is_exact: true,
+            });
+        }
+        let (definition, is_exact) = match entry.tag {
+            tag::ENUM if is_foreign(&name) => {
+                return Some(Found::plain(Type::Number(integer(size, true)?), size));
+            }
+            tag::ENUM => (self.enumeration(entry, size)?, true),
+            _ => self.aggregate(entry, size)?,
+        };
+        let align = definition.align;
+        Some(Found {
+            ty: self.definitions.add(&names::from_source(&name), definition),
+            size,
+            align,
+            is_exact,
+        })
+    }
+
+    fn enumeration(&self, entry: &'a Entry<'a>, size: usize) -> Option<Definition> {
+        let mut scope = Scope::default();
+        let enumerator = |constant: &Entry<'_>| {
+            Some(Enumerator {
+                name: scope.unique(&identifier(constant.text(at::NAME)?)),
+                value: constant.number(at::VALUE)?,
+            })
+        };
+        let enumerators: Vec<_> = self
+            .children(entry, tag::ENUMERATOR)
+            .map(enumerator)
+            .collect::<Option<_>>()?;
+        // As for a kernel: `int` where that will do, and otherwise the type that the source names.
+        let named = self
+            .bare(entry)
+            .and_then(|bare| built_in(bare.entry))
+            .map(|found| found.ty);
+        let candidates = [
+            (size == 4).then_some(Type::Number(Number::I32)),
+            named,
+            integer(size, false).map(Type::Number),
+        ];
+        let repr = candidates.into_iter().flatten().find_map(|ty| match ty {
+            Type::Number(repr) => repr
+                .holds(enumerators.iter().map(|known| known.value))
+                .then_some(repr),
+            _ => None,
+        })?;
+        Some(Definition {
+            size,
+            align: size,
+            body: Body::Enum { repr, enumerators },
+        })
+    }
+
+    /// A struct or a union, and whether it is exact.
+    fn aggregate(&mut self, entry: &'a Entry<'a>, size: usize) -> Option<(Definition, bool)> {
+        let mut align: usize = entry.number(at::ALIGNMENT).unwrap_or(1);
+        let mut fields = Vec::new();
+        let mut scope = Scope::default();
+        let (mut end, mut is_exact, mut is_natural) = (0usize, true, true);
+        for member in self.members(entry) {
+            let is_empty_base = member.tag == tag::BASE_CLASS
+                && self.members(self.bare(member)?.entry).next().is_none();
+            if is_empty_base {
+                continue;
+            }
+            let found = self.type_of(member)?;
+            let offset: usize = if entry.tag == tag::UNION {
+                0
+            } else {
+                member.number(at::OFFSET).unwrap_or(0)
+            };
+            align = align.max(found.align);
+            is_exact &= found.is_exact;
+            is_natural &= !member.has(at::BITS)
+                && offset.is_multiple_of(found.align)
+                && (offset >= end || entry.tag == tag::UNION);
+            if offset > end.next_multiple_of(found.align) {
+                fields.push(Field::padding(end, offset - end));
+                is_exact = false;
+            }
+            end = offset + found.size;
+            let name = member
+                .text(at::NAME)
+                .or(found.ty.defined_name())
+                .map(identifier)?;
+            fields.push(Field {
+                name: scope.unique(&name),
+                ty: found.ty,
+                offset,
+                size: found.size,
+            });
+        }
+        let body = match entry.tag {
+            _ if !is_natural || !size.is_multiple_of(align) => {
+                // A packed struct, or one with bit fields. A lower alignment is always safe to claim for the first.
+                align = align.min(1 << size.trailing_zeros().min(16));
+                Body::Opaque
+            }
+            tag::UNION => Body::Union { fields },
+            _ if end.next_multiple_of(align) == size => Body::Struct { pack: None, fields },
+            _ => Body::Opaque,
+        };
+        let is_exact = is_exact && matches!(body, Body::Struct { .. });
+        (size > 0).then_some((Definition { size, align, body }, is_exact))
+    }
+}
+
+fn is_wrapper(entry: &Entry<'_>) -> bool {
+    matches!(
+        entry.tag,
+        tag::TYPEDEF | tag::CONST | tag::VOLATILE | tag::RESTRICT
+    )
+}
+
+fn is_foreign(name: &str) -> bool {
+    FOREIGN.iter().any(|start| name.starts_with(start))
+}
+
+fn integer(size: usize, is_signed: bool) -> Option<Number> {
+    Number::parse(&format!(
+        "{}{}",
+        if is_signed { "i" } else { "u" },
+        size * 8
+    ))
+}
+
+fn built_in(entry: &Entry<'_>) -> Option<Found> {
+    const BOOLEAN: u8 = 2;
+    const FLOAT: u8 = 4;
+    const SIGNED: [u8; 2] = [5, 6];
+    const UNSIGNED: [u8; 3] = [7, 8, 16];
+    let size = entry.number(at::SIZE)?;
+    let ty = match entry.number(at::ENCODING)? {
+        _ if entry.text(at::NAME) == Some("char") => Type::Char,
+        BOOLEAN => Type::Bool,
+        FLOAT => Type::Number(Number::parse(&format!("f{}", size * 8))?),
+        encoding if SIGNED.contains(&encoding) => Type::Number(integer(size, true)?),
+        encoding if UNSIGNED.contains(&encoding) => Type::Number(integer(size, false)?),
+        _ => return None,
+    };
+    Some(Found::plain(ty, size))
+}
