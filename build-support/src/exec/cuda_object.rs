@@ -74,7 +74,7 @@ impl CudaObject<'_> {
         let code = find(&self.split(job, text)?, name)?;
         job.log.warnings.truncate(messages);
         Ok(Some(
-            signatures::without_directives(&String::from_utf8_lossy(code.bytes())).into(),
+            signatures::without_registration(&String::from_utf8_lossy(code.bytes())).into(),
         ))
     }
 

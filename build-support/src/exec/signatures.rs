@@ -47,11 +47,17 @@ impl ObjectUnit<'_> {
         let Some(slice) = Slice::of(&String::from_utf8_lossy(&read(&text.file)?), is_c) else {
             return Ok(made);
         };
-        let mut object = self.describe(job, text, is_c, slice.text.clone().into())?;
+        let preprocessed = if is_c { "cpp-output" } else { "c++-cpp-output" };
+        let mut object = self.describe(job, text, preprocessed, slice.text.clone().into())?;
         if object.is_none()
             && let Some(whole) = whole(job)?
         {
-            object = self.describe(job, text, is_c, whole)?;
+            object = self.describe(
+                job,
+                text,
+                if self.is_cuda() { "c++" } else { preprocessed },
+                whole,
+            )?;
         }
         let api = launchers::describe(&slice, self.source.name, object.unwrap_or_default().bytes());
         made.facts.add(FUNCTIONS, api);
@@ -63,7 +69,7 @@ impl ObjectUnit<'_> {
         &self,
         job: &mut Job<'_>,
         text: &Text,
-        is_c: bool,
+        language: &str,
         source: Vec<u8>,
     ) -> Result<Option<Blob>> {
         let mut action = Action::new(Step::Signatures, self.toolchain, Component::HostCompiler);
@@ -75,7 +81,7 @@ impl ObjectUnit<'_> {
                 .is_clang()
                 .then(|| "-fstandalone-debug".into()),
         );
-        let language = if is_c { "cpp-output" } else { "c++-cpp-output" };
+
         action.arguments.extend([
             "-x".into(),
             language.into(),
@@ -120,20 +126,10 @@ pub(super) fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Ve
     arguments.filter(is_wanted).map(String::from).collect()
 }
 
-/// What cudafe++ wrote, as preprocessed text. It has the device code between `#if 0` and `#endif`, and
-/// ends by including the kernels' registration, which no signature needs.
-pub(super) fn without_directives(host_code: &str) -> String {
-    let mut text = String::new();
-    let mut skipped_depth = 0;
-    for line in host_code.split_inclusive('\n') {
-        if line.starts_with("#if") && (skipped_depth > 0 || line.trim_end() == "#if 0") {
-            skipped_depth += 1;
-        } else if line.starts_with("#endif") && skipped_depth > 0 {
-            skipped_depth -= 1;
-        } else if skipped_depth == 0 && (!line.starts_with('#') || line.starts_with("#pragma pack"))
-        {
-            text += line;
-        }
-    }
-    text
+/// What cudafe++ wrote, without the files that it includes to register the kernels. No signature needs those.
+pub(super) fn without_registration(host_code: &str) -> String {
+    host_code
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("#include"))
+        .collect()
 }

@@ -6,6 +6,7 @@
 
 mod dwarf;
 mod grammar;
+mod reduce;
 mod slice;
 mod types;
 

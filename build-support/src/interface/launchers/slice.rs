@@ -1,14 +1,12 @@
 //! Cuts a text down to its C functions and the declarations that their signatures need.
 //!
-//! A declaration is kept if a kept one mentions its name, in whatever namespace. So a name is either there with all its
-//! meanings, or the slice doesn't compile: it can't silently mean something else.
+//! A declaration is kept if a kept one mentions its name, and its outermost namespace can be reached. So a name is either
+//! there with all the meanings that it could have, or the slice doesn't compile: it can't silently mean something else.
 
-use super::grammar::{Declaration, after_group};
+use super::grammar::Declaration;
 use crate::interface::lexer::{self, is_identifier, spell};
 use std::collections::{BTreeMap, HashMap, HashSet};
-
-/// Classes are not looked into beyond this depth.
-const MAX_DEPTH: usize = 32;
+use std::ops::Range;
 
 pub(crate) struct Slice {
     /// Each function's declaration, by its name.
@@ -16,12 +14,14 @@ pub(crate) struct Slice {
     pub text: String,
 }
 
+/// Each has the name of its outermost namespace, which is empty at the top.
 enum Piece<'t, 'a> {
     /// What every slice has: the start or the end of a namespace, a `using namespace`, or a `#pragma pack`.
-    Frame(&'t [&'a str]),
+    Frame(&'t [&'a str], &'a str),
     Declaration {
         declaration: Declaration<'t, 'a>,
         is_in_c_block: bool,
+        namespace: &'a str,
     },
 }
 
@@ -41,16 +41,22 @@ fn scope_start(tokens: &[&str]) -> Option<usize> {
 
 fn pieces<'t, 'a>(mut tokens: &'t [&'a str], is_c: bool) -> Vec<Piece<'t, 'a>> {
     let mut pieces = Vec::new();
-    // For each scope that is open, whether its functions have C's linkage.
+    // For each scope that is open, whether its functions have C's linkage, and its outermost namespace.
     let mut scopes = Vec::new();
     while let [first, ..] = tokens {
-        let is_in_c_block = scopes.last().copied().unwrap_or(is_c);
+        let (is_in_c_block, namespace) = scopes.last().copied().unwrap_or((is_c, ""));
         let mut length = 1;
         if let Some(end) = scope_start(tokens) {
-            scopes.push(if *first == "extern" {
-                tokens[1] == "\"C\""
-            } else {
-                is_in_c_block
+            scopes.push(match tokens {
+                ["extern", language, ..] => (*language == "\"C\"", namespace),
+                ["namespace", name, ..]
+                    if namespace.is_empty()
+                        && is_identifier(name)
+                        && !name.starts_with("__attribute") =>
+                {
+                    (is_in_c_block, *name)
+                }
+                _ => (is_in_c_block, namespace),
             });
             length = end;
         } else if *first == "}" {
@@ -62,162 +68,23 @@ fn pieces<'t, 'a>(mut tokens: &'t [&'a str], is_c: bool) -> Vec<Piece<'t, 'a>> {
                 pieces.push(Piece::Declaration {
                     declaration,
                     is_in_c_block,
+                    namespace,
                 });
                 tokens = &tokens[length..];
                 continue;
             }
         }
-        pieces.push(Piece::Frame(&tokens[..length]));
+        pieces.push(Piece::Frame(&tokens[..length], namespace));
         tokens = &tokens[length..];
     }
     pieces
-}
-
-impl<'t, 'a> Declaration<'t, 'a> {
-    /// A function's tokens before its body.
-    fn head(&self) -> &'t [&'a str] {
-        let body = self.function.and_then(|function| function.body);
-        &self.tokens[..body.unwrap_or(self.tokens.len())]
-    }
-
-    /// Its name, if it is the definition of a function that the host's linker sees.
-    fn defined_function(&self) -> Option<&'a str> {
-        const NOT_EMITTED: [&str; 7] = [
-            "static",
-            "inline",
-            "__inline",
-            "__inline__",
-            "template",
-            "constexpr",
-            "main",
-        ];
-        let function = self.function.filter(|function| function.body.is_some())?;
-        let has_attribute = |name| {
-            self.head()
-                .windows(3)
-                .any(|three| three == ["(", name, ")"])
-        };
-        let is_for_gpu =
-            has_attribute("global") || has_attribute("device") && !has_attribute("host");
-        (!is_for_gpu && !NOT_EMITTED.iter().any(|word| self.has(word))).then_some(function.name)
-    }
-
-    /// Its declaration for a reader: without its linkage and attributes.
-    fn readable(&self) -> String {
-        let (head, mut at, mut kept) = (self.head(), 0, Vec::new());
-        while at < head.len() {
-            match head[at] {
-                "__attribute__" => at = after_group(head, at + 1) - 1,
-                "extern" | "\"C\"" => {}
-                token => kept.push(token),
-            }
-            at += 1;
-        }
-        spell(&kept)
-            .replace("( ", "(")
-            .replace(" )", ")")
-            .replace(" ,", ",")
-    }
-
-    /// The names of the types and constants that it declares.
-    fn types_and_constants(&self) -> Vec<&'a str> {
-        let is_instantiation = self
-            .tokens
-            .windows(2)
-            .take(2)
-            .any(|two| two[0] == "template" && two[1] != "<");
-        let mut names = Vec::new();
-        if self.has("typedef") {
-            names.extend(self.function.map(|function| function.name));
-        } else if is_instantiation || self.function.is_some() {
-            return names;
-        }
-        let is_member = |name: &&str| {
-            self.tokens.windows(2).any(|two| two == ["::", name])
-                && self.tokens[0] == "template"
-                && !self.has("using")
-        };
-        if ["typedef", "using", "const", "constexpr", "concept"]
-            .iter()
-            .any(|word| self.has(word))
-        {
-            names.extend(
-                self.declarators
-                    .iter()
-                    .copied()
-                    .filter(|name| !is_member(name)),
-            );
-        }
-        names.extend(
-            self.tag
-                .filter(|tag| self.members.is_some() || self.declarators == [*tag]),
-        );
-        if let Some(members) = self.members.clone().filter(|_| self.has("enum")) {
-            let constants = self.tokens[members].split(|token| *token == ",");
-            names.extend(constants.filter_map(|constant| constant.first()));
-        }
-        names
-    }
-
-    /// Whether it only brings in a name from another namespace.
-    fn is_import(&self) -> bool {
-        self.tokens[0] == "using" && !self.tokens.contains(&"=")
-    }
-
-    /// Adds its tokens to `out`. A class keeps only what decides its layout and how it is passed.
-    fn reduce(&self, depth: usize, out: &mut Vec<&'a str>) {
-        let Some(members) = self
-            .members
-            .clone()
-            .filter(|_| !self.has("enum") && depth < MAX_DEPTH)
-        else {
-            return out.extend_from_slice(self.tokens);
-        };
-        out.extend_from_slice(&self.tokens[..members.start]);
-        let mut rest = &self.tokens[members.clone()];
-        while !rest.is_empty() {
-            let length = match rest {
-                ["public" | "protected" | "private", ":", ..] => 2,
-                [pragma, ..] if pragma.starts_with('#') => 1,
-                _ => {
-                    let member = Declaration::first(rest);
-                    member.reduce_member(self.tag, depth, out);
-                    rest = &rest[member.tokens.len()..];
-                    continue;
-                }
-            };
-            out.extend_from_slice(&rest[..length]);
-            rest = &rest[length..];
-        }
-        out.extend_from_slice(&self.tokens[members.end..]);
-    }
-
-    fn reduce_member(&self, class: Option<&str>, depth: usize, out: &mut Vec<&'a str>) {
-        if self.has("friend") || self.is_import() && !self.has("typename") {
-            return;
-        }
-        let Some(function) = self.function.filter(|_| !self.has("typedef")) else {
-            return self.reduce(depth + 1, out);
-        };
-        let is_special = matches!(function.name, "~" | "=") || Some(function.name) == class;
-        if self.has("static") && self.has("constexpr") {
-            out.extend_from_slice(self.tokens);
-        } else if is_special
-            || ["virtual", "override", "final"]
-                .iter()
-                .any(|word| self.has(word))
-        {
-            out.extend_from_slice(self.head());
-            out.extend(function.body.map(|_| ";"));
-        }
-    }
 }
 
 /// The pieces that declare each name.
 #[derive(Default)]
 struct Index<'a> {
     types_and_constants: HashMap<&'a str, Vec<usize>>,
-    /// Only those that a constant may call.
+    /// A constant may call one, and `decltype` may name any.
     functions: HashMap<&'a str, Vec<usize>>,
     imports: HashMap<&'a str, Vec<usize>>,
 }
@@ -232,10 +99,9 @@ impl<'a> Index<'a> {
         for name in declaration.types_and_constants() {
             map.entry(name).or_default().push(at);
         }
-        if let Some(function) = declaration
-            .function
-            .filter(|function| !function.is_qualified && declaration.has("constexpr"))
-        {
+        if let Some(function) = declaration.function.filter(|function| {
+            !function.is_qualified && !declaration.is_instantiation() && !declaration.has("typedef")
+        }) {
             self.functions.entry(function.name).or_default().push(at);
         }
     }
@@ -243,12 +109,13 @@ impl<'a> Index<'a> {
     /// Takes out the pieces that `name` may mean, where `next` follows it.
     fn take(&mut self, name: &str, next: &str) -> Vec<usize> {
         let mut found = self.types_and_constants.remove(name).unwrap_or_default();
-        // An import of a function that is not kept would not compile.
+        let is_type = !found.is_empty();
+        if matches!(next, "(" | "<") || is_type {
+            found.extend(self.functions.remove(name).unwrap_or_default());
+        }
+        // An import of a name that is not kept would not compile.
         if !found.is_empty() {
             found.extend(self.imports.remove(name).unwrap_or_default());
-        }
-        if matches!(next, "(" | "<") {
-            found.extend(self.functions.remove(name).unwrap_or_default());
         }
         found
     }
@@ -267,6 +134,7 @@ impl Slice {
             let Piece::Declaration {
                 declaration,
                 is_in_c_block,
+                ..
             } = piece
             else {
                 continue;
@@ -292,6 +160,8 @@ impl Slice {
                 let is_own_overload = !linkage.is_empty() && functions.contains_key(name);
                 if !is_own_overload {
                     functions.insert(name.to_owned(), declaration.readable());
+                    // Its other declarations may have the same defaults for its arguments.
+                    index.functions.remove(name);
                     kept.insert(
                         at,
                         [linkage, declaration.head(), &["{ __builtin_trap(); }"]].concat(),
@@ -303,17 +173,83 @@ impl Slice {
             return None;
         }
         keep_what_is_needed(&mut kept, &pieces, index);
-        let lines = pieces
-            .iter()
-            .enumerate()
-            .filter_map(|(at, piece)| match piece {
-                Piece::Frame(tokens) => Some(spell(tokens) + "\n"),
-                Piece::Declaration { .. } => Some(spell(kept.get(&at)?) + "\n"),
-            });
         Some(Self {
             functions,
-            text: lines.collect(),
+            text: write(&pieces, &kept),
         })
+    }
+}
+
+/// The text of the frames and the `kept` pieces. A scope that is empty is left out, unless it is the first of its name.
+fn write(pieces: &[Piece<'_, '_>], kept: &BTreeMap<usize, Vec<&str>>) -> String {
+    let mut text = String::new();
+    let mut seen = HashSet::new();
+    // For each open scope: its path, and where its start begins and ends in the text if it may go.
+    let mut scopes: Vec<(String, Option<Range<usize>>)> = Vec::new();
+    for (at, piece) in pieces.iter().enumerate() {
+        let start = text.len();
+        match piece {
+            Piece::Frame(["}"], _) => match scopes.pop() {
+                Some((_, Some(opener))) if opener.end == start => text.truncate(opener.start),
+                _ => text += "}\n",
+            },
+            Piece::Frame(tokens, _) => {
+                text += &(spell(tokens) + "\n");
+                if tokens.ends_with(&["{"]) {
+                    let path = scopes
+                        .last()
+                        .map(|(path, _)| path.clone())
+                        .unwrap_or_default()
+                        + &text[start..];
+                    scopes.push((
+                        path.clone(),
+                        (!seen.insert(path)).then_some(start..text.len()),
+                    ));
+                }
+            }
+            Piece::Declaration { .. } => {
+                text.extend(kept.get(&at).map(|tokens| spell(tokens) + "\n"))
+            }
+        }
+    }
+    text
+}
+
+/// Which outermost namespaces can be reached from the kept pieces. Without this, a parameter named `size` would bring in
+/// half of the standard library.
+#[derive(Default)]
+struct Reach<'a> {
+    reached: HashSet<&'a str>,
+    /// What each leads to, through its `using namespace` or as an alias.
+    leads: HashMap<&'a str, Vec<&'a str>>,
+    /// The pieces that are needed as soon as it is reached.
+    held: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Reach<'a> {
+    fn new(pieces: &[Piece<'_, 'a>]) -> Self {
+        let mut reach = Self::default();
+        for piece in pieces {
+            if let Piece::Frame(["using", "namespace", target @ ..], from)
+            | Piece::Frame(["namespace", from, "=", target @ ..], _) = piece
+            {
+                reach.leads.entry(from).or_default().extend(target);
+            }
+        }
+        reach.add("");
+        reach
+    }
+
+    /// Counts `name` as reached, and returns the pieces that have waited for that.
+    fn add(&mut self, name: &'a str) -> Vec<usize> {
+        let (mut names, mut released) = (vec![name], Vec::new());
+        while let Some(name) = names.pop() {
+            if self.reached.insert(name) {
+                names.extend(self.leads.remove(name).unwrap_or_default());
+                released.extend(self.held.remove(name).unwrap_or_default());
+            }
+        }
+        released
     }
 }
 
@@ -323,16 +259,33 @@ fn keep_what_is_needed<'a>(
     pieces: &[Piece<'_, 'a>],
     mut index: Index<'a>,
 ) {
+    let mut reach = Reach::new(pieces);
     let mut waiting: Vec<_> = kept.keys().copied().collect();
     while let Some(at) = waiting.pop() {
-        let mentions = kept[&at].windows(2).filter(|two| is_identifier(two[0]));
-        let needed: Vec<_> = mentions
-            .flat_map(|two| index.take(two[0], two[1]))
-            .collect();
+        let mut needed = Vec::new();
+        if let Piece::Declaration { namespace, .. } = pieces[at] {
+            needed.extend(reach.add(namespace));
+        }
+        for two in kept[&at].windows(2).filter(|two| is_identifier(two[0])) {
+            needed.extend(if two[1] == "::" {
+                reach.add(two[0])
+            } else {
+                Vec::new()
+            });
+            needed.extend(index.take(two[0], two[1]));
+        }
         for at in needed {
-            if let Piece::Declaration { declaration, .. } = &pieces[at]
-                && !kept.contains_key(&at)
-            {
+            let Piece::Declaration {
+                declaration,
+                namespace,
+                ..
+            } = &pieces[at]
+            else {
+                continue;
+            };
+            if !reach.reached.contains(namespace) {
+                reach.held.entry(namespace).or_default().push(at);
+            } else if !kept.contains_key(&at) {
                 declaration.reduce(0, kept.entry(at).or_default());
                 waiting.push(at);
             }

@@ -76,6 +76,8 @@ pub(super) struct Resolver<'a> {
     widths: &'a Widths<'a>,
     /// What `long long` is in the declaration that is being read, if that is known.
     width: Option<Width>,
+    /// The name of the struct that is being read.
+    owner: &'a str,
     /// Each tag's type. It is `None` while being worked out, so a pointer back to it is `void`.
     by_tag: HashMap<&'a str, Option<Resolved>>,
     depth: usize,
@@ -93,6 +95,7 @@ impl<'a> Resolver<'a> {
             edition,
             widths,
             width: None,
+            owner: "",
             declarations,
             longs,
             by_tag: HashMap::new(),
@@ -175,8 +178,10 @@ impl<'a> Resolver<'a> {
     /// The type of a declaration without attributes: a specifier, any stars, a name, and any array bounds.
     pub fn declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
         let width = declared_name(tokens).and_then(|name| {
-            self.widths
-                .of(names::of_inherited(name).unwrap_or(names::unqualified(name)))
+            self.widths.of(
+                self.owner,
+                names::of_inherited(name).unwrap_or(names::unqualified(name)),
+            )
         });
         self.with_width(width, |resolver| resolver.unnamed_declaration(tokens))
     }
@@ -292,12 +297,17 @@ impl<'a> Resolver<'a> {
         resolved
     }
 
-    fn users_type(&mut self, tag: &str) -> Option<Resolved> {
+    fn users_type(&mut self, tag: &'a str) -> Option<Resolved> {
         let tagged = self.declarations.tagged.get(tag)?;
         let definition = match tagged.keyword {
             // The front end lowers an enum of any other width to its integer.
             "enum" => enums::read(&tagged.body, &[Number::I32, Number::U32])?,
-            _ => self.aggregate(&self.type_name(tag), tagged)?,
+            _ => {
+                let outer = std::mem::replace(&mut self.owner, names::unqualified(tag));
+                let definition = self.aggregate(&self.type_name(tag), tagged);
+                self.owner = outer;
+                definition?
+            }
         };
         Some(self.define(tag, definition))
     }
