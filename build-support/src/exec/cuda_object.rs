@@ -65,17 +65,20 @@ impl CudaObject<'_> {
             .with_functions(job, made, host_text, |job| self.host_code(job, host_text))
     }
 
-    /// The source without its device code, as the host compiler gets it.
-    fn host_code(&self, job: &mut Job<'_>, text: &Text) -> Result<Option<Vec<u8>>> {
+    /// The action that compiles the source without its device code.
+    fn host_code(&self, job: &mut Job<'_>, text: &Text) -> Result<Option<Action<'_>>> {
         let Some(name) = self.host.parse.file("--gen_c_file_name") else {
             return Ok(None);
         };
         let messages = job.log.warnings.len();
         let code = find(&self.split(job, text)?, name)?;
         job.log.warnings.truncate(messages);
-        Ok(Some(
-            signatures::without_registration(&String::from_utf8_lossy(code.bytes())).into(),
-        ))
+        let code = signatures::without_registration(&String::from_utf8_lossy(code.bytes()));
+        let mut action = self
+            .planned
+            .action(job.context, Step::Signatures, self.compile);
+        action.add_input(name, Blob::new(code.into_bytes()));
+        Ok(Some(action))
     }
 
     /// The key of the object: every action after the preprocessor, and the texts that they start from.

@@ -228,7 +228,9 @@ impl ObjectUnit<'_> {
             job.collect(&action, &ran)
         })?;
         job.log.warnings += &made.messages;
-        self.with_functions(job, made, &text, |_| read(&text.file).map(Some))
+        self.with_functions(job, made, &text, |_| {
+            Ok(Some(self.compiling_text(&text, read(&text.file)?)))
+        })
     }
 
     /// All of nvcc as one action. It is slower after an edit, and never wrong.

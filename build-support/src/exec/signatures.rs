@@ -16,8 +16,7 @@ use crate::{ErrorKind, Result};
 pub(super) const FUNCTIONS: &str = "functions";
 const SOURCE: &str = "signatures.ii";
 /// These give debug information in the one form that we read, whatever the compiler's defaults.
-const FLAGS: [&str; 8] = [
-    "-c",
+const FLAGS: [&str; 7] = [
     "-w",
     "-O0",
     "-g",
@@ -29,13 +28,13 @@ const FLAGS: [&str; 8] = [
 
 impl ObjectUnit<'_> {
     /// Adds the API of its functions to `made`. They are defined in `text`. If its slice doesn't
-    /// compile, `whole` may give a text that the host compiler is known to take.
-    pub fn with_functions(
-        &self,
+    /// compile, `whole` may give an action that compiles all of the source's host code.
+    pub fn with_functions<'s>(
+        &'s self,
         job: &mut Job<'_>,
         mut made: Made,
         text: &Text,
-        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Vec<u8>>>,
+        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Action<'s>>>,
     ) -> Result<Made> {
         if !job.context.typed
             || !text.is_known()
@@ -43,46 +42,37 @@ impl ObjectUnit<'_> {
         {
             return Ok(made);
         }
-        let is_c = extension(self.source.name) == "c" && !self.is_cuda();
-        let Some(slice) = Slice::of(&String::from_utf8_lossy(&read(&text.file)?), is_c) else {
+        let whole_text = read(&text.file)?;
+        let Some(slice) = Slice::of(&String::from_utf8_lossy(&whole_text), self.is_c()) else {
             return Ok(made);
         };
-        let preprocessed = if is_c { "cpp-output" } else { "c++-cpp-output" };
-        let mut object = self.describe(job, text, preprocessed, slice.text.clone().into())?;
+        let mut object =
+            self.describe(job, self.compiling_text(text, slice.text.clone().into()))?;
         if object.is_none()
             && let Some(whole) = whole(job)?
         {
-            object = self.describe(
-                job,
-                text,
-                if self.is_cuda() { "c++" } else { preprocessed },
-                whole,
-            )?;
+            object = self.describe(job, whole)?;
         }
         let api = launchers::describe(&slice, self.source.name, object.unwrap_or_default().bytes());
         made.facts.add(FUNCTIONS, api);
         Ok(made)
     }
 
-    /// An object with the debug information of `source`. `None` if the compiler refuses that.
-    fn describe(
-        &self,
-        job: &mut Job<'_>,
-        text: &Text,
-        language: &str,
-        source: Vec<u8>,
-    ) -> Result<Option<Blob>> {
+    fn is_c(&self) -> bool {
+        extension(self.source.name) == "c" && !self.is_cuda()
+    }
+
+    /// The action that compiles `source`, which is all or part of the preprocessed `text`.
+    pub fn compiling_text(&self, text: &Text, source: Vec<u8>) -> Action<'_> {
+        let language = if self.is_c() {
+            "cpp-output"
+        } else {
+            "c++-cpp-output"
+        };
         let mut action = Action::new(Step::Signatures, self.toolchain, Component::HostCompiler);
         action.arguments = text.language_flags.clone();
-        action.arguments.extend(FLAGS.map(String::from));
-        // Otherwise clang leaves out a class that it expects another object to describe.
-        action.arguments.extend(
-            self.toolchain
-                .is_clang()
-                .then(|| "-fstandalone-debug".into()),
-        );
-
         action.arguments.extend([
+            "-c".into(),
             "-x".into(),
             language.into(),
             work(SOURCE),
@@ -91,6 +81,16 @@ impl ObjectUnit<'_> {
         ]);
         action.add_input(SOURCE, Blob::new(source));
         action.outputs.push(OBJECT.into());
+        action
+    }
+
+    /// The object that `action` compiles, with debug information. `None` if the compiler refuses that.
+    fn describe(&self, job: &mut Job<'_>, mut action: Action<'_>) -> Result<Option<Blob>> {
+        action.arguments.extend(FLAGS.map(String::from));
+        // Otherwise clang leaves out a class that it expects another object to describe.
+        if self.toolchain.is_clang() {
+            action.arguments.push("-fstandalone-debug".into());
+        }
         match job.perform_cached_as(&action, |made| {
             Ok(Made {
                 messages: String::new(),
@@ -126,10 +126,10 @@ pub(super) fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Ve
     arguments.filter(is_wanted).map(String::from).collect()
 }
 
-/// What cudafe++ wrote, without the files that it includes to register the kernels. No signature needs those.
+/// What cudafe++ wrote, without the stub that it includes to register the kernels. No signature needs that.
 pub(super) fn without_registration(host_code: &str) -> String {
     host_code
         .split_inclusive('\n')
-        .filter(|line| !line.starts_with("#include"))
+        .filter(|line| !(line.starts_with("#include") && line.contains(".stub.c")))
         .collect()
 }
