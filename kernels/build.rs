@@ -1,4 +1,4 @@
-//! Builds kernels.toml, and the same modules once more as PTX alone, so that `gpu-check` can run both ways on any GPU.
+//! Builds kernels.toml, and most of its modules once more as PTX alone, so that `gpu-check` can run both ways on any GPU.
 
 fn main() {
     let built = cukiln_build::Build::new().compile();

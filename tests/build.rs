@@ -31,6 +31,7 @@ fn main() {
         ("cross", cross),
         ("gdb", find("gdb")),
         ("nginx", find("nginx")),
+        ("tinyproxy", find("tinyproxy")),
         ("sccache", find("sccache").or(condas_sccache)),
     ];
     for (name, path) in &tools {

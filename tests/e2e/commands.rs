@@ -26,7 +26,7 @@ fn inspect_shows_the_stamp_and_the_kernels() {
     project.cukiln("inspect out/a.sm_80.cubin").ok().says(&[
         "cache version: ",
         "toolchain: nvcc ",
-        "kernel: k",
+        "a: k, with parameters of [1,8] bytes",
     ]);
     project
         .cukiln("inspect cuda/a.cu")

@@ -209,7 +209,7 @@ fn launches_reach_the_driver_and_mistakes_do_not() {
             "load cubin 80 on 86",
             "load ptx 80 on 90",
             "|stream>>>",
-            "live 2 objects"
+            " objects 2 contexts"
         ]
         .map(count),
         [1, 1, 32, 1]
@@ -266,4 +266,16 @@ fn gpu_check_passes_nothing_that_it_did_not_see() {
         "{}",
         ran.output
     );
+    ran.says(&[
+        "FAILED  a cooperative launch: differs",
+        "FAILED  a dependent launch: differs",
+        "time    a launch",
+    ]);
+    let old = check().gpus("90").env("TEST_DRIVER", "11080").ok();
+    old.says(&[
+        "skipped axpy (PTX)",
+        "skipped axpy (library)",
+        "skipped tuning",
+        "No kernel was run",
+    ]);
 }

@@ -1,7 +1,9 @@
 //! End-to-end tests with the real nvcc. Compiler runs are counted by watching processes, and the judge of right code is
 //! a direct nvcc run.
 
+mod authoring;
 mod bindings;
+mod buckets;
 mod cache;
 mod commands;
 mod conditions;
@@ -12,9 +14,12 @@ mod every_toolkit;
 mod flags;
 mod formats;
 mod freshness;
+mod headers;
 mod heavy;
 mod hidden_inputs;
 mod install;
+mod judges;
+mod launching;
 mod layers;
 mod libraries;
 mod linking;
@@ -22,11 +27,14 @@ mod loading;
 mod losses;
 mod no_toolkit;
 mod parsing;
+mod per_arch;
 mod pipeline;
 mod properties;
 mod released;
 mod shared_libraries;
+mod shipping;
 mod staleness;
+mod stand_in;
 mod switches;
 mod team;
 mod text;

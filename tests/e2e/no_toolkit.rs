@@ -3,14 +3,14 @@
 use crate::{ONE_MODULE, kernel, simple, with_library};
 use cukiln_tests::{Project, Run};
 
-const MAIN: &str = r#"cukiln::include_kernels!();
+pub const MAIN: &str = r#"cukiln::include_kernels!();
 fn main() -> cukiln::Result<()> {
     let module = kernels::a::Module::load(&kernels::embedded()?, &cukiln::Device::new(0)?)?;
     unsafe { module.k(cukiln::Launch::linear(1), cukiln::MutPtr::<i32>::null()) }
 }"#;
 
 /// Hides the toolkit that the tests use. A machine with one in a system folder can't hide that.
-fn bare(project: &Project, arguments: &str) -> Run {
+pub fn bare(project: &Project, arguments: &str) -> Run {
     project
         .cargo(arguments)
         .envs(&[("NVCC", ""), ("CONDA_PREFIX", ""), ("VIRTUAL_ENV", "")])
@@ -118,7 +118,7 @@ fn a_prebuilt_bundle_serves_exactly_its_own_sources() {
             "kernels.toml",
             "sm_80",
             "sm_90",
-            "archs changed from `sm_80` to `sm_90`",
+            "its archs are sm_80, without sm_90",
         ),
     ];
     for (file, old, new, words) in changes {

@@ -42,7 +42,7 @@ fn project(entry: &str, file: &str) -> Project {
     ]);
     assert_eq!(
         steps(&build(&project)).len(),
-        if file.starts_with("host") { 6 } else { 3 },
+        if file.starts_with("host") { 7 } else { 3 },
         "a first build never parses"
     );
     project

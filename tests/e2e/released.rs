@@ -114,9 +114,13 @@ fn the_interface_files_serve_declarations_and_a_real_build() {
     let released = interface_files();
     assert_eq!(released.len(), 2);
     project.cargo("build").ok();
+    assert!(interface_files() == released);
+
+    // Asked to, it writes the current format, which serves the same program.
     project
         .cargo("build")
         .env("CUKILN_UPDATE_INTERFACE", "1")
         .ok();
-    assert!(interface_files() == released);
+    assert!(interface_files() != released);
+    project.cargo("check").env("CUKILN_SKIP", "1").ok();
 }

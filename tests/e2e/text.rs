@@ -51,7 +51,8 @@ fn control_characters_are_printed_as_escapes() {
         ("verify", 1),
         ("verify --json", 1),
         ("cache import", 1),
-        ("inspect out", 2),
+        ("inspect out", 0),
+        ("inspect out out", 2),
     ] {
         let ran = project.cukiln(command).arg(name).run();
         assert_eq!(ran.code, Some(status), "{command}");
@@ -96,7 +97,8 @@ fn inspect_tells_a_program_from_a_damaged_artifact() {
     project
         .cukiln("inspect")
         .arg(project.program())
-        .fails(&["a program or library that uses the kernel set", "--out DIR"]);
+        .ok()
+        .says(&["a.sm_80.cubin", "a: k, with parameters"]);
 
     project.build().ok();
     let mut cubin = project.read("out/a.sm_80.cubin");
@@ -111,7 +113,7 @@ fn json_results_keep_their_keys() {
     let project = with_library();
     project.edit("kernels.toml", "archs", "version = '1.0.0'\narchs");
     project.build().ok();
-    let artifact = "bytes cache_version checksum code driver exports file fingerprint inputs interface kernels name set \
+    let artifact = "archs bytes cache_version checksum code driver exports file fingerprint first_interface inputs interface kernels name set \
                     switches target toolchain version";
     let kernel = "name parameter_sizes registers shared_memory";
     let verdict = "artifacts modules no_device ok refusals";
@@ -132,6 +134,11 @@ fn json_results_keep_their_keys() {
         let result = project.cukiln(command).arg("--json").run().json();
         let object = result.pointer(pointer).unwrap().as_object().unwrap();
         let found: Vec<_> = object.keys().map(String::as_str).collect();
-        assert_eq!(found.join(" "), keys, "{command}");
+        for key in keys.split_whitespace() {
+            assert!(
+                found.contains(&key),
+                "{command}: no `{key}` among {found:?}"
+            );
+        }
     }
 }

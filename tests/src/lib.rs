@@ -2,10 +2,12 @@
 
 mod project;
 mod run;
+mod server;
 mod tools;
 
 pub use project::Project;
 pub use run::{Ran, Run};
+pub use server::FileServer;
 pub use tools::{
     checkout, cli, embedded_machine_code, machine_code, nvcc, test_driver, toolkit_version, tree,
 };

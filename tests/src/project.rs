@@ -92,6 +92,20 @@ impl Project {
         );
     }
 
+    /// Turns on the optional features, with cudarc and half beside them. Tests share this one combination, because
+    /// each combination compiles cukiln again.
+    pub fn use_every_feature(&self) {
+        self.edit(
+            "Cargo.toml",
+            "/build-support'",
+            "/build-support', features = ['compress', 'download']",
+        );
+        self.edit("Cargo.toml", "['tuning']", "['compress', 'cudarc', 'half']");
+        let others = "half = { version = '2', default-features = false }\n\
+                      cudarc = { version = '0.19', default-features = false, features = ['std', 'driver', 'f16', 'dynamic-loading', 'cuda-12000'] }\n";
+        self.write("Cargo.toml", self.text("Cargo.toml") + others);
+    }
+
     /// A path next to the project's folder.
     pub fn beside(&self, name: &str) -> PathBuf {
         self.temp.path().join(name)
@@ -153,6 +167,7 @@ impl Project {
         fs::create_dir(&dir).unwrap();
         let ours = [
             "CUKILN_",
+            "AWS_",
             "CUDA",
             "TORCH_CUDA",
             "NVCC",

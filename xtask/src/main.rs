@@ -4,7 +4,9 @@ mod bench;
 mod bump;
 mod debian;
 mod demo;
+mod distributed;
 mod matrix;
+mod publish;
 mod shell;
 mod suite;
 mod test;
@@ -22,6 +24,8 @@ const USAGE: &str = "cargo xtask TASK
                            the tests; --fetch only installs the toolkits and tries their plain nvcc
   gpu-check                build and run the program that checks every kernel on a GPU
   bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only gets the kernels and sccache
+  distributed              compile through a real sccache scheduler and build server, and compare the code
+  publish [--check]        build a packaged kernel crate against the packaged crates, and then upload those
   toolchain [VERSION]      install nvcc if there is none
   bump-cache-version [major|minor|patch] [--package NAME]";
 
@@ -30,6 +34,9 @@ fn main() -> ExitCode {
     let result = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["demo"] => demo::demo(),
         ["gpu-check"] => demo::gpu_check(),
+        ["distributed"] => distributed::run_task(),
+        ["publish", "--check"] => publish::check(),
+        ["publish"] => publish::check_and_upload(),
         ["toolchain"] => shell::toolchain().map(drop),
         ["toolchain", version] => shell::toolchain_or(Some(version)).map(drop),
         ["test", ref rest @ ..] => test::run(rest),

@@ -8,9 +8,9 @@ use cukiln_build::tool::{self, Description, System};
 use cukiln_stamp::CudaVersion;
 use std::{env, fs, path::PathBuf, process::Command};
 
-/// A second toolkit, cuobjdump, the stub driver, a real user-mode driver, and sccache.
+/// A second toolkit, cuobjdump and nvdisasm, the stub driver, a real user-mode driver, sccache, clangd and an S3 server.
 const PACKAGES: &str = "cuda-nvcc-impl=12.9.86 cuda-nvcc-tools=12.9.86 cuda-cudart-static cuda-cudart-dev cuda-cuobjdump \
-                        cuda-driver-dev cuda-compat=12.9.1 sccache";
+                        cuda-driver-dev cuda-compat=12.9.1 sccache clang-tools rclone";
 
 /// The toolkits that `test` runs the short set on: the oldest and newest that can be installed, and a common one.
 const SHORT_SET_TOOLKITS: [&str; 3] = ["12.0", "12.4", "13.5"];

@@ -24,16 +24,21 @@ pub const MODULES: [&str; 11] = [
     "fill",
 ];
 
-const CANDLE_VERSION: &str = "0.11.1";
+pub const CANDLE_VERSION: &str = "0.11.1";
 /// NVIDIA's wheel with the headers of the CUTLASS commit that candle-flash-attn pins.
 const CUTLASS: &str = "nvidia-cutlass==3.5.0.0 --hash=sha256:4ec3ab4820dd4ae3ebc2c5ddf23352b0dc90f779435284e7dce822006adc51f6";
 
 /// Makes the command that stands for nvcc: nvcc itself, or sccache in front of it.
 pub type Nvcc<'a> = &'a dyn Fn() -> Command;
 
-/// The folder of one of candle's crates. `cargo info` unpacks a crate without fetching its dependencies.
+/// The folder of one of candle's crates.
 pub fn candle_crate(name: &str) -> Result<PathBuf> {
-    let mut info = crate::shell::cargo(&format!("info {name}@{CANDLE_VERSION}"));
+    published_crate(name, CANDLE_VERSION)
+}
+
+/// The folder of a crate. `cargo info` unpacks it without fetching its dependencies.
+pub fn published_crate(name: &str, version: &str) -> Result<PathBuf> {
+    let mut info = crate::shell::cargo(&format!("info {name}@{version}"));
     read(info.current_dir(env::temp_dir()))?;
     let home = match env::var_os("CARGO_HOME") {
         Some(home) => PathBuf::from(home),
@@ -41,7 +46,7 @@ pub fn candle_crate(name: &str) -> Result<PathBuf> {
     };
     let mut places = fs::read_dir(home.join("registry/src"))?
         .flatten()
-        .map(|registry| registry.path().join(format!("{name}-{CANDLE_VERSION}")));
+        .map(|registry| registry.path().join(format!("{name}-{version}")));
     let dir = places.find(|dir| dir.is_dir());
     Ok(dir.ok_or(format!("Cargo did not unpack {name}"))?)
 }

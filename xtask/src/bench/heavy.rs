@@ -8,12 +8,12 @@ use super::{Bench, copy_dir, novel, path_dependencies, processes, write, write_c
 use crate::{Result, shell::read};
 use std::{fs, process::Stdio, time::Duration};
 
-const KERNEL: &str = "kernels/flash_fwd_hdim32_fp16_sm80.cu";
+pub const KERNEL: &str = "kernels/flash_fwd_hdim32_fp16_sm80.cu";
 const SECOND_KERNEL: &str = "kernels/flash_fwd_hdim32_bf16_sm80.cu";
-const API: &str = "kernels/flash_api.cu";
+pub const API: &str = "kernels/flash_api.cu";
 
 /// candle-flash-attn's own flags, and then those that leave out most of each file's kernels.
-const FLASH_FLAGS: &str = "-std=c++17 -O3 --expt-relaxed-constexpr --expt-extended-lambda --use_fast_math \
+pub const FLASH_FLAGS: &str = "-std=c++17 -O3 --expt-relaxed-constexpr --expt-extended-lambda --use_fast_math \
     -U__CUDA_NO_HALF_OPERATORS__ -U__CUDA_NO_HALF_CONVERSIONS__ -U__CUDA_NO_HALF2_OPERATORS__ \
     -U__CUDA_NO_BFLOAT16_CONVERSIONS__ \
     -DFLASHATTENTION_DISABLE_DROPOUT -DFLASHATTENTION_DISABLE_ALIBI -DFLASHATTENTION_DISABLE_UNEVEN_K \

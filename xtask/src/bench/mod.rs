@@ -6,6 +6,7 @@ mod corpus;
 mod downstream;
 mod heavy;
 mod library;
+mod patch;
 mod peers;
 mod processes;
 mod scale;
@@ -41,6 +42,10 @@ const CASES: &[(&str, Case)] = &[
     ("compile", peers::compile_time),
     ("scale", scale::units),
     ("open", scale::open),
+    ("open-compressed", scale::open_compressed),
+    ("patch-flash", patch::flash),
+    ("patch-candle", patch::candle),
+    ("patch-paged-attn", patch::paged_attention),
 ];
 /// Parts of those, which can be run alone.
 const PARTS: &[(&str, Case)] = &[("helper", builds::helper)];

@@ -134,3 +134,46 @@ pub(super) fn open(bench: &Bench) -> Result {
     );
     Ok(())
 }
+
+/// The sizes with `compress = true`, and what that adds to loading. The command does the loading, beside its own start.
+pub(super) fn open_compressed(bench: &Bench) -> Result {
+    let bundle = |name: &str, settings: &str| {
+        read(&mut bench.cukiln(&bench.corpus("open", settings, &MODULES)?, "cache")?)?;
+        let dir = bench.empty(name)?;
+        std::fs::rename(bench.dir.join("out"), &dir)?;
+        let images = std::fs::read_dir(&dir)?
+            .flatten()
+            .filter(|file| file.file_name() != "bundle.toml");
+        let bytes: u64 = images
+            .filter_map(|file| Some(file.metadata().ok()?.len()))
+            .sum();
+        Ok::<_, Box<dyn std::error::Error>>((dir, bytes as f64 / 1e6))
+    };
+    let (plain, plain_size) = bundle("plain", "archs = ['sm_90']")?;
+    let (packed, size) = bundle("packed", "archs = ['sm_90']\ncompress = true")?;
+    let ratio = size / plain_size;
+    println!(
+        "| The images with `compress = true` | {size:.2} MB | plain: {plain_size:.2} MB | {ratio:.3}x | {} |",
+        verdict("0.125x", ratio <= 0.125)
+    );
+    let verify = |dir| {
+        time(
+            Command::new(crate::shell::target().join("release/cargo-cukiln"))
+                .arg("verify")
+                .arg(dir),
+        )
+    };
+    let often = Bench {
+        runs: 21,
+        ..bench.clone()
+    };
+    let [packed, plain] = often.medians([&|_| verify(&packed), &|_| verify(&plain)])?;
+    row(
+        "Reading and checking all 11 of them",
+        packed,
+        "plain",
+        plain,
+        None,
+    );
+    Ok(())
+}

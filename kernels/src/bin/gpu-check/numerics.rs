@@ -1,10 +1,9 @@
 //! Each kernel against the CPU, as a cubin, as PTX and through the shared library.
 //!
-//! Every launch here is sound because its buffers are as long as the sizes that it passes, and every symbol has the
-//! type of its definition in `host/launchers.cu`.
+//! Every launch here is sound because its buffers are as long as the sizes that it passes.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use crate::{Result, Tally};
+use crate::{Result, Tally, status};
 use cukiln::{Buffer, Capability, Device, Launch, MutPtr, Ptr, Stream, tuning::Tuner};
 use cukiln_kernels::{jit, kernels};
 
@@ -215,62 +214,47 @@ macro_rules! check_modules {
     }};
 }
 
-fn launcher<T: Copy>(device: &Device, name: &str) -> Result<T> {
-    device.make_current()?;
-    Ok(*unsafe { kernels::embedded()?.library("launchers")?.get::<T>(name) }?)
-}
-
-fn status(code: i32) -> Result {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(format!("the CUDA runtime reported error {code}").into())
-    }
-}
-
 fn check_library(device: &Device, tally: &mut Tally) {
-    use kernels::affine::{Activation, Affine};
-    type In = Ptr<f32>;
-    type Out = MutPtr<f32>;
+    use kernels::launchers::{Activation, Affine, Library};
+    let load = || unsafe { Library::load(&kernels::embedded()?, device) };
     tally.check("axpy (library)", || {
-        let launch: extern "C" fn(u32, f32, In, Out) -> i32 = launcher(device, "launch_axpy")?;
-        axpy(device, |x, y| status(launch(N, ALPHA, x, y)))
+        axpy(device, |x, y| {
+            status(unsafe { load()?.launch_axpy(N, ALPHA, x, y) }?)
+        })
     });
     tally.check("sum (library)", || {
-        let launch: extern "C" fn(u32, In, Out) -> i32 = launcher(device, "launch_sum")?;
-        sum(device, |x, total| status(launch(N, x, total)))
+        sum(device, |x, total| {
+            status(unsafe { load()?.launch_sum(N, x, total) }?)
+        })
     });
     tally.check("softmax (library)", || {
-        let launch: extern "C" fn(u32, u32, In, Out) -> i32 = launcher(device, "launch_softmax")?;
-        softmax(device, |x, y| status(launch(SOFTMAX.0, SOFTMAX.1, x, y)))
+        softmax(device, |x, y| {
+            status(unsafe { load()?.launch_softmax(SOFTMAX.0, SOFTMAX.1, x, y) }?)
+        })
     });
     tally.check("matmul (library)", || {
-        let launch: extern "C" fn(u32, u32, u32, In, In, Out) -> i32 =
-            launcher(device, "launch_matmul")?;
+        let (m, n, k) = MATMUL;
         matmul(device, |a, b, c| {
-            status(launch(MATMUL.0, MATMUL.1, MATMUL.2, a, b, c))
+            status(unsafe { load()?.launch_matmul(m, n, k, a, b, c) }?)
         })
     });
     tally.check("affine (library)", || {
-        let launch: extern "C" fn(u32, *const Affine, Out) -> i32 =
-            launcher(device, "launch_affine")?;
         affine(device, |input, y| {
-            status(launch(
-                N,
-                &Affine {
-                    activation: Activation::Relu,
-                    scale: ALPHA,
-                    shift: 0.25,
-                    input,
-                },
-                y,
-            ))
+            let on_host = Affine {
+                activation: Activation::Relu,
+                scale: ALPHA,
+                shift: 0.25,
+                input,
+            };
+            status(unsafe { load()?.launch_affine(N, &raw const on_host, y) }?)
         })
     });
 }
 
 fn check_tuning(device: &Device) -> Result<String> {
     const SIZE: u32 = 512;
+    // The tuner would report a refusal as a failure of every variant.
+    kernels::matmul::Module::load(&kernels::embedded()?, device)?;
     let dir = std::env::temp_dir().join(format!("gpu-check-tuning-{}", std::process::id()));
     let (a, mut c) = (
         Buffer::from_slice(device, &random(SIZE * SIZE, 9))?,
@@ -297,7 +281,8 @@ fn check_tuning(device: &Device) -> Result<String> {
         Ok::<_, cukiln::Error>((best, runs, tuner.top("512x512x512", usize::MAX)))
     };
     let (first, second) = (tune(), tune());
-    std::fs::remove_dir_all(&dir)?;
+    // There is no folder if tuning failed early, and then that failure is the one to show.
+    let _ = std::fs::remove_dir_all(&dir);
     let ((best, _, ranking), (again, runs, _)) = (first?, second?);
     if again != best || runs > 0 || ranking.len() != kernels::matmul::Variant::ALL.len() {
         return Err(format!("first {ranking:?}, then {again:?} after {runs} more runs").into());

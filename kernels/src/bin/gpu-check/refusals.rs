@@ -10,6 +10,7 @@ fn expect<T>(kind: ErrorKind, result: cukiln::Result<T>) -> Result<String> {
         error if error.kind() == kind => {
             Ok(error.to_string().lines().next().unwrap_or_default().into())
         }
+        error if crate::is_beyond_this_machine(&error) => Err(error.into()),
         error => Err(format!("expected {kind:?}, and got: {error}").into()),
     }
 }

@@ -1,0 +1,148 @@
+//! Published crates' own build scripts, with the real cudaforge and with the stand-in. Each build is timed once.
+
+use super::corpus::{CANDLE_VERSION, published_crate};
+use super::heavy::{API, FLASH_FLAGS, KERNEL};
+use super::timing::{Timing, row, time};
+use super::{Bench, JOBS, copy_dir, write};
+use crate::Result;
+use crate::shell::{read, root};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A crate, and a header that its kernels include.
+struct Subject {
+    name: &'static str,
+    version: &'static str,
+    header: &'static str,
+}
+
+/// What a build took: cold, after `cargo clean`, and after a comment was added to the header.
+type Timings = [Timing; 3];
+
+/// Its build script and sources, around a program that only links the result.
+fn copy(bench: &Bench, subject: &Subject, is_patched: bool) -> Result<PathBuf> {
+    let project = bench
+        .dir
+        .join(if is_patched { "patched" } else { "unpatched" });
+    let _ = fs::remove_dir_all(project.join("src"));
+    copy_dir(&published_crate(subject.name, subject.version)?, &project)?;
+    let patch = format!(
+        "[patch.crates-io]\ncudaforge.path = '{}/build-support/cudaforge'",
+        root().display()
+    );
+    let manifest = format!(
+        "[package]\nname = 'app'\nedition = '2021'\nautolib = false\nautotests = false\nautobenches = false\n[workspace]\n\
+         [features]\ndefault = ['cuda']\ncuda = []\nmetal = []\n[build-dependencies]\nanyhow = '1'\ncudaforge = '=0.1.6'\n{}",
+        if is_patched { &patch } else { "" }
+    );
+    write(project.join("Cargo.toml"), manifest)?;
+    write(project.join("src/main.rs"), "fn main() {}\n")?;
+    fs::remove_file(project.join("Cargo.lock"))?;
+    Ok(project)
+}
+
+fn measure(
+    bench: &Bench,
+    subject: &Subject,
+    project: &Path,
+    variables: &[(&str, String)],
+) -> Result<Timings> {
+    // `check` runs the script as `build` does. The real cudaforge would leave it to the user to find the CUDA runtime.
+    let check = || {
+        let mut cargo = bench.cargo(project, "check");
+        cargo
+            .env("CUDA_COMPUTE_CAP", "80")
+            .env("CUDAFORGE_THREADS", JOBS.to_string());
+        cargo.envs(variables.iter().cloned());
+        cargo
+    };
+    // This compiles the script's dependencies and then fails, so that they are not timed.
+    let _ = read(check().env("NVCC_APPEND_FLAGS", "--no-such-option"));
+    bench.empty("cache")?;
+    let after_clean = || {
+        read(&mut bench.cargo(project, "clean --package app"))?;
+        time(&mut check())
+    };
+    let (cold, again) = (after_clean()?, after_clean()?);
+    let header = project.join(subject.header);
+    write(&header, fs::read_to_string(&header)? + "\n// A comment.\n")?;
+    Ok([cold, again, time(&mut check())?])
+}
+
+fn report(subject: &Subject, ours: Timings, theirs: Timings) {
+    let cases = ["cold", "after `cargo clean`", "a comment added to a header"];
+    for (case, (ours, theirs)) in cases.iter().zip(ours.into_iter().zip(theirs)) {
+        row(
+            &format!("{}, {case}", subject.name),
+            ours,
+            "cudaforge",
+            theirs,
+            None,
+        );
+    }
+}
+
+fn unedited(bench: &Bench, subject: &Subject) -> Result {
+    let with = |is_patched| measure(bench, subject, &copy(bench, subject, is_patched)?, &[]);
+    report(subject, with(true)?, with(false)?);
+    Ok(())
+}
+
+pub(super) fn candle(bench: &Bench) -> Result {
+    unedited(
+        bench,
+        &Subject {
+            name: "candle-kernels",
+            version: CANDLE_VERSION,
+            header: "src/compatibility.cuh",
+        },
+    )
+}
+
+pub(super) fn paged_attention(bench: &Bench) -> Result {
+    unedited(
+        bench,
+        &Subject {
+            name: "mistralrs-paged-attn",
+            version: "0.8.1",
+            header: "src/cuda/pagedattention.cuh",
+        },
+    )
+}
+
+/// With two of its 53 files, most kernels turned off, and the benchmark's copy of CUTLASS.
+pub(super) fn flash(bench: &Bench) -> Result {
+    let subject = &Subject {
+        name: "candle-flash-attn",
+        version: CANDLE_VERSION,
+        header: "kernels/flash.h",
+    };
+    let cutlass = bench.cutlass()?;
+    let switches: Vec<_> = FLASH_FLAGS
+        .split_whitespace()
+        .filter(|flag| flag.starts_with("-D"))
+        .collect();
+    let variables = [
+        ("NVCC_APPEND_FLAGS", switches.join(" ")),
+        (
+            "CUKILN_HEADERS_CUTLASS",
+            cutlass.with_file_name("").display().to_string(),
+        ),
+    ];
+    let with = |is_patched: bool| {
+        let project = copy(bench, subject, is_patched)?;
+        let mut script = fs::read_to_string(project.join("build.rs"))?.replace(
+            "KERNEL_FILES.iter().collect()",
+            &format!("vec![{API:?}, {KERNEL:?}]"),
+        );
+        if !is_patched {
+            // The real one can only get CUTLASS by cloning it.
+            let local = format!(".include_path({cutlass:?}).arg(\"-DUSE_CUTLASS\")");
+            script = script.replace(".with_cutlass(Some(CUTLASS_COMMIT))", &local);
+        }
+        write(project.join("build.rs"), script)?;
+        measure(bench, subject, &project, &variables)
+    };
+    report(subject, with(true)?, with(false)?);
+    Ok(())
+}
