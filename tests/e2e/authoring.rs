@@ -93,7 +93,9 @@ fn inspect_reads_bundles_libraries_and_programs_and_compares_builds() {
         .says(&["in_library(float*)", "sm_90"]);
     let ptx = project.cukiln("inspect old --ptx hungry").ok();
     assert_eq!(ptx.times(".entry"), 1);
-    project.cukiln("inspect old --ptx hungr").fails(&["hungry"]);
+    project
+        .cukiln("inspect old --ptx hungrey")
+        .fails(&["hungry"]);
 
     project.edit("cuda/b.cu", "staged[N]", "staged[2 * N]");
     project.write("cuda/a.cu", kernel("1").replace("int* out", "float* out"));

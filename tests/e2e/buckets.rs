@@ -38,12 +38,12 @@ fn assert_shared(project: &Project, team: impl Fn(Run) -> Run) {
 )]
 fn a_bucket_takes_signed_requests() {
     let (project, port) = (simple(), free_port());
-    let _server = rclone(&project, port, &format!("s3 --auth-key id,{SECRET}"));
+    let _server = rclone(&project, port, &format!("s3 --auth-key team-id,{SECRET}"));
     let bucket = |run: Run| {
         run.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{port}"))
             .envs(&[
                 ("CUKILN_REMOTE", "s3://bucket/team/kernels"),
-                ("AWS_ACCESS_KEY_ID", "id"),
+                ("AWS_ACCESS_KEY_ID", "team-id"),
                 ("AWS_SECRET_ACCESS_KEY", SECRET),
             ])
     };

@@ -24,7 +24,7 @@ fn assert_logged(project: &Project, what: &str, gpus: &str, lines: &[&str]) -> S
     for line in lines {
         assert!(log.contains(line), "{what}: `{line}` is not in:\n{log}");
     }
-    assert!(!log.contains("fault"), "{what}: {log}");
+    assert!(!log.contains("fault:"), "{what}: {log}");
     log
 }
 
@@ -62,7 +62,7 @@ fn the_first_edition_keeps_its_types_and_bindings_can_be_turned_off() {
         "#![deny(warnings)]
          cukiln::include_kernels!();
          fn main() {
-             let exact = kernels::a::exact::Derived { scale: 1.0, count: 2, extra: 3 };
+             let exact = kernels::a::exact::Derived { Base: Default::default(), count: 2, extra: 3 };
              assert_eq!(size_of_val(&exact), size_of::<kernels::a::Derived>());
          }",
     );

@@ -14,6 +14,7 @@ mod every_toolkit;
 mod flags;
 mod formats;
 mod freshness;
+mod guide;
 mod headers;
 mod heavy;
 mod hidden_inputs;

@@ -69,11 +69,15 @@ fn bundles_of_two_majors_stand_side_by_side_and_fill_in_for_a_toolkit() {
         .env("NVCC", format!("{}/bin/nvcc", env!("TOOL_conda")))
         .ok();
     project.cukiln("package").ok();
-    assert_eq!(project.list("prebuilt/set/1.0.0").len(), 2);
+    let files = cukiln_tests::tree(&project.dir.join("prebuilt/set/1.0.0")).into_keys();
+    assert_eq!(
+        files.filter(|file| file.ends_with("bundle.toml")).count(),
+        2
+    );
     let volta = project.build().env("CUKILN_ARCHS", "70").ok();
     assert_eq!(
         volta
-            .says(&["using the prebuilt bundle", "cuda12"])
+            .says(&["using the prebuilt bundle", "nvcc 12.9"])
             .compiles(),
         (0, 0)
     );

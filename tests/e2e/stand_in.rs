@@ -41,13 +41,10 @@ fn outcome(project: &Project, cargo: Run) -> impl PartialEq + std::fmt::Debug + 
             .arg(out.join("libops.a"))
             .arg(member)
             .ok();
-        code.push((
-            member.to_owned(),
-            embedded_machine_code(&project.read(member)),
-        ));
+        code.push(embedded_machine_code(&project.read(member)));
     }
     code.sort();
-    assert!(code.len() == 2 && code.iter().all(|(_, kernels)| kernels.len() == 1));
+    assert!(code.len() == 2 && code.iter().all(|kernels| kernels.len() == 1));
     (
         files,
         project.text(out.join("first.ptx")),

@@ -19,7 +19,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "cargo xtask TASK
 
   demo                     build the example kernels, load them, and show a refusal
-  test [ARGUMENTS]         run all tests, then a short set on other toolkits; arguments go to `cargo test` alone
+  test [--all|ARGUMENTS]   run the quick tests or all, then a short set on other toolkits; arguments go to `cargo test` alone
   matrix [ROWS] [-- ARGS]  run the end-to-end tests on each toolkit, or on rows such as 12.4 and clang; ARGS go to
                            the tests; --fetch only installs the toolkits and tries their plain nvcc
   gpu-check                build and run the program that checks every kernel on a GPU

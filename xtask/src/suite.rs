@@ -86,6 +86,22 @@ const NEEDS: &[(&str, Need)] = &[
         "loading::gpu_check_passes_nothing_that_it_did_not_see",
         Need::Cuda(12, 0),
     ),
+    (
+        "guide::every_step_gives_the_output_that_is_shown",
+        Need::Cuda(12, 0),
+    ),
+    (
+        "per_arch::a_table_for_some_archs_is_named_unless_it_has_its_own",
+        Need::Cuda(12, 0),
+    ),
+    (
+        "per_arch::archs_can_be_said_as_real_crates_need",
+        Need::Cuda(12, 0),
+    ),
+    (
+        "stand_in::the_same_script_gives_the_same_files_and_sees_headers",
+        Need::Cuda(12, 0),
+    ),
     // A toolkit that is a major version ahead of conda-forge's 12.9 and of its driver.
     (
         "loading::the_drivers_version_limits_ptx_more_than_cubins",
@@ -97,6 +113,14 @@ const NEEDS: &[(&str, Need)] = &[
     ),
     (
         "versions::a_bundle_from_another_toolkit_is_refused_unless_that_is_waived",
+        Need::Cuda(13, 0),
+    ),
+    (
+        "per_arch::static_libraries_of_two_cuda_majors_do_not_link_together",
+        Need::Cuda(13, 0),
+    ),
+    (
+        "shipping::bundles_of_two_majors_stand_side_by_side_and_fill_in_for_a_toolkit",
         Need::Cuda(13, 0),
     ),
     // A gcc that has been moved prefers its own programs to those in COMPILER_PATH.

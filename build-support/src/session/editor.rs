@@ -88,6 +88,9 @@ impl Editor<'_> {
             format!("--cuda-path={}", self.toolchain.root().display()),
             format!("-D__CUDACC_VER_MAJOR__={}", version.major),
             format!("-D__CUDACC_VER_MINOR__={}", version.minor),
+            // clang can't tell the version of a toolkit that is laid out as NVIDIA's wheels are, and then rejects `<<<>>>`.
+            "-Xclang".into(),
+            format!("-target-sdk-version={version}"),
             "-idirafter".into(),
             self.spare_headers.display().to_string(),
         ]);

@@ -71,7 +71,14 @@ impl Handover {
         }
         let dir = self.dir.join(format!("set-{}", session.identity.name));
         let (product, faults) = match self.only_checks {
-            true => (None, session.shipping_faults(&self.dir)?),
+            true => {
+                let faults = session.shipping_faults(&self.dir)?;
+                // Cargo goes on to check the crate, whose typed API must come from somewhere.
+                let needs_kernels = !session.interface_path().exists();
+                let product =
+                    needs_kernels.then(|| session.produce(&self.dir, Prebuilts::MayServe));
+                (product.transpose()?, faults)
+            }
             false => (
                 Some(session.stage(&dir.join("bundle"), &self.dir)?),
                 Vec::new(),

@@ -46,8 +46,10 @@ fn choose<'a>(wanted: &str, symbols: &'a BTreeSet<String>) -> Result<&'a str> {
     match found[..] {
         [(symbol, _)] => Ok(symbol),
         [] => {
-            let closest =
-                nearest(wanted, names.iter().map(|(_, name)| name.as_str())).unwrap_or_default();
+            let bare_names = names
+                .iter()
+                .filter_map(|(_, name)| name.split(['<', '(']).next());
+            let closest = nearest(wanted, bare_names).unwrap_or_default();
             Err(format!("there is no kernel `{wanted}`\n  help: did you mean `{closest}`?").into())
         }
         _ => Err(format!(

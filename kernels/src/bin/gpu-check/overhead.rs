@@ -50,6 +50,8 @@ type RawLaunch = unsafe extern "system" fn(
 
 /// The median seconds of a typed and of a bare launch, and the allocations of all typed ones.
 fn measure(device: &Device) -> Result<(f64, f64, usize)> {
+    // A bare launch needs that.
+    device.make_current()?;
     let (module, stream) = (
         kernels::blas_axpy::Module::load(&kernels::embedded()?, device)?,
         Stream::new(device)?,
