@@ -19,14 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
     // SAFETY: the kernel touches the first `n` elements, and `x` has three and outlives the graph.
-    unsafe {
-        module.scale_f16(
-            Launch::linear(3).on(&stream),
-            3,
-            f16::from_f32(2.0).into(),
-            &mut x,
-        )?
-    };
+    unsafe { module.scale_f16(Launch::linear(3).on(&stream), 3, f16::from_f32(2.0), &mut x)? };
     let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
     let graph = stream.end_capture(flags)?.ok_or("nothing was captured")?;
 

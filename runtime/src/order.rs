@@ -104,13 +104,12 @@ impl Device {
     /// Whether work on `stream` goes into a graph. The error is the driver's code.
     #[inline]
     pub(crate) fn is_capturing(&self, stream: Handle) -> Result<bool, u32> {
+        let Some(query) = self.driver().cuStreamIsCapturing else {
+            return Ok(false);
+        };
         let mut status = 0;
         // SAFETY: the pointer is valid, and whoever gave the stream vouches for it.
-        match self
-            .driver()
-            .cuStreamIsCapturing
-            .map_or(0, |query| unsafe { query(stream, &mut status) })
-        {
+        match unsafe { query(stream, &mut status) } {
             0 => Ok(status != 0),
             code => Err(code),
         }
