@@ -132,9 +132,11 @@ pub fn run_task() -> Result {
         command
     };
     run(&mut build("local"))?;
+    // The scheduler gives a server about one job more than it has cores. sccache runs any others here.
+    let jobs = std::thread::available_parallelism()?.get() + 1;
     run(build("remote")
         .env("CUKILN_LAUNCHER", programs.join("sccache"))
-        .env("CUKILN_LAUNCHER_JOBS", "4"))?;
+        .env("CUKILN_LAUNCHER_JOBS", jobs.to_string()))?;
     report(&read(
         sccache().args(["--show-stats", "--stats-format=json"]),
     )?)?;
