@@ -4,7 +4,6 @@
 
 use super::folder::Folder;
 use super::limit::is_named_by_key;
-use cukiln_stamp::Digest;
 use cukiln_stamp::files::children;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -15,7 +14,7 @@ const OWNER_ENDING: &str = ".owner";
 /// Makes the annex of `owner`, unless it is there.
 #[cfg(unix)]
 pub(super) fn make(folder: &Folder, owner: &Path) -> io::Result<PathBuf> {
-    let name = Digest::of(owner.as_os_str().as_encoded_bytes());
+    let name = cukiln_stamp::Digest::of(owner.as_os_str().as_encoded_bytes());
     let link = folder.root.join(format!("{FOLDER}/{name}{OWNER_ENDING}"));
     let annex = link.with_extension("");
     folder.make_folder_of(&link)?;
