@@ -47,6 +47,7 @@ std::set<void*> objects;
 thread_local std::vector<CUcontext> stack;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 float now;
+size_t events;
 
 const char* setting(const char* name, const char* otherwise) { return getenv(name) ? getenv(name) : otherwise; }
 int version() { return atoi(setting("TEST_DRIVER", "13000")); }
@@ -59,6 +60,7 @@ struct AtExit {
     ~AtExit() {
         int retained = 0;
         for (auto& device : devices) retained += device.retained;
+        note("beside events, " + std::to_string(objects.size() - events) + " objects");
         note("live " + std::to_string(objects.size()) + " objects " + std::to_string(retained) + " contexts");
     }
 } at_exit;
@@ -355,14 +357,14 @@ CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
 CUresult cuGraphExecDestroy(CUgraphExec) { return CUDA_SUCCESS; }
 CUresult cuGraphDestroy(CUgraph graph) { DONE(delete graph); }
 
-CUresult cuEventCreate(CUevent* event, unsigned) { IN_CONTEXT DONE(*event = track(new CUevent_st)); }
+CUresult cuEventCreate(CUevent* event, unsigned) { IN_CONTEXT DONE(*event = track(new CUevent_st), events++); }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     IN_CONTEXT REQUIRE(objects.count(event) && resolve(stream), INVALID_HANDLE)
     auto queue = resolve(stream)->queue;
     DONE(*event = {now, queue, queue->done + queue->pending.size()});
 }
 CUresult cuEventSynchronize(CUevent event) { IN_CONTEXT NO_CAPTURE return cuStreamWaitEvent(nullptr, event, 0); }
-CUresult cuEventDestroy(CUevent event) { IN_CONTEXT return destroy(event); }
+CUresult cuEventDestroy(CUevent event) { IN_CONTEXT TRY(destroy(event)) DONE(events--); }
 // Newer headers rename this one, and every driver keeps the first name.
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float* time, CUevent start, CUevent end) {

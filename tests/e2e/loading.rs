@@ -209,7 +209,7 @@ fn launches_reach_the_driver_and_mistakes_do_not() {
             "load cubin 80 on 86",
             "load ptx 80 on 90",
             "|stream>>>",
-            " objects 2 contexts"
+            "beside events, 2 objects"
         ]
         .map(count),
         [1, 1, 32, 1]

@@ -115,8 +115,8 @@ fn json_results_keep_their_keys() {
     project.build().ok();
     let artifact = "archs bytes cache_version checksum code driver exports file fingerprint first_interface inputs interface kernels name set \
                     switches target toolchain version";
-    let kernel = "name parameter_sizes registers shared_memory";
-    let verdict = "artifacts modules no_device ok refusals";
+    let kernel = "arch block demangled entry name occupancy parameter_sizes registers shared_memory spills stack";
+    let verdict = "artifacts libraries modules no_device ok refusals";
     for (command, pointer, keys) in [
         ("inspect out", "", "artifacts"),
         ("inspect out", "/artifacts/0", artifact),
@@ -134,11 +134,6 @@ fn json_results_keep_their_keys() {
         let result = project.cukiln(command).arg("--json").run().json();
         let object = result.pointer(pointer).unwrap().as_object().unwrap();
         let found: Vec<_> = object.keys().map(String::as_str).collect();
-        for key in keys.split_whitespace() {
-            assert!(
-                found.contains(&key),
-                "{command}: no `{key}` among {found:?}"
-            );
-        }
+        assert_eq!(found.join(" "), keys, "{command}");
     }
 }
