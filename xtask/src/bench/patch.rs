@@ -47,10 +47,13 @@ fn measure(
     project: &Path,
     variables: &[(&str, String)],
 ) -> Result<Timings> {
+    let cache = project.join(format!("{}-cache", subject.name));
+    let _ = fs::remove_dir_all(&cache);
     // `check` runs the script as `build` does. The real cudaforge would leave it to the user to find the CUDA runtime.
     let check = || {
         let mut cargo = bench.cargo(project, "check");
         cargo
+            .env("CUKILN_CACHE_DIR", &cache)
             .env("CUDA_COMPUTE_CAP", "80")
             .env("CUDAFORGE_THREADS", JOBS.to_string());
         cargo.envs(variables.iter().cloned());
@@ -58,7 +61,6 @@ fn measure(
     };
     // This compiles the script's dependencies and then fails, so that they are not timed.
     let _ = read(check().env("NVCC_APPEND_FLAGS", "--no-such-option"));
-    bench.empty("cache")?;
     let after_clean = || {
         read(&mut bench.cargo(project, "clean --package app"))?;
         time(&mut check())
