@@ -3,23 +3,32 @@
 const WIDTH: usize = 100;
 const INDENT: &str = "    ";
 
-/// Each bracket and comma of a line of code, outside its strings: its offset, and its character.
-fn punctuation(line: &str) -> Vec<(usize, char)> {
+/// A bracket or a comma: its offset in the line, and its character.
+type Mark = (usize, u8);
+
+/// Each bracket and comma of a line of code, outside its strings.
+///
+/// A large set has a megabyte of code, and a build script is not optimised. So this is a plain loop over bytes.
+fn punctuation(line: &str) -> Vec<Mark> {
     let mut found = Vec::new();
-    let (mut is_in_string, mut is_escaped) = (false, false);
-    let mut previous = ' ';
-    for (at, c) in line.char_indices().filter(|_| !line.starts_with("//")) {
-        match c {
-            _ if is_escaped => is_escaped = false,
-            '\\' if is_in_string => is_escaped = true,
-            '"' => is_in_string = !is_in_string,
-            '>' if matches!(previous, '-' | '=') => {}
-            '(' | ')' | '[' | ']' | '{' | '}' | '<' | '>' | ',' if !is_in_string => {
+    if line.starts_with("//") {
+        return found;
+    }
+    let bytes = line.as_bytes();
+    let mut is_in_string = false;
+    let mut at = 0;
+    while at < bytes.len() {
+        match bytes[at] {
+            b'\\' if is_in_string => at += 1,
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            b'>' if at > 0 && matches!(bytes[at - 1], b'-' | b'=') => {}
+            c @ (b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b',') => {
                 found.push((at, c))
             }
             _ => {}
         }
-        previous = c;
+        at += 1;
     }
     found
 }
@@ -29,15 +38,18 @@ fn longest_list(line: &str) -> Option<Vec<usize>> {
     let mut open: Vec<Vec<usize>> = Vec::new();
     let mut lists = Vec::new();
     for (at, c) in punctuation(line) {
-        match c {
-            '(' | '[' | '{' | '<' => open.push(vec![at]),
-            ',' => open.last_mut().into_iter().for_each(|list| list.push(at)),
-            _ => {
-                let list = open.pop().filter(|list| {
-                    c != '>' && (list.len() > 1 || c == ')' && line.contains("fn "))
-                });
-                lists.extend(list.map(|list| [list, vec![at]].concat()));
+        if matches!(c, b'(' | b'[' | b'{' | b'<') {
+            open.push(vec![at]);
+        } else if c == b',' {
+            if let Some(list) = open.last_mut() {
+                list.push(at);
             }
+        } else if let Some(mut list) = open.pop()
+            && c != b'>'
+            && (list.len() > 1 || c == b')' && line.contains("fn "))
+        {
+            list.push(at);
+            lists.push(list);
         }
     }
     lists
@@ -46,28 +58,29 @@ fn longest_list(line: &str) -> Option<Vec<usize>> {
         .max_by_key(|list| list[list.len() - 1] - list[0])
 }
 
+/// Adds `line` at `depth`, as it is.
+fn add_whole(out: &mut String, line: &str, depth: usize) {
+    for _ in 0..depth {
+        out.push_str(INDENT);
+    }
+    out.push_str(line);
+    out.push('\n');
+}
+
 /// Adds `line` at `depth`. If it is too long, its longest list gets a line for each item.
 fn add(out: &mut String, line: &str, depth: usize) {
     let is_long = INDENT.len() * depth + line.len() > WIDTH;
     let Some(list) = is_long.then(|| longest_list(line)).flatten() else {
-        *out += &format!(
-            "{}{line}\n",
-            INDENT.repeat(if line.is_empty() { 0 } else { depth })
-        );
-        return;
+        return add_whole(out, line, depth);
     };
-    *out += &format!("{}{}\n", INDENT.repeat(depth), &line[..=list[0]]);
+    add_whole(out, &line[..=list[0]], depth);
     for bounds in list.windows(2) {
         let item = line[bounds[0] + 1..bounds[1]].trim();
         if !item.is_empty() {
             add(out, &format!("{item},"), depth + 1);
         }
     }
-    *out += &format!(
-        "{}{}\n",
-        INDENT.repeat(depth),
-        &line[list[list.len() - 1]..]
-    );
+    add_whole(out, &line[list[list.len() - 1]..], depth);
 }
 
 /// `source` indented by its brackets, without long lines, and with an empty line between items.
@@ -82,10 +95,12 @@ pub(super) fn format(source: &str) -> String {
     {
         let is_closing = line.starts_with(['}', ']', ')']);
         let has_ended = previous.ends_with(['}', ';']) && !previous.starts_with("//");
-        let starts_item = ["///", "#[", "pub ", "impl", "const _"]
-            .iter()
-            .any(|start| line.starts_with(start));
-        if has_ended && (starts_item || previous == "}" && !is_closing)
+        let starts_item = || {
+            ["///", "#[", "pub ", "impl", "const _"]
+                .iter()
+                .any(|start| line.starts_with(start))
+        };
+        if has_ended && (starts_item() || previous == "}" && !is_closing)
             || previous.starts_with("// Generated")
         {
             out.push('\n');
@@ -97,8 +112,8 @@ pub(super) fn format(source: &str) -> String {
         );
         for (_, c) in punctuation(line) {
             match c {
-                '(' | '[' | '{' => depth += 1,
-                ')' | ']' | '}' => depth = depth.saturating_sub(1),
+                b'(' | b'[' | b'{' => depth += 1,
+                b')' | b']' | b'}' => depth = depth.saturating_sub(1),
                 _ => {}
             }
         }
@@ -109,12 +124,15 @@ pub(super) fn format(source: &str) -> String {
 
 /// Users' text as the inside of a doc comment's code span.
 pub(super) fn as_code(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '`' => "'".into(),
-        ' '..='~' => c.to_string(),
-        _ => c.escape_default().to_string(),
-    };
-    text.chars().map(escaped).collect()
+    let mut code = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '`' => code.push('\''),
+            ' '..='~' => code.push(c),
+            _ => code.extend(c.escape_default()),
+        }
+    }
+    code
 }
 
 #[cfg(test)]
