@@ -1,4 +1,4 @@
-//! A crate that was written for the first release, with the files that the release made for it.
+//! Crates that were written for earlier releases, with the files that those releases made for them.
 //!
 //! Nothing in `tests/fixtures/released` may be edited or made again: when a test here fails, the product has broken a
 //! promise.
@@ -123,4 +123,27 @@ fn the_interface_files_serve_declarations_and_a_real_build() {
         .ok();
     assert!(interface_files() != released);
     project.cargo("check").env("CUKILN_SKIP", "1").ok();
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "its libraries are for x86-64")]
+fn a_compressed_prebuilt_folder_and_a_second_format_interface_file_serve() {
+    let project = Project::from_dir(&checkout().join("tests/fixtures/released/1.1.0/app"));
+    project.depend_on(checkout());
+    project.use_every_feature();
+    // The program type-checks against the interface file alone.
+    project.cargo("build").env("CUKILN_SKIP", "1").ok();
+    let built = project
+        .cargo("build")
+        .env("CUKILN_PREBUILT", "prebuilt")
+        .ok();
+    assert_eq!(built.children(), 0, "{}", built.output);
+
+    let embedded = project.command(project.program()).gpus("80");
+    let from_folder = project.command(project.program()).arg("prebuilt");
+    for (program, level) in [(embedded, "level 41"), (from_folder.gpus("90"), "level 42")] {
+        let log = program.ok().says(&["4 files", level]).driver_log;
+        let launch = "launch _Z5timesIiLi4EEvjT_ <<<1,1,1|256,1,1|0|default>>> 01000000 07000000";
+        assert!(log.contains(launch), "{log}");
+    }
 }
