@@ -127,6 +127,17 @@ fn the_interface_files_serve_declarations_and_a_real_build() {
 
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "its libraries are for x86-64")]
+fn the_command_opens_a_compressed_prebuilt_folder() {
+    let project = Project::from_dir(&checkout().join("tests/fixtures/released/1.1.0/app"));
+    project.cukiln("verify prebuilt --device 9.0").ok().says(&[
+        "later 1.0.0: 4 artifacts intact",
+        "times: sm_90 on 9.0",
+        "library level: sm_90 on 9.0",
+    ]);
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "its libraries are for x86-64")]
 fn a_compressed_prebuilt_folder_and_a_second_format_interface_file_serve() {
     let project = Project::from_dir(&checkout().join("tests/fixtures/released/1.1.0/app"));
     project.depend_on(checkout());

@@ -64,6 +64,7 @@ const SLOW: &[&str] = &[
     "pipeline::an_unknown",
     "pipeline::one_files",
     "properties::a_cached",
+    "released::a_compressed",
     "shipping::archives",
     "staleness::a_header_that_appears",
     "staleness::a_prebuilt",
