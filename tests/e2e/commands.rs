@@ -122,6 +122,19 @@ fn init_makes_a_crate_that_runs_and_overwrites_nothing() {
 }
 
 #[test]
+fn a_new_crate_names_cukilns_version_and_leaves_its_outputs_out_of_git() {
+    let project = Project::new(&[("kept/.gitignore", "mine\n")]);
+    let version = format!("version = \"{}\" }}", env!("CARGO_PKG_VERSION"));
+    for (folder, source) in [("fresh", ""), ("kept", "--git file:///cukiln")] {
+        project.cukiln(&format!("init {folder} {source}")).ok();
+        let manifest = project.text(format!("{folder}/Cargo.toml"));
+        assert_eq!(manifest.matches(&version).count(), 2, "{manifest}");
+    }
+    assert_eq!(project.text("fresh/.gitignore"), "/target\n/dist\n");
+    assert_eq!(project.text("kept/.gitignore"), "mine\n");
+}
+
+#[test]
 fn the_readmes_example_is_a_working_crate() {
     let readme = std::fs::read_to_string(checkout().join("README.md")).unwrap();
     let project = Project::new(&[]).with_cargo("");

@@ -9,6 +9,8 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 const BUILD_SCRIPT: &str = "fn main() {\n    cukiln_build::build();\n}\n";
 const CONFIG_FILE: &str = "kernels.toml";
 const KERNEL_FILE: &str = "cuda/axpy.cu";
+/// Cargo's output, and the folder that the manual builds bundles into. What git ignores, `cargo publish` leaves out too.
+const IGNORED: &str = "/target\n/dist\n";
 /// The largest manifest or source file that is read.
 const MAX_TEXT_SIZE: u64 = 16 << 20;
 
@@ -51,9 +53,10 @@ impl Source {
 
     /// The dependency on the package that is in `folder` of a checkout.
     fn dependency(&self, folder: &str) -> Item {
+        const VERSION: &str = env!("CARGO_PKG_VERSION");
         let mut table = InlineTable::new();
         match self {
-            Self::Registry => return value(env!("CARGO_PKG_VERSION")),
+            Self::Registry => return value(VERSION),
             Self::Git { url, rev } => {
                 table.insert("git", url.into());
                 if let Some(rev) = rev {
@@ -64,6 +67,8 @@ impl Source {
                 table.insert("path", root.join(folder).display().to_string().into());
             }
         }
+        // Cargo refuses to package a crate whose dependency has only a path or a git URL.
+        table.insert("version", VERSION.into());
         value(table)
     }
 }
@@ -200,16 +205,18 @@ pub fn run(dir: &Path, git: Option<String>, checkout: Option<PathBuf>) -> Result
         }
     }
     let own_manifest = read(&dir.join("Cargo.toml"))?;
-    let workspace = own_manifest
-        .is_none()
-        .then(|| workspace_around(dir))
-        .flatten();
+    let is_new = own_manifest.is_none();
+    let workspace = is_new.then(|| workspace_around(dir)).flatten();
     let manifest = own_manifest.map_or_else(|| new_manifest(dir), Ok)?;
     let manifest = with_dependencies(&manifest, &source)?;
     let program = Program::choose(dir)?;
     let own_script = read(&dir.join("build.rs"))?;
 
     write(&dir.join("Cargo.toml"), &manifest)?;
+    let ignore_file = dir.join(".gitignore");
+    if is_new && ignore_file.symlink_metadata().is_err() {
+        write(&ignore_file, IGNORED)?;
+    }
     if own_script.is_none() {
         write(&dir.join("build.rs"), BUILD_SCRIPT)?;
     }
