@@ -20,6 +20,10 @@ const FILE: &str = "compile_commands.json";
 const MARK: &str = "-D__CUKILN_SET__=";
 /// Headers that clang's own CUDA support includes, and that not every toolkit has.
 const MISSING_HEADERS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
+/// The release of CUDA that clang is told about, which decides only what it turns `<<<>>>` into. That last changed in
+/// 10.1. The toolkit's own release won't do: clang takes one that is newer than itself for the oldest, and then calls
+/// `cudaConfigureCall`, which is long gone. It does the same if it can't find the release, as in NVIDIA's wheels.
+const LAUNCH_VERSION: &str = "10.1";
 
 struct Editor<'a> {
     roots: &'a Roots,
@@ -88,9 +92,8 @@ impl Editor<'_> {
             format!("--cuda-path={}", self.toolchain.root().display()),
             format!("-D__CUDACC_VER_MAJOR__={}", version.major),
             format!("-D__CUDACC_VER_MINOR__={}", version.minor),
-            // clang can't tell the version of a toolkit that is laid out as NVIDIA's wheels are, and then rejects `<<<>>>`.
             "-Xclang".into(),
-            format!("-target-sdk-version={version}"),
+            format!("-target-sdk-version={LAUNCH_VERSION}"),
             "-idirafter".into(),
             self.spare_headers.display().to_string(),
         ]);
