@@ -79,12 +79,13 @@ fn unchanged_inputs_compile_nothing() {
     let cleaned = rebuild(&project, 111);
     assert_eq!((script_runs(&cleaned), cleaned.children()), (1, 0));
 
-    let release = project.cargo("check --release").ok();
-    assert!(script_runs(&release) > 0 && release.started("nvcc") == 0);
-    project
-        .cargo("clean --release --package")
-        .arg(&project.name)
-        .ok();
+    // Another profile has another OUT_DIR. Only this package's settings differ, so that cukiln isn't compiled again.
+    let optimised = format!("profile.dev.package.{}.opt-level=3", project.name);
+    let other_profile = project.cargo("check --config").arg(optimised).ok();
+    assert_eq!(
+        (script_runs(&other_profile), other_profile.children()),
+        (1, 0)
+    );
 
     let moved = project.copy_to("with space");
     let ran = moved.cargo("build").ok();

@@ -65,6 +65,7 @@ fn a_program_without_shared_libraries_runs() {
         &("#include <string>\n__global__ void k() {}\n".to_owned()
             + &host("std::string(42, 'x').size()")),
     );
+    project.leave_builder_unoptimised();
     // Without cukiln's runtime, only this crate is compiled for the other settings.
     let manifest = project.text("Cargo.toml");
     project.write(

@@ -229,27 +229,8 @@ fn launches_reach_the_driver_and_mistakes_do_not() {
 #[test]
 fn gpu_check_passes_nothing_that_it_did_not_see() {
     let project = Project::new(&[]);
-    let arguments = [
-        "build",
-        "--offline",
-        "--package=cukiln-kernels",
-        "--bin=gpu-check",
-    ];
-    let built = std::process::Command::new(env!("CARGO"))
-        .args(arguments)
-        .current_dir(checkout())
-        .output()
-        .unwrap();
-    assert!(
-        built.status.success(),
-        "{}",
-        String::from_utf8_lossy(&built.stderr)
-    );
-    let check = || {
-        project
-            .command(cukiln_tests::cli().with_file_name("gpu-check"))
-            .env("TEST_LOG", "/dev/null")
-    };
+    let program = cukiln_tests::gpu_check();
+    let check = || project.command(&program).env("TEST_LOG", "/dev/null");
     check().fails(&["needs a GPU", "no CUDA driver"]);
     // The test driver computes nothing, so the numbers must be wrong and all else right.
     let ran = check().gpus("90").fails(&[

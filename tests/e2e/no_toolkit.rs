@@ -157,6 +157,7 @@ fn a_set_whose_features_are_off_needs_no_toolkit() {
         "kernels.toml",
         format!("{ONE_MODULE}feature = 'extra'\ncfg = 'has_a'\n"),
     );
+    std::fs::remove_dir_all(&project.cache).unwrap();
     let ran = bare(&project, "run")
         .env("CUDA_HOME", "/no/toolkit")
         .ok()

@@ -36,11 +36,15 @@ fn after_a_bump_of_the_cache_version_an_old_bundle_is_refused() {
     let (project, copy) = (program(), Project::from_dir(checkout()));
     project.build().ok();
     project.depend_on(&copy.dir);
+    project.leave_builder_unoptimised();
+    let xtask = cukiln_tests::xtask();
+    let bump = || {
+        let xtask = copy.command(&xtask).arg("bump-cache-version");
+        xtask.env("CARGO_MANIFEST_DIR", copy.dir.join("xtask"))
+    };
     let old = cukiln::CACHE_VERSION;
     let new = format!("{}.0.0", old.major + 1);
-    copy.cargo("xtask bump-cache-version")
-        .ok()
-        .says(&[&format!("{old} -> {new}")]);
+    bump().ok().says(&[&format!("{old} -> {new}")]);
     assert!(copy.text("tests/fixtures/format-pin.txt").contains(&new));
     project
         .cargo("run embedded")
@@ -56,7 +60,10 @@ fn after_a_bump_of_the_cache_version_an_old_bundle_is_refused() {
             "help: rebuild",
         ],
     );
-    copy.cargo("xtask bump-cache-version minor --package cukiln-kernels")
+    bump()
+        .arg("minor")
+        .arg("--package")
+        .arg("cukiln-kernels")
         .ok()
         .says(&["1.0.0 -> 1.1.0"]);
 }

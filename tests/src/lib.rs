@@ -4,10 +4,12 @@ mod project;
 mod run;
 mod server;
 mod tools;
+mod warm;
 
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use server::FileServer;
 pub use tools::{
-    checkout, cli, embedded_machine_code, machine_code, nvcc, test_driver, toolkit_version, tree,
+    checkout, cli, embedded_machine_code, gpu_check, machine_code, nvcc, test_driver,
+    toolkit_version, tree, xtask,
 };

@@ -1,12 +1,15 @@
 //! A downstream project, outside the checkout, with a cache of its own.
 
-use crate::Run;
-use crate::tools::{checkout, cli, machine_code, nvcc, shared_dir, spy, tree};
+use crate::tools::{checkout, cli, machine_code, nvcc, spy, tree};
 use crate::tools::{choose_host_compiler, test_driver_version};
+use crate::{Run, warm};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, process::Command, sync::Arc};
+
+/// An optimised builder takes longer to compile, which pays where many tests share it.
+const OPTIMISED: &str = "[profile.dev.package.cukiln-build]\nopt-level = 1\n";
 
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
@@ -22,8 +25,14 @@ pub struct Project {
 }
 
 impl Project {
-    /// A project with these files.
+    /// A project with these files. Its cache knows the toolkit, and holds nothing else.
     pub fn new(files: &[(&str, &str)]) -> Self {
+        let project = Self::with_empty_cache(files);
+        warm::copy(warm::cache(), &project.cache);
+        project
+    }
+
+    pub(crate) fn with_empty_cache(files: &[(&str, &str)]) -> Self {
         let temp = Arc::new(
             tempfile::Builder::new()
                 .prefix("cukiln-test-")
@@ -82,7 +91,7 @@ impl Project {
         let (name, root) = (&self.name, root.display());
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '2021'\n[workspace]\n[profile.dev]\ndebug = false\nincremental = false\n\
-             [features]\nextra = []\n[build-dependencies]\ncukiln-build = {{ path = '{root}/build-support' }}\n\
+             {OPTIMISED}[features]\nextra = []\n[build-dependencies]\ncukiln-build = {{ path = '{root}/build-support' }}\n\
              [dependencies]\ncukiln = {{ path = '{root}/runtime', features = ['tuning'] }}\n"
         );
         self.write("Cargo.toml", manifest);
@@ -95,6 +104,18 @@ impl Project {
     /// Turns on the optional features, with cudarc and half beside them. Tests share this one combination, because
     /// each combination compiles cukiln again.
     pub fn use_every_feature(&self) {
+        self.name_every_feature();
+        let _ = fs::remove_dir_all(self.target());
+        warm::copy(warm::target_with_every_feature(), &self.target());
+    }
+
+    /// For a project that compiles a cukiln of its own, and runs it only a few times.
+    pub fn leave_builder_unoptimised(&self) {
+        self.edit("Cargo.toml", OPTIMISED, "");
+    }
+
+    pub(crate) fn name_every_feature(&self) {
+        self.leave_builder_unoptimised();
         self.edit(
             "Cargo.toml",
             "/build-support'",
@@ -179,6 +200,8 @@ impl Project {
             "CXX",
             "RUSTFLAGS",
             "CARGO_TERM",
+            "CARGO_PROFILE",
+            "CARGO_INCREMENTAL",
         ];
         for (name, _) in
             std::env::vars().filter(|(name, _)| ours.iter().any(|start| name.starts_with(start)))
@@ -211,7 +234,7 @@ impl Project {
         self.cukiln("build --out out")
     }
 
-    /// Cargo, with a target folder that all projects share so that cukiln is compiled once.
+    /// Cargo, with a target folder in which cukiln is already compiled.
     pub fn cargo(&self, arguments: &str) -> Run {
         let cargo = self.as_cargo(self.command(env!("CARGO")));
         arguments.split_whitespace().fold(cargo, Run::arg)
@@ -219,18 +242,28 @@ impl Project {
 
     /// `run`, with the settings for a Cargo that it starts.
     pub fn as_cargo(&self, run: Run) -> Run {
+        if !self.target().exists() {
+            warm::copy(warm::target(), &self.target());
+        }
+        // The profile is also that of manifests which a test doesn't write itself.
         run.env("CARGO_NET_OFFLINE", "true")
-            .env("CARGO_TARGET_DIR", shared_dir("downstream"))
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
+            .env("CARGO_INCREMENTAL", "0")
+            .env("CARGO_TARGET_DIR", self.target())
+    }
+
+    fn target(&self) -> PathBuf {
+        self.beside("target")
     }
 
     /// The program that `cargo build` made.
     pub fn program(&self) -> PathBuf {
-        shared_dir("downstream/debug").join(&self.name)
+        self.target().join("debug").join(&self.name)
     }
 
     /// The bundle that its build script wrote last.
     pub fn cargo_bundle(&self) -> PathBuf {
-        let builds = fs::read_dir(shared_dir("downstream/debug/build"))
+        let builds = fs::read_dir(self.target().join("debug/build"))
             .unwrap()
             .flatten();
         let ours = builds.filter(|entry| {
@@ -325,27 +358,5 @@ impl Project {
                 .ok();
         }
         copy.join("bin/nvcc")
-    }
-}
-
-impl Drop for Project {
-    fn drop(&mut self) {
-        for dir in ["", "build", "deps", ".fingerprint"]
-            .map(|dir| shared_dir(&format!("downstream/debug/{dir}")))
-        {
-            let is_ours = |name: &str| {
-                name.split(['-', '.'])
-                    .next()
-                    .is_some_and(|stem| stem.trim_start_matches("lib") == self.name)
-            };
-            for entry in fs::read_dir(dir)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter(|entry| is_ours(&entry.file_name().to_string_lossy()))
-            {
-                let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
-            }
-        }
     }
 }

@@ -28,7 +28,7 @@ pub(crate) fn shared_dir(name: &str) -> PathBuf {
     dir
 }
 
-fn succeed(command: &mut Command) {
+pub(crate) fn succeed(command: &mut Command) {
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -67,17 +67,41 @@ pub(crate) fn test_driver_version() -> String {
     (version.major * 1000 + version.minor * 10).to_string()
 }
 
+/// Builds a program of the workspace, and returns a copy that no later build replaces.
+///
+/// With `--workspace` the dependencies have the features that they had for the tests, and aren't compiled again.
+fn workspace_program(name: &str, settings: &[&str]) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--offline", "--workspace", "--bin", name]);
+    // Build scripts that read the variables which describe this package would run again.
+    for (variable, _) in std::env::vars() {
+        if variable.starts_with("CARGO_PKG_") || variable.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(variable);
+        }
+    }
+    succeed(cargo.args(settings).current_dir(checkout()));
+    let built = profile_dir().with_file_name("debug").join(name);
+    let copy = shared_dir("programs").join(name);
+    // In a process of its own: a file that this one has open for writing can't be run.
+    succeed(Command::new("cp").arg("-f").arg(built).arg(&copy));
+    copy
+}
+
 /// The `cargo-cukiln` program.
 pub fn cli() -> &'static Path {
-    static CLI: LazyLock<PathBuf> = LazyLock::new(|| {
-        succeed(
-            Command::new(env!("CARGO"))
-                .args(["build", "--package", "cargo-cukiln"])
-                .current_dir(checkout()),
-        );
-        profile_dir().with_file_name("debug").join("cargo-cukiln")
-    });
+    const OPTIMISED: [&str; 2] = ["--config", "profile.dev.package.cukiln-build.opt-level=1"];
+    static CLI: LazyLock<PathBuf> = LazyLock::new(|| workspace_program("cargo-cukiln", &OPTIMISED));
     &CLI
+}
+
+/// The `gpu-check` program.
+pub fn gpu_check() -> PathBuf {
+    workspace_program("gpu-check", &[])
+}
+
+/// The `xtask` program.
+pub fn xtask() -> PathBuf {
+    workspace_program("xtask", &[])
 }
 
 /// Builds a file of `doubles` as a shared library.

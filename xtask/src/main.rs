@@ -19,14 +19,14 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "cargo xtask TASK
 
   demo                     build the example kernels, load them, and show a refusal
-  test [--all|ARGUMENTS]   run the quick tests or all, then a short set on other toolkits; arguments go to `cargo test` alone
+  test [ARGUMENTS]         run every test, then a short set on other toolkits; arguments go to `cargo test` alone
   matrix [ROWS] [-- ARGS]  run the end-to-end tests on each toolkit, or on rows such as 12.4 and clang; ARGS go to
                            the tests; --fetch only installs the toolkits and tries their plain nvcc
   gpu-check                build and run the program that checks every kernel on a GPU
   bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only gets the kernels and sccache
   distributed              compile through a real sccache scheduler and build server, and compare the code
   publish [--check]        build a packaged kernel crate against the packaged crates, and then upload those
-  toolchain [VERSION]      install nvcc if there is none
+  toolchain                install nvcc if there is none
   bump-cache-version [major|minor|patch] [--package NAME]";
 
 fn main() -> ExitCode {
@@ -38,7 +38,6 @@ fn main() -> ExitCode {
         ["publish", "--check"] => publish::check(),
         ["publish"] => publish::check_and_upload(),
         ["toolchain"] => shell::toolchain().map(drop),
-        ["toolchain", version] => shell::toolchain_or(Some(version)).map(drop),
         ["test", ref rest @ ..] => test::run(rest),
         ["matrix", ref rest @ ..] => matrix::run(rest),
         ["bench", ref rest @ ..] => bench::run(rest),

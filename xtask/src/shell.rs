@@ -82,14 +82,11 @@ pub fn has(program: &str) -> bool {
 
 /// The toolkit that builds use. If there is none, `toolchain install` chooses and installs one first.
 pub fn toolchain() -> Result<tool::Description> {
-    toolchain_or(None)
-}
-
-/// The same, but if there is none then `version` is the one to install.
-pub fn toolchain_or(version: Option<&str>) -> Result<tool::Description> {
     if tool::describe().is_err_and(|error| error.kind() == ErrorKind::NoToolkit) {
         eprintln!("There is no CUDA toolkit here, so running `cargo cukiln toolchain install`.");
-        run(cargo("run --package cargo-cukiln toolchain install").args(version))?;
+        // With `--workspace` it is built as the tests build it, so they find its dependencies compiled.
+        run(&mut cargo("build --workspace --bin cargo-cukiln"))?;
+        run(Command::new(target().join("debug/cargo-cukiln")).args(["toolchain", "install"]))?;
     }
     let toolchain = tool::describe()?;
     match toolchain.problem {

@@ -12,73 +12,18 @@ use std::{env, fs, path::PathBuf, process::Command};
 const PACKAGES: &str = "cuda-nvcc-impl=12.9.86 cuda-nvcc-tools=12.9.86 cuda-cudart-static cuda-cudart-dev cuda-cuobjdump \
                         cuda-driver-dev cuda-compat=12.9.1 sccache clang-tools=22 clang-22 rclone";
 
-/// The toolkits that `test` runs the short set on: the oldest and newest that can be installed, and a common one.
-const SHORT_SET_TOOLKITS: [&str; 3] = ["12.0", "12.4", "13.5"];
 /// Selects the short set.
 const SHORT_SET: &str = "every_toolkit::";
 
-/// How the names of the tests start that only `test --all` and `matrix` run. With them, CI would take twice its 20 minutes.
-const SLOW: &[&str] = &[
-    "bindings::the_second_toolkit",
-    "bindings::names_depend",
-    "cache::losing_any",
-    "cache::bundles_are_identical",
-    "conditions::awkward",
-    "conditions::cargos_job_limit",
-    "conditions::sixteen",
-    "differential::",
-    "doctor::doctor_names",
-    "flags::a_distributions",
-    "flags::device_code",
-    "flags::the_",
-    "freshness::settings",
-    "freshness::unchanged",
-    "guide::",
-    "heavy::",
-    "hidden_inputs::files_that",
-    "hidden_inputs::positions",
-    "hidden_inputs::search_paths",
-    "judges::the_drivers",
-    "launching::real_kernels",
-    "libraries::cross",
-    "libraries::extra",
-    "libraries::nvccs",
-    "libraries::relocatable",
-    "linking::a_file",
-    "linking::a_static",
-    "linking::any_number",
-    "linking::libraries_use",
-    "linking::the_stub",
-    "linking::what_a_flag",
-    "loading::each_machine",
-    "loading::gpu_check",
-    "no_toolkit::a_package",
-    "no_toolkit::one_interface",
-    "no_toolkit::the_",
-    "parsing::an_unused",
-    "parsing::every_edit",
-    "parsing::it_is",
-    "per_arch::compressed",
-    "per_arch::static",
-    "pipeline::a_library",
-    "pipeline::an_unknown",
-    "pipeline::one_files",
-    "properties::a_cached",
-    "released::a_compressed",
-    "shipping::archives",
-    "staleness::a_header_that_appears",
-    "staleness::a_prebuilt",
-    "staleness::a_toolkit",
-    "staleness::an_interface",
-    "staleness::the_",
-    "stand_in::",
-    "switches::",
-    "team::a_server",
-    "toolchains::",
-    "tuning::no_result",
-    "versions::a_bundle_from",
-    "versions::after_a_bump",
-    "versions::an_installed",
+/// What `test` runs on toolkits other than the default one.
+const OTHER_TOOLKITS: [(&str, &[&str]); 4] = [
+    // The oldest that can be installed, and a common one.
+    ("12.0", &[SHORT_SET]),
+    ("12.4", &[SHORT_SET]),
+    // It made the released fixtures, and only it can show that a rebuilt program still takes them for its own.
+    ("13.0", &[SHORT_SET, "released::the_old_bundle"]),
+    // The newest.
+    ("13.5", &[SHORT_SET]),
 ];
 
 /// The folder of the conda-forge packages, after installing them if need be. `None` if there is no micromamba to do it.
@@ -119,12 +64,6 @@ pub fn prepare() -> Result<Description> {
 
 /// Runs tests on the default toolkit. Without `arguments` for Cargo, then runs the short set on a few others.
 pub fn run(arguments: &[&str]) -> Result {
-    let is_quick = arguments.is_empty();
-    let arguments = if arguments == ["--all"] {
-        &[]
-    } else {
-        arguments
-    };
     let default = prepare()?;
     let conda = conda_packages()?;
     let mut test = cargo("test --workspace --no-fail-fast");
@@ -139,10 +78,6 @@ pub fn run(arguments: &[&str]) -> Result {
         eprintln!("test {name} ... ignored, needs {need}");
         test.args(["--skip", name]);
     }
-    for start in SLOW.iter().filter(|_| is_quick) {
-        eprintln!("test {start}… ... ignored, slow: `cargo xtask test --all` runs it");
-        test.args(["--skip", start]);
-    }
     shell::run(&mut test)?;
     if arguments.is_empty() {
         short_sets(&Suite::build(conda.as_deref())?, &default)?;
@@ -154,7 +89,7 @@ fn short_sets(suite: &Suite, default: &Description) -> Result {
     // The tests bring their own driver and GPUs.
     let system = System::survey(None, Vec::new());
     let mut failures = Vec::new();
-    for name in SHORT_SET_TOOLKITS {
+    for (name, tests) in OTHER_TOOLKITS {
         let version: CudaVersion = name.parse()?;
         if version == default.release.parse()? {
             continue;
@@ -173,7 +108,7 @@ fn short_sets(suite: &Suite, default: &Description) -> Result {
             }
             toolkit => toolkit?,
         };
-        let counts = suite.run(&toolkit, &[SHORT_SET])?;
+        let counts = suite.run(&toolkit, tests)?;
         if counts.failed > 0 {
             failures.push(name);
         }
