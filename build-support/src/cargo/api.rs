@@ -4,26 +4,26 @@ use super::built::{Built, Toolkit};
 use super::entry::Entry;
 use super::script::with_script;
 use crate::Error;
-use crate::config::{self, Config, Typed};
+use crate::config::{self, Config, Spanned};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 /// A value, with the caller's line for error messages.
 #[track_caller]
-pub(super) fn typed(value: impl Display) -> Typed {
+pub(super) fn spanned(value: impl Display) -> Spanned {
     let caller = std::panic::Location::caller();
-    Typed::new(
+    Spanned::new(
         value.to_string(),
         &format!("{}:{}", caller.file(), caller.line()),
     )
 }
 
 #[track_caller]
-pub(super) fn typed_all(values: impl IntoIterator<Item = impl Display>) -> Vec<Typed> {
-    let place = typed("").place;
+pub(super) fn typed_all(values: impl IntoIterator<Item = impl Display>) -> Vec<Spanned> {
+    let place = spanned("").place;
     values
         .into_iter()
-        .map(|value| Typed::new(value.to_string(), &place))
+        .map(|value| Spanned::new(value.to_string(), &place))
         .collect()
 }
 
@@ -60,28 +60,28 @@ macro_rules! source_settings {
         /// Adds a folder to search for headers.
         #[track_caller]
         pub fn include(#[allow(unused_mut)] mut $this: $receiver, dir: impl AsRef<Path>) -> $receiver {
-            $this.$($path).+.include.push(typed(dir.as_ref().display()));
+            $this.$($path).+.include.push(spanned(dir.as_ref().display()));
             $this
         }
 
         /// Adds a folder to search for another project's headers, whose warnings are not shown.
         #[track_caller]
         pub fn system_include(#[allow(unused_mut)] mut $this: $receiver, dir: impl AsRef<Path>) -> $receiver {
-            $this.$($path).+.system_include.push(typed(dir.as_ref().display()));
+            $this.$($path).+.system_include.push(spanned(dir.as_ref().display()));
             $this
         }
 
         /// Defines a macro.
         #[track_caller]
         pub fn define(#[allow(unused_mut)] mut $this: $receiver, name: &str, value: impl Display) -> $receiver {
-            $this.$($path).+.defines.push(typed(format!("{name}={value}")));
+            $this.$($path).+.defines.push(spanned(format!("{name}={value}")));
             $this
         }
 
         /// Adds an argument for nvcc.
         #[track_caller]
         pub fn flag(#[allow(unused_mut)] mut $this: $receiver, flag: impl Display) -> $receiver {
-            $this.$($path).+.flags.push(typed(flag));
+            $this.$($path).+.flags.push(spanned(flag));
             $this
         }
     };
@@ -107,7 +107,7 @@ macro_rules! settings {
         /// Runs the front end once, for this arch, and assembles its PTX for each plain arch from it up.
         #[track_caller]
         pub fn virtual_arch(#[allow(unused_mut)] mut $this: $receiver, arch: impl Display) -> $receiver {
-            $this.$($path).+.virtual_arch = Some(typed(arch));
+            $this.$($path).+.virtual_arch = Some(spanned(arch));
             $this
         }
 
@@ -120,21 +120,21 @@ macro_rules! settings {
         /// Adds PTX for the `highest` arch or for `each`, or builds `only` PTX.
         #[track_caller]
         pub fn ptx(#[allow(unused_mut)] mut $this: $receiver, which: &str) -> $receiver {
-            $this.$($path).+.ptx = Some(typed(which));
+            $this.$($path).+.ptx = Some(spanned(which));
             $this
         }
 
         /// Makes a lower arch than this an error.
         #[track_caller]
         pub fn require_arch(#[allow(unused_mut)] mut $this: $receiver, arch: impl Display) -> $receiver {
-            $this.$($path).+.require_arch = Some(typed(arch));
+            $this.$($path).+.require_arch = Some(spanned(arch));
             $this
         }
 
         /// Limits what any kernel may use: `registers`, `spills`, `stack` or `shared_memory`.
         #[track_caller]
         pub fn budget(#[allow(unused_mut)] mut $this: $receiver, resource: &str, most: u64) -> $receiver {
-            $this.$($path).+.budget.named.push((typed(resource), typed(most)));
+            $this.$($path).+.budget.named.push((spanned(resource), spanned(most)));
             $this
         }
     };
@@ -157,21 +157,21 @@ impl Build {
     /// Names the set. The default is the package's name, so a second set in one build script needs its own.
     #[track_caller]
     pub fn name(&mut self, name: &str) -> &mut Self {
-        self.config.name = Some(typed(name));
+        self.config.name = Some(spanned(name));
         self
     }
 
     /// Sets the set's own version. The default is 1.0.0.
     #[track_caller]
     pub fn version(&mut self, version: &str) -> &mut Self {
-        self.config.version = Some(typed(version));
+        self.config.version = Some(spanned(version));
         self
     }
 
     /// Names the folder of bundles to use where there is no toolkit. The default is `prebuilt`.
     #[track_caller]
     pub fn prebuilt(&mut self, dir: impl AsRef<Path>) -> &mut Self {
-        self.config.prebuilt = Some(typed(dir.as_ref().display()));
+        self.config.prebuilt = Some(spanned(dir.as_ref().display()));
         self
     }
 
@@ -203,7 +203,7 @@ impl Build {
     /// Chooses the typed bindings: `false` for none, or the edition `1` or `2`.
     #[track_caller]
     pub fn bindings(&mut self, edition: impl Display) -> &mut Self {
-        self.config.bindings = Some(typed(edition));
+        self.config.bindings = Some(spanned(edition));
         self
     }
 
@@ -273,9 +273,9 @@ impl Headers {
     #[track_caller]
     pub fn archive(name: &str, url: &str, sha256: &str) -> Self {
         Self(config::Headers {
-            name: typed(name),
-            url: Some(typed(url)),
-            sha256: Some(typed(sha256)),
+            name: spanned(name),
+            url: Some(spanned(url)),
+            sha256: Some(spanned(sha256)),
             ..config::Headers::default()
         })
     }
@@ -284,9 +284,9 @@ impl Headers {
     #[track_caller]
     pub fn git(name: &str, url: &str, rev: &str) -> Self {
         Self(config::Headers {
-            name: typed(name),
-            git: Some(typed(url)),
-            rev: Some(typed(rev)),
+            name: spanned(name),
+            git: Some(spanned(url)),
+            rev: Some(spanned(rev)),
             ..config::Headers::default()
         })
     }
@@ -294,7 +294,7 @@ impl Headers {
     /// Adds a folder inside it to search. The default is its top.
     #[track_caller]
     pub fn include(mut self, folder: &str) -> Self {
-        self.0.include.push(typed(folder));
+        self.0.include.push(spanned(folder));
         self
     }
 }

@@ -1,6 +1,6 @@
 //! The chained builder of an entry, and of its tables.
 
-use super::api::{settings, source_settings, typed, typed_all};
+use super::api::{settings, source_settings, spanned, typed_all};
 use crate::config::{self, Kind};
 use std::fmt::Display;
 use std::path::Path;
@@ -18,7 +18,7 @@ impl Entry {
         Self {
             entry: config::Entry {
                 kind,
-                place: typed("").place,
+                place: spanned("").place,
                 ..config::Entry::default()
             },
         }
@@ -45,7 +45,7 @@ impl Entry {
     /// Names a module that has one source, or several with [`rdc`](Self::rdc).
     #[track_caller]
     pub fn name(mut self, name: &str) -> Self {
-        self.entry.name = Some(typed(name));
+        self.entry.name = Some(spanned(name));
         self
     }
 
@@ -55,7 +55,7 @@ impl Entry {
         self.entry
             .own
             .sources
-            .push(typed(sources.as_ref().display()));
+            .push(spanned(sources.as_ref().display()));
         self
     }
 
@@ -65,7 +65,7 @@ impl Entry {
         self.entry
             .own
             .exclude
-            .push(typed(sources.as_ref().display()));
+            .push(spanned(sources.as_ref().display()));
         self
     }
 
@@ -74,28 +74,28 @@ impl Entry {
     /// Leaves out lower archs, and the whole entry if none remains.
     #[track_caller]
     pub fn min_arch(mut self, arch: impl Display) -> Self {
-        self.entry.own.min_arch = Some(typed(arch));
+        self.entry.own.min_arch = Some(spanned(arch));
         self
     }
 
     /// Leaves the entry out with an older toolkit than this, such as `12.8`.
     #[track_caller]
     pub fn min_toolkit(mut self, version: &str) -> Self {
-        self.entry.own.min_toolkit = Some(typed(version));
+        self.entry.own.min_toolkit = Some(spanned(version));
         self
     }
 
     /// Leaves the entry out unless this Cargo feature is on.
     #[track_caller]
     pub fn feature(mut self, feature: &str) -> Self {
-        self.entry.own.features.push(typed(feature));
+        self.entry.own.features.push(spanned(feature));
         self
     }
 
     /// Sets this `cfg` for the crate when the entry is built.
     #[track_caller]
     pub fn cfg(mut self, name: &str) -> Self {
-        self.entry.own.cfgs.push(typed(name));
+        self.entry.own.cfgs.push(spanned(name));
         self
     }
 
@@ -103,7 +103,7 @@ impl Entry {
     #[track_caller]
     pub fn variants(mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
         self.entry.variants.push(config::Axis {
-            key: typed(name),
+            key: spanned(name),
             values: values.into_iter().map(|value| value.to_string()).collect(),
         });
         self
@@ -137,21 +137,21 @@ impl Entry {
     /// How a library gets the CUDA runtime: `static` (the default), `shared` or `none`.
     #[track_caller]
     pub fn cudart(mut self, linking: &str) -> Self {
-        self.entry.cudart = Some(typed(linking));
+        self.entry.cudart = Some(spanned(linking));
         self
     }
 
     /// Links another library, written as `cublas` or `static=helper`.
     #[track_caller]
     pub fn link(mut self, library: &str) -> Self {
-        self.entry.links.push(typed(library));
+        self.entry.links.push(spanned(library));
         self
     }
 
     /// Adds a folder to search for linked libraries.
     #[track_caller]
     pub fn link_search(mut self, dir: impl AsRef<Path>) -> Self {
-        self.entry.link_search.push(typed(dir.as_ref().display()));
+        self.entry.link_search.push(spanned(dir.as_ref().display()));
         self
     }
 
@@ -164,7 +164,7 @@ impl Entry {
     /// Makes an instance of a template kernel, such as `attend<{float, __half}, 64>`.
     #[track_caller]
     pub fn instantiate(mut self, instance: &str) -> Self {
-        self.entry.instantiate.push(typed(instance));
+        self.entry.instantiate.push(spanned(instance));
         self
     }
 
@@ -197,70 +197,74 @@ impl When {
     /// Holds with this Cargo feature.
     #[track_caller]
     pub fn feature(mut self, feature: &str) -> Self {
-        self.clause.features.push(typed(feature));
+        self.clause.features.push(spanned(feature));
         self
     }
 
     /// Holds from this arch up.
     #[track_caller]
     pub fn min_arch(mut self, arch: impl Display) -> Self {
-        self.clause.min_arch = Some(typed(arch));
+        self.clause.min_arch = Some(spanned(arch));
         self
     }
 
     /// Holds below this arch.
     #[track_caller]
     pub fn below_arch(mut self, arch: impl Display) -> Self {
-        self.clause.below_arch = Some(typed(arch));
+        self.clause.below_arch = Some(spanned(arch));
         self
     }
 
     /// Holds from this toolkit version up.
     #[track_caller]
     pub fn min_toolkit(mut self, version: &str) -> Self {
-        self.clause.min_toolkit = Some(typed(version));
+        self.clause.min_toolkit = Some(spanned(version));
         self
     }
 
     /// Holds below this toolkit version.
     #[track_caller]
     pub fn below_toolkit(mut self, version: &str) -> Self {
-        self.clause.below_toolkit = Some(typed(version));
+        self.clause.below_toolkit = Some(spanned(version));
         self
     }
 
     /// Holds in `debug` or in `release` builds.
     #[track_caller]
     pub fn profile(mut self, profile: &str) -> Self {
-        self.clause.profile = Some(typed(profile));
+        self.clause.profile = Some(spanned(profile));
         self
     }
 
     /// Holds if the Rust target has this text in it.
     #[track_caller]
     pub fn target(mut self, part: &str) -> Self {
-        self.clause.target = Some(typed(part));
+        self.clause.target = Some(spanned(part));
         self
     }
 
     /// Adds the files that a path or glob matches. With [`archs`](Self::archs), they are built for those alone.
     #[track_caller]
     pub fn source(mut self, sources: impl AsRef<Path>) -> Self {
-        self.clause.sources.push(typed(sources.as_ref().display()));
+        self.clause
+            .sources
+            .push(spanned(sources.as_ref().display()));
         self
     }
 
     /// Leaves out the files that a path or glob matches.
     #[track_caller]
     pub fn exclude(mut self, sources: impl AsRef<Path>) -> Self {
-        self.clause.exclude.push(typed(sources.as_ref().display()));
+        self.clause
+            .exclude
+            .push(spanned(sources.as_ref().display()));
         self
     }
 
     /// Sets this `cfg` for the crate.
     #[track_caller]
     pub fn cfg(mut self, name: &str) -> Self {
-        self.clause.cfgs.push(typed(name));
+        self.clause.cfgs.push(spanned(name));
         self
     }
 
@@ -280,7 +284,7 @@ impl File {
     pub fn new(sources: impl AsRef<Path>) -> Self {
         Self {
             file: config::FileSettings {
-                sources: vec![typed(sources.as_ref().display())],
+                sources: vec![spanned(sources.as_ref().display())],
                 ..config::FileSettings::default()
             },
         }

@@ -6,10 +6,10 @@ use super::terminal::Terminal;
 use crate::Result;
 use crate::base::names::identifier;
 use crate::config::env::Env;
-use crate::config::{self, Config, FileSettings, Kind, Settings, Typed, variables};
+use crate::config::{self, Config, FileSettings, Kind, Settings, Spanned, variables};
 use crate::exec::Event;
 use crate::fetch::Fetcher;
-use crate::fetch::headers::{Pin, Source};
+use crate::fetch::headers::{HeaderSource, Pin};
 use crate::nvcc::{find, gpus};
 use crate::session::{Prebuilts, Product};
 use std::path::{Path, PathBuf};
@@ -56,7 +56,7 @@ impl Repository {
     fn pin(&self) -> Pin {
         Pin {
             name: identifier(&self.name),
-            source: Source::Git {
+            source: HeaderSource::Git {
                 url: self.url.clone(),
                 rev: self.rev.clone(),
                 folders: [&self.include[..], &self.extra].concat(),
@@ -98,13 +98,13 @@ pub fn first_gpu() -> Option<usize> {
     Some((gpu.major * 10 + gpu.minor) as usize)
 }
 
-fn typed(text: impl Into<String>) -> Typed {
-    Typed::new(text, PLACE)
+fn spanned(text: impl Into<String>) -> Spanned {
+    Spanned::new(text, PLACE)
 }
 
 fn for_arch(arch: String) -> Settings {
     Settings {
-        archs: vec![typed(arch)],
+        archs: vec![spanned(arch)],
         ..Settings::default()
     }
 }
@@ -167,10 +167,10 @@ impl Job {
             &identifier(&self.name),
             self.sources.iter().map(|(source, _)| source),
         );
-        library.cudart = Some(typed("none"));
+        library.cudart = Some(spanned("none"));
         for (source, arch) in &self.sources {
             library.files.push(FileSettings {
-                sources: vec![typed(source.to_string_lossy())],
+                sources: vec![spanned(source.to_string_lossy())],
                 settings: for_arch(format!("sm_{arch}")),
             });
         }
@@ -209,14 +209,14 @@ impl Job {
         static JOBS: AtomicUsize = AtomicUsize::new(0);
         let package = config::env::setting("CARGO_PKG_NAME").unwrap_or_default();
         let config = Config {
-            name: Some(typed(format!(
+            name: Some(spanned(format!(
                 "{package}-{}-{}",
                 JOBS.fetch_add(1, Ordering::Relaxed) + 1,
                 identifier(&self.name)
             ))),
-            bindings: Some(typed("false")),
+            bindings: Some(spanned("false")),
             settings: Settings {
-                flags: self.flags.iter().map(typed).collect(),
+                flags: self.flags.iter().map(spanned).collect(),
                 archs: entries
                     .iter()
                     .take(1)
@@ -271,12 +271,12 @@ fn entry<'a>(
     let mut entry = config::Entry {
         kind,
         place: PLACE.into(),
-        name: Some(typed(name)),
+        name: Some(spanned(name)),
         ..config::Entry::default()
     };
     entry.own.sources = sources
         .into_iter()
-        .map(|source| typed(source.to_string_lossy()))
+        .map(|source| spanned(source.to_string_lossy()))
         .collect();
     entry
 }

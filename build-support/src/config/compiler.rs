@@ -3,7 +3,7 @@
 //! nvcc leaves preprocessing, and all code for the CPU, to a *host compiler*: gcc, clang or cl.
 
 use super::env::Env;
-use super::{Config, Platform, Typed, flags};
+use super::{Config, Platform, Spanned, flags};
 use crate::base::{roots, words};
 use crate::{Error, Result};
 use std::path::Path;
@@ -31,15 +31,15 @@ pub(crate) enum HostChoice {
     /// nvcc, which takes the one on `PATH`.
     Default,
     /// The user, by a name, a path or a folder.
-    Named(Typed),
+    Named(Spanned),
     /// The `cc` crate, which knows each target's usual compiler and how to find Visual Studio.
     ForTarget,
 }
 
 /// The value of `CXX` or `CC`.
 struct CompilerCommand {
-    program: Typed,
-    arguments: Vec<Typed>,
+    program: Spanned,
+    arguments: Vec<Spanned>,
 }
 
 impl CompilerCommand {
@@ -57,7 +57,7 @@ impl CompilerCommand {
             });
         }
         let mut words = split_as_cc_does(&value, env);
-        let is_wrapper = |word: &Typed| {
+        let is_wrapper = |word: &Spanned| {
             let name = Path::new(&word.text).file_stem().unwrap_or_default();
             WRAPPERS.iter().any(|wrapper| name == *wrapper)
         };
@@ -73,8 +73,8 @@ impl CompilerCommand {
 }
 
 /// The compiler that nvcc's own flags or `NVCC_CCBIN` name. It outranks `CXX` and `CC`.
-fn named_for_nvcc(config: &Config, env: &Env) -> Result<Option<Typed>> {
-    let mut in_flags: Option<Typed> = None;
+fn named_for_nvcc(config: &Config, env: &Env) -> Result<Option<Spanned>> {
+    let mut in_flags: Option<Spanned> = None;
     for list in config.flag_lists() {
         let Some(new) = flags::host_compiler(flags::words(list))? else {
             continue;
@@ -90,13 +90,13 @@ fn named_for_nvcc(config: &Config, env: &Env) -> Result<Option<Typed>> {
         in_flags = Some(new);
     }
     let in_variable =
-        |name| flags::host_compiler(env.typed(name).iter().flat_map(flags::split).collect());
+        |name| flags::host_compiler(env.spanned(name).iter().flat_map(flags::split).collect());
     let appended = in_variable("NVCC_APPEND_FLAGS")?;
     let prepended = in_variable("NVCC_PREPEND_FLAGS")?;
     Ok(appended
         .or(in_flags)
         .or(prepended)
-        .or(env.typed("NVCC_CCBIN")))
+        .or(env.spanned("NVCC_CCBIN")))
 }
 
 /// What the user said about the host compiler.
@@ -104,7 +104,7 @@ fn named_for_nvcc(config: &Config, env: &Env) -> Result<Option<Typed>> {
 pub(crate) struct HostCompiler {
     pub choice: HostChoice,
     /// The arguments that came with its name, as in `CXX="g++ --sysroot=/sdk"`.
-    pub arguments: Vec<Typed>,
+    pub arguments: Vec<Spanned>,
 }
 
 impl HostCompiler {
@@ -122,7 +122,7 @@ impl HostCompiler {
         if let Some(command) = CompilerCommand::from_variable(Language::Cxx, platform, env) {
             return Self::named(command, project);
         }
-        if let Some(program) = env.typed("CUDAHOSTCXX") {
+        if let Some(program) = env.spanned("CUDAHOSTCXX") {
             return Self::named(
                 CompilerCommand {
                     program,
@@ -175,7 +175,7 @@ impl HostCompiler {
 }
 
 /// The words of `CXXFLAGS` or `CFLAGS` in all their per-target forms, the most specific last.
-pub(crate) fn variable_flags(language: Language, platform: &Platform, env: &Env) -> Vec<Typed> {
+pub(crate) fn variable_flags(language: Language, platform: &Platform, env: &Env) -> Vec<Spanned> {
     let base = match language {
         Language::C => "CFLAGS",
         Language::Cxx => "CXXFLAGS",
@@ -184,7 +184,7 @@ pub(crate) fn variable_flags(language: Language, platform: &Platform, env: &Env)
 }
 
 /// The words of a variable of the `cc` crate's in all its per-target forms, the most specific last.
-pub(crate) fn words_of(base: &str, platform: &Platform, env: &Env) -> Vec<Typed> {
+pub(crate) fn words_of(base: &str, platform: &Platform, env: &Env) -> Vec<Spanned> {
     let values = env.per_target(base, platform).into_iter().rev();
     values
         .flat_map(|value| split_as_cc_does(&value, env))
@@ -193,7 +193,7 @@ pub(crate) fn words_of(base: &str, platform: &Platform, env: &Env) -> Vec<Typed>
 
 /// Splits at white space. As for `cc`, the quotes in `-DNAME="text"` are part of the macro, unless
 /// `CC_SHELL_ESCAPED_FLAGS` is set. Other quotes, which `cc` would hand on to no avail, group words.
-fn split_as_cc_does(value: &Typed, env: &Env) -> Vec<Typed> {
+fn split_as_cc_does(value: &Spanned, env: &Env) -> Vec<Spanned> {
     let is_escaped = env.switch("CC_SHELL_ESCAPED_FLAGS").unwrap_or(true);
     let keeps_its_quotes = |word: &str| {
         let is_whole = word.matches('"').count().is_multiple_of(2);
@@ -208,7 +208,7 @@ fn split_as_cc_does(value: &Typed, env: &Env) -> Vec<Typed> {
         }
     }
     let words = words::split(&text).into_iter();
-    words.map(|word| Typed::new(word, &value.place)).collect()
+    words.map(|word| Spanned::new(word, &value.place)).collect()
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Reading variables, and remembering which ones were inputs of the build.
 
 use crate::base::threads::lock;
-use crate::config::{Platform, Typed};
+use crate::config::{Platform, Spanned};
 use crate::{Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -120,8 +120,8 @@ impl Env {
     }
 
     /// As `var`, with the variable's name as its place.
-    pub fn typed(&self, name: &str) -> Option<Typed> {
-        Some(Typed::new(self.var(name)?, name))
+    pub fn spanned(&self, name: &str) -> Option<Spanned> {
+        Some(Spanned::new(self.var(name)?, name))
     }
 
     pub fn switch(&self, name: &str) -> Result<bool> {
@@ -148,7 +148,7 @@ impl Env {
 
     /// The forms of `base` that the `cc` crate reads and that are set, even to nothing. The most
     /// specific is first.
-    pub fn per_target_or_empty(&self, base: &str, platform: &Platform) -> Vec<Typed> {
+    pub fn per_target_or_empty(&self, base: &str, platform: &Platform) -> Vec<Spanned> {
         let target = &platform.target;
         let kind = if platform.is_native() {
             "HOST"
@@ -161,12 +161,12 @@ impl Env {
             format!("{kind}_{base}"),
             base.into(),
         ];
-        let typed = |name: &String| Some(Typed::new(self.var_or_empty(name)?, name));
-        names.iter().filter_map(typed).collect()
+        let spanned = |name: &String| Some(Spanned::new(self.var_or_empty(name)?, name));
+        names.iter().filter_map(spanned).collect()
     }
 
     /// As `per_target_or_empty`, without the empty ones.
-    pub fn per_target(&self, base: &str, platform: &Platform) -> Vec<Typed> {
+    pub fn per_target(&self, base: &str, platform: &Platform) -> Vec<Spanned> {
         let mut values = self.per_target_or_empty(base, platform);
         values.retain(|value| !value.text.trim().is_empty());
         values

@@ -1,7 +1,7 @@
 //! nvcc's flags as people type them: turning a list of items into words, and reading an option's
 //! value in any of its spellings. What the flags mean is for `plan`.
 
-use super::Typed;
+use super::Spanned;
 use crate::base::words;
 use crate::{Error, Result};
 
@@ -46,8 +46,8 @@ impl Names {
     /// next of `rest`. `None` if it is another option.
     pub fn value(
         self,
-        word: &Typed,
-        rest: &mut impl Iterator<Item = Typed>,
+        word: &Spanned,
+        rest: &mut impl Iterator<Item = Spanned>,
     ) -> Result<Option<String>> {
         let text = word.text.as_str();
         if text == self.short || text == self.long {
@@ -75,14 +75,14 @@ pub(crate) fn passes_next_word(word: &str) -> bool {
 }
 
 /// The words of a variable or an options file.
-pub(crate) fn split(text: &Typed) -> Vec<Typed> {
+pub(crate) fn split(text: &Spanned) -> Vec<Spanned> {
     let words = words::split(&text.text).into_iter();
-    words.map(|word| Typed::new(word, &text.place)).collect()
+    words.map(|word| Spanned::new(word, &text.place)).collect()
 }
 
 /// One word for each item of `flags`, and several where people have typed several in one item.
-pub(crate) fn words(flags: &[Typed]) -> Vec<Typed> {
-    let mut words: Vec<Typed> = Vec::new();
+pub(crate) fn words(flags: &[Spanned]) -> Vec<Spanned> {
+    let mut words: Vec<Spanned> = Vec::new();
     for flag in flags {
         let text = flag.text.trim();
         let is_passed_on = words
@@ -91,7 +91,7 @@ pub(crate) fn words(flags: &[Typed]) -> Vec<Typed> {
         if !is_passed_on && holds_several(text) {
             words.extend(split(flag));
         } else if !text.is_empty() {
-            words.push(Typed::new(text, &flag.place));
+            words.push(Spanned::new(text, &flag.place));
         }
     }
     words
@@ -110,12 +110,12 @@ fn holds_several(item: &str) -> bool {
 }
 
 /// The host compiler that some words ask for. As for nvcc, the last one wins.
-pub(crate) fn host_compiler(words: Vec<Typed>) -> Result<Option<Typed>> {
+pub(crate) fn host_compiler(words: Vec<Spanned>) -> Result<Option<Spanned>> {
     let mut words = words.into_iter();
     let mut found = None;
     while let Some(word) = words.next() {
         if let Some(path) = HOST_COMPILER.value(&word, &mut words)? {
-            found = Some(Typed::new(path, &word.place));
+            found = Some(Spanned::new(path, &word.place));
         }
     }
     Ok(found)
@@ -125,8 +125,11 @@ pub(crate) fn host_compiler(words: Vec<Typed>) -> Result<Option<Typed>> {
 mod tests {
     use super::*;
 
-    fn typed(items: &[&str]) -> Vec<Typed> {
-        items.iter().map(|item| Typed::new(*item, "here")).collect()
+    fn spanned(items: &[&str]) -> Vec<Spanned> {
+        items
+            .iter()
+            .map(|item| Spanned::new(*item, "here"))
+            .collect()
     }
 
     #[test]
@@ -143,7 +146,7 @@ mod tests {
             (&["-Ia -Ib"], &["-Ia", "-Ib"]),
         ];
         for (items, expected) in cases {
-            let found: Vec<_> = words(&typed(items))
+            let found: Vec<_> = words(&spanned(items))
                 .into_iter()
                 .map(|word| word.text)
                 .collect();
@@ -162,11 +165,11 @@ mod tests {
             &["--define-macro", "A=1"],
         ];
         for spelling in spellings {
-            let mut words = typed(spelling).into_iter();
+            let mut words = spanned(spelling).into_iter();
             let value = define.value(&words.next().unwrap(), &mut words).unwrap();
             assert_eq!(value.as_deref(), Some("A=1"), "{spelling:?}");
         }
-        assert!(host_compiler(typed(&["-ccbin"])).is_err());
-        assert!(host_compiler(typed(&["-ccbinary"])).unwrap().is_none());
+        assert!(host_compiler(spanned(&["-ccbin"])).is_err());
+        assert!(host_compiler(spanned(&["-ccbinary"])).unwrap().is_none());
     }
 }

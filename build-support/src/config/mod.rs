@@ -31,12 +31,12 @@ pub(crate) const FILE: &str = "kernels.toml";
 
 /// A value as it was typed, and where: `kernels.toml:7`, `build.rs:3` or a variable's name.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Typed {
+pub(crate) struct Spanned {
     pub text: String,
     pub place: String,
 }
 
-impl Typed {
+impl Spanned {
     pub fn new(text: impl Into<String>, place: &str) -> Self {
         Self {
             text: text.into(),
@@ -83,38 +83,38 @@ impl Resource {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Budget {
     /// Each resource's key and its limit. The last of one key counts.
-    pub named: Vec<(Typed, Typed)>,
+    pub named: Vec<(Spanned, Spanned)>,
 }
 
 /// A `[[headers]]` table.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Headers {
-    pub name: Typed,
-    pub url: Option<Typed>,
-    pub sha256: Option<Typed>,
-    pub git: Option<Typed>,
-    pub rev: Option<Typed>,
-    pub include: Vec<Typed>,
+    pub name: Spanned,
+    pub url: Option<Spanned>,
+    pub sha256: Option<Spanned>,
+    pub git: Option<Spanned>,
+    pub rev: Option<Spanned>,
+    pub include: Vec<Spanned>,
 }
 
 /// What both a set and an entry may say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
-    pub include: Vec<Typed>,
+    pub include: Vec<Spanned>,
     /// Folders of headers whose warnings are not shown.
-    pub system_include: Vec<Typed>,
+    pub system_include: Vec<Spanned>,
     /// `NAME` or `NAME=VALUE`.
-    pub defines: Vec<Typed>,
-    pub flags: Vec<Typed>,
-    pub archs: Vec<Typed>,
+    pub defines: Vec<Spanned>,
+    pub flags: Vec<Spanned>,
+    pub archs: Vec<Spanned>,
     pub lineinfo: Option<bool>,
     pub debug: Option<bool>,
     pub share_front_end: Option<bool>,
-    pub virtual_arch: Option<Typed>,
+    pub virtual_arch: Option<Spanned>,
     /// Which archs get PTX beside their cubins, or in place of them.
-    pub ptx: Option<Typed>,
+    pub ptx: Option<Spanned>,
     /// A lower arch than this is an error.
-    pub require_arch: Option<Typed>,
+    pub require_arch: Option<Spanned>,
     pub budget: Budget,
 }
 
@@ -163,7 +163,7 @@ pub(crate) enum Kind {
 /// One macro of `variants`, and the values that it takes.
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
-    pub key: Typed,
+    pub key: Spanned,
     pub values: Vec<String>,
 }
 
@@ -172,7 +172,7 @@ pub(crate) struct Axis {
 pub(crate) struct Entry {
     pub kind: Kind,
     pub place: String,
-    pub name: Option<Typed>,
+    pub name: Option<Spanned>,
     /// Its own conditions and contents. It is left out if they don't hold, and `min_arch` also drops lower archs.
     pub own: Clause,
     /// Contents that it has only on conditions.
@@ -183,15 +183,15 @@ pub(crate) struct Entry {
     pub per_arch: bool,
     pub variants: Vec<Axis>,
     /// Each is a list of `KEY=VALUE` that together rule a variant out.
-    pub exclude_variants: Vec<Vec<Typed>>,
+    pub exclude_variants: Vec<Vec<Spanned>>,
     /// The instances of template kernels to make.
-    pub instantiate: Vec<Typed>,
+    pub instantiate: Vec<Spanned>,
     pub fatbin: bool,
     pub rdc: bool,
     pub no_pic: bool,
-    pub cudart: Option<Typed>,
-    pub links: Vec<Typed>,
-    pub link_search: Vec<Typed>,
+    pub cudart: Option<Spanned>,
+    pub links: Vec<Spanned>,
+    pub link_search: Vec<Spanned>,
 }
 
 impl Entry {
@@ -204,23 +204,23 @@ impl Entry {
 /// A `file` table: what is said about some of an entry's sources alone.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FileSettings {
-    pub sources: Vec<Typed>,
+    pub sources: Vec<Spanned>,
     pub settings: Settings,
 }
 
 /// Conditions, and what they bring.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clause {
-    pub features: Vec<Typed>,
-    pub min_arch: Option<Typed>,
-    pub below_arch: Option<Typed>,
-    pub min_toolkit: Option<Typed>,
-    pub below_toolkit: Option<Typed>,
-    pub profile: Option<Typed>,
-    pub target: Option<Typed>,
-    pub sources: Vec<Typed>,
-    pub exclude: Vec<Typed>,
-    pub cfgs: Vec<Typed>,
+    pub features: Vec<Spanned>,
+    pub min_arch: Option<Spanned>,
+    pub below_arch: Option<Spanned>,
+    pub min_toolkit: Option<Spanned>,
+    pub below_toolkit: Option<Spanned>,
+    pub profile: Option<Spanned>,
+    pub target: Option<Spanned>,
+    pub sources: Vec<Spanned>,
+    pub exclude: Vec<Spanned>,
+    pub cfgs: Vec<Spanned>,
     pub settings: Settings,
 }
 
@@ -235,16 +235,16 @@ impl Clause {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Config {
-    pub name: Option<Typed>,
-    pub version: Option<Typed>,
-    pub prebuilt: Option<Typed>,
+    pub name: Option<Spanned>,
+    pub version: Option<Spanned>,
+    pub prebuilt: Option<Spanned>,
     /// The archs of a packaged bundle, if they are not the usual ones.
-    pub package_archs: Vec<Typed>,
+    pub package_archs: Vec<Spanned>,
     /// Whether the crate builds without kernels where there is no toolkit.
     pub optional: Option<bool>,
     pub compress: Option<bool>,
     /// `false`, or the edition of the typed bindings.
-    pub bindings: Option<Typed>,
+    pub bindings: Option<Spanned>,
     /// Whether a prebuilt bundle comes before a toolkit.
     pub prefer_prebuilt: Option<bool>,
     /// Whether a build keeps compile_commands.json current.
@@ -291,7 +291,7 @@ impl Config {
     pub fn version(&self) -> crate::Result<Version> {
         self.version
             .as_ref()
-            .map_or(Ok(Version::new(1, 0, 0)), Typed::parse)
+            .map_or(Ok(Version::new(1, 0, 0)), Spanned::parse)
     }
 
     /// Whether it has entries, and each needs a Cargo feature that is off.
@@ -315,7 +315,7 @@ impl Config {
     }
 
     /// Every list of flags in it.
-    pub fn flag_lists(&self) -> impl Iterator<Item = &[Typed]> {
+    pub fn flag_lists(&self) -> impl Iterator<Item = &[Spanned]> {
         let files = self.entries.iter().flat_map(|entry| &entry.files);
         [&self.settings]
             .into_iter()

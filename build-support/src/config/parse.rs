@@ -1,17 +1,16 @@
 //! Reads kernels.toml: its text and its values. `tables` has the keys.
 
 use super::tables::{CONDITIONS, ENTRY, LIBRARY, MODULE, SET, SETTINGS};
-use super::{Config, Typed};
+use super::{Config, Spanned};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_limited;
 use cukiln_stamp::text::nearest;
 use std::{io, path::Path};
-use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const MAX_SIZE: u64 = 4 << 20;
 
-pub(super) type Value<'a> = Spanned<DeValue<'a>>;
+pub(super) type Value<'a> = toml::Spanned<DeValue<'a>>;
 
 /// The text of a configuration file: UTF-8, or the UTF-16 that PowerShell writes.
 pub(super) fn read_text(path: &Path) -> Result<String> {
@@ -47,7 +46,7 @@ pub(crate) fn read(path: &Path) -> Result<Config> {
 }
 
 pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
-    let reader = Reader {
+    let reader = TomlReader {
         file,
         text,
         breaks: text.match_indices('\n').map(|(at, _)| at).collect(),
@@ -89,13 +88,13 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
     })
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct TomlReader<'a> {
     file: &'a str,
     text: &'a str,
     breaks: Vec<usize>,
 }
 
-impl Reader<'_> {
+impl TomlReader<'_> {
     pub(super) fn place(&self, offset: usize) -> String {
         format!(
             "{}:{}",
@@ -150,7 +149,7 @@ impl Reader<'_> {
     }
 
     /// Text, a number or a boolean, as text. A float keeps its spelling, so that 12.10 is not 12.1.
-    pub(super) fn scalar(&self, key: &str, value: &Value<'_>) -> Result<Typed> {
+    pub(super) fn scalar(&self, key: &str, value: &Value<'_>) -> Result<Spanned> {
         let text = match value.get_ref() {
             DeValue::String(text) => text.to_string(),
             DeValue::Integer(n) => {
@@ -160,7 +159,7 @@ impl Reader<'_> {
             DeValue::Boolean(switch) => switch.to_string(),
             _ => return Err(self.wrong(key, value, "text in quotes")),
         };
-        Ok(Typed::new(text, &self.place(value.span().start)))
+        Ok(Spanned::new(text, &self.place(value.span().start)))
     }
 
     /// A list, or one value in place of a list.
@@ -173,15 +172,15 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn list(&self, table: &DeTable<'_>, key: &str) -> Result<Vec<Typed>> {
+    pub(super) fn list(&self, table: &DeTable<'_>, key: &str) -> Result<Vec<Spanned>> {
         Self::items(table.get(key))
             .iter()
             .map(|item| self.scalar(key, item))
             .collect()
     }
 
-    pub(super) fn one(&self, table: &DeTable<'_>, key: &str) -> Result<Option<Typed>> {
-        let trimmed = |typed: Typed| Typed::new(typed.text.trim(), &typed.place);
+    pub(super) fn one(&self, table: &DeTable<'_>, key: &str) -> Result<Option<Spanned>> {
+        let trimmed = |spanned: Spanned| Spanned::new(spanned.text.trim(), &spanned.place);
         table
             .get(key)
             .map(|value| self.scalar(key, value).map(trimmed))
@@ -190,7 +189,7 @@ impl Reader<'_> {
 
     pub(super) fn switch(&self, table: &DeTable<'_>, key: &str) -> Result<Option<bool>> {
         self.one(table, key)?
-            .map(|typed| crate::config::env::parse_switch(&typed.place, Some(typed.text)))
+            .map(|spanned| crate::config::env::parse_switch(&spanned.place, Some(spanned.text)))
             .transpose()
     }
 

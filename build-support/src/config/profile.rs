@@ -1,6 +1,6 @@
 //! Cargo's two kinds of profile.
 
-use super::Typed;
+use super::Spanned;
 use crate::{Error, Result};
 
 /// What Cargo tells a build script: every custom profile inherits from one of these.
@@ -11,7 +11,7 @@ pub(crate) enum Profile {
 }
 
 impl Profile {
-    pub fn parse(Typed { text, place }: &Typed) -> Result<Self> {
+    pub fn parse(Spanned { text, place }: &Spanned) -> Result<Self> {
         match text.to_ascii_lowercase().as_str() {
             "debug" | "dev" => Ok(Self::Debug),
             "release" => Ok(Self::Release),

@@ -1,9 +1,8 @@
 //! The tables of kernels.toml, and the keys that each may have.
 
-use super::parse::{Reader, Value};
-use super::{Axis, Budget, Clause, Entry, FileSettings, Headers, Kind, Settings, Typed};
+use super::parse::{TomlReader, Value};
+use super::{Axis, Budget, Clause, Entry, FileSettings, Headers, Kind, Settings, Spanned};
 use crate::{Error, Result};
-use toml::Spanned;
 use toml::de::DeTable;
 
 pub(super) const SETTINGS: &[&str] = &[
@@ -80,23 +79,23 @@ pub(super) const FILE: &[&str] = &[
     "archs",
 ];
 
-impl Reader<'_> {
-    fn defines(&self, table: &DeTable<'_>) -> Result<Vec<Typed>> {
+impl TomlReader<'_> {
+    fn defines(&self, table: &DeTable<'_>) -> Result<Vec<Spanned>> {
         let Some(defines) = table
             .get("defines")
             .and_then(|value| value.get_ref().as_table())
         else {
             return self.list(table, "defines");
         };
-        let define = |(name, value): (&Spanned<std::borrow::Cow<'_, str>>, &Value<'_>)| {
-            let typed = self.scalar(name.get_ref(), value)?;
+        let define = |(name, value): (&toml::Spanned<std::borrow::Cow<'_, str>>, &Value<'_>)| {
+            let spanned = self.scalar(name.get_ref(), value)?;
             let text = value
                 .get_ref()
                 .as_bool()
-                .map_or(typed.text, |on| u8::from(on).to_string());
-            Ok(Typed {
+                .map_or(spanned.text, |on| u8::from(on).to_string());
+            Ok(Spanned {
                 text: format!("{}={text}", name.get_ref()),
-                place: typed.place,
+                place: spanned.place,
             })
         };
         defines.iter().map(define).collect()
@@ -150,7 +149,7 @@ impl Reader<'_> {
                 let limit = self.scalar(key.get_ref(), value)?;
                 budget
                     .named
-                    .push((Typed::new(key.get_ref().as_ref(), &limit.place), limit));
+                    .push((Spanned::new(key.get_ref().as_ref(), &limit.place), limit));
             }
         }
         Ok(budget)
@@ -165,7 +164,7 @@ impl Reader<'_> {
                 "in a [[headers]]",
             )?;
             all.push(Headers {
-                name: self.one(table, "name")?.unwrap_or(Typed::new("", &place)),
+                name: self.one(table, "name")?.unwrap_or(Spanned::new("", &place)),
                 url: self.one(table, "url")?,
                 sha256: self.one(table, "sha256")?,
                 git: self.one(table, "git")?,
@@ -202,7 +201,7 @@ impl Reader<'_> {
             for (key, _) in axes {
                 let values = self.list(axes, key.get_ref())?;
                 variants.push(Axis {
-                    key: Typed::new(key.get_ref().as_ref(), &self.place(key.span().start)),
+                    key: Spanned::new(key.get_ref().as_ref(), &self.place(key.span().start)),
                     values: values.into_iter().map(|value| value.text).collect(),
                 });
             }
@@ -210,13 +209,13 @@ impl Reader<'_> {
         Ok(variants)
     }
 
-    fn exclude_variants(&self, table: &DeTable<'_>) -> Result<Vec<Vec<Typed>>> {
+    fn exclude_variants(&self, table: &DeTable<'_>) -> Result<Vec<Vec<Spanned>>> {
         let mut rules = Vec::new();
         for (place, pairs) in self.tables(table, "exclude_variants")? {
             let mut rule = Vec::new();
             for (key, value) in pairs {
                 let value = self.scalar(key.get_ref(), value)?.text;
-                rule.push(Typed::new(format!("{}={value}", key.get_ref()), &place));
+                rule.push(Spanned::new(format!("{}={value}", key.get_ref()), &place));
             }
             rules.push(rule);
         }

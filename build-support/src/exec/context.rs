@@ -2,7 +2,7 @@
 
 use super::invocation::DryRuns;
 use super::progress::{Progress, Tally};
-use super::schedule::Gate;
+use super::schedule::Scheduler;
 use super::step::Timings;
 use crate::base::roots::{Roots, TOOLKIT, below};
 use crate::base::scratch::Scratch;
@@ -54,7 +54,7 @@ pub(crate) struct Context<'a> {
     pub library_dirs: &'a [PathBuf],
     pub platform: &'a Platform,
     pub scratch: &'a Scratch,
-    pub gate: Gate,
+    pub scheduler: Scheduler,
     pub timings: Timings,
     pub tally: Tally,
     pub dry_runs: DryRuns,

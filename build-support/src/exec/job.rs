@@ -5,13 +5,13 @@
 //! slot before it waits for any of them. So no two jobs can wait for each other.
 
 use super::made::Made;
-use super::schedule::{Demand, Slot};
+use super::schedule::{Demand, JobToken};
 use super::step::Step;
 use super::text::Reading;
 use super::{Context, Event};
 use crate::base::threads::{lock, parallel};
 use crate::inputs::files::Inputs;
-use crate::store::{Claim, Fields, Key};
+use crate::store::{EntryLock, Fields, Key};
 use crate::{Error, Result};
 use cukiln_stamp::Digest;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -42,7 +42,7 @@ pub(crate) struct Log {
     pub fields: Fields,
     pub inputs: Vec<Inputs>,
     /// Why it can't be found from its files alone, and where an unknown input could appear.
-    pub doubt: Option<String>,
+    pub incomplete: Option<String>,
     pub folders: Vec<String>,
     /// Why nvcc ran as one command, if it did.
     pub opaque: Option<String>,
@@ -83,7 +83,7 @@ pub(super) struct Job<'a> {
     /// The entries that it has used, and what its preprocessor has read.
     pub related: Vec<Key>,
     pub readings: Vec<Arc<Reading>>,
-    pub slot: Slot<'a>,
+    pub token: JobToken<'a>,
     /// The steps that it may go through.
     steps: &'static [Step],
 }
@@ -93,7 +93,7 @@ pub(super) enum Claimed<T> {
     /// The result is there, so there is nothing to do.
     Ready(T),
     /// The work is ours while this lives. It is `None` if we gave up waiting for another build.
-    Ours(Option<Claim>),
+    Ours(Option<EntryLock>),
 }
 
 impl<'a> Job<'a> {
@@ -115,7 +115,7 @@ impl<'a> Job<'a> {
             size: 0,
             related: Vec::new(),
             readings: Vec::new(),
-            slot: context.gate.slot(),
+            token: context.scheduler.token(),
             steps,
         }
     }
@@ -124,7 +124,7 @@ impl<'a> Job<'a> {
     pub fn bypass_cache(&mut self, why: String) {
         self.may_reuse = false;
         self.may_store = false;
-        self.log.doubt = Some(why);
+        self.log.incomplete = Some(why);
     }
 
     /// Milliseconds for `step` and the unit's steps after it.
@@ -159,7 +159,7 @@ impl<'a> Job<'a> {
     /// Locks what units share. No slot is held while another unit has it, as that may need one.
     pub fn lock<'m, T>(&mut self, mutex: &'m Mutex<T>) -> MutexGuard<'m, T> {
         mutex.try_lock().unwrap_or_else(|_| {
-            self.slot.release();
+            self.token.release();
             lock(mutex)
         })
     }
@@ -175,29 +175,29 @@ impl<'a> Job<'a> {
         if let Some(result) = ready(self) {
             return Ok(Claimed::Ready(result));
         }
-        self.slot.acquire(demand)?;
-        let claim = match self.context.cache.try_claim(key) {
+        self.token.acquire(demand)?;
+        let claim = match self.context.cache.try_lock_entry(key) {
             Some(claim) => Some(claim),
             None => self.wait_for_claim(key, demand.step)?,
         };
         Ok(ready(self).map_or(Claimed::Ours(claim), Claimed::Ready))
     }
 
-    fn wait_for_claim(&mut self, key: Key, step: Step) -> Result<Option<Claim>> {
+    fn wait_for_claim(&mut self, key: Key, step: Step) -> Result<Option<EntryLock>> {
         let Context {
             cache,
-            gate,
+            scheduler,
             on_event,
             ..
         } = self.context;
-        self.slot.release();
+        self.token.release();
         let start = Instant::now();
         let mut has_said = false;
         while start.elapsed() < LONGEST_WAIT {
-            if gate.is_cancelled() {
+            if scheduler.is_cancelled() {
                 return Err(Error::cancelled());
             }
-            if !has_said && start.elapsed() > LONG_WAIT && !cache.is_claimed_by_this_process(key) {
+            if !has_said && start.elapsed() > LONG_WAIT && !cache.is_locked_by_this_process(key) {
                 has_said = true;
                 on_event(Event::Note(&format!(
                     "waiting for another build that is working on `{}` ({})",
@@ -206,7 +206,7 @@ impl<'a> Job<'a> {
                 )));
             }
             std::thread::sleep(POLL);
-            if let Some(claim) = cache.try_claim(key) {
+            if let Some(claim) = cache.try_lock_entry(key) {
                 return Ok(Some(claim));
             }
         }
@@ -274,15 +274,19 @@ impl<'a> Job<'a> {
             .map(|item| (self.branch(), item))
             .collect();
         // The first goes on in our slot, so that a less urgent step doesn't slip in.
-        std::mem::swap(&mut self.slot, &mut branches[0].0.slot);
-        let finished = parallel(branches, self.context.gate.jobs(), |(mut branch, item)| {
-            let result = work(&mut branch, item);
-            if result.is_err() {
-                branch.context.gate.cancel();
-            }
-            branch.slot.release();
-            (branch, result)
-        });
+        std::mem::swap(&mut self.token, &mut branches[0].0.token);
+        let finished = parallel(
+            branches,
+            self.context.scheduler.jobs(),
+            |(mut branch, item)| {
+                let result = work(&mut branch, item);
+                if result.is_err() {
+                    branch.context.scheduler.cancel();
+                }
+                branch.token.release();
+                (branch, result)
+            },
+        );
         let mut results = Vec::new();
         for (branch, result) in finished {
             self.merge(branch);
@@ -312,7 +316,7 @@ impl<'a> Job<'a> {
             spans,
             fields,
             inputs,
-            doubt,
+            incomplete,
             folders,
             opaque,
             reused,
@@ -323,7 +327,7 @@ impl<'a> Job<'a> {
         log.spans.extend(spans);
         log.fields.append(&fields);
         log.inputs.extend(inputs);
-        log.doubt = log.doubt.take().or(doubt);
+        log.incomplete = log.incomplete.take().or(incomplete);
         log.folders.extend(folders);
         log.opaque = log.opaque.take().or(opaque);
         log.reused |= reused;

@@ -36,7 +36,7 @@ pub(crate) use image::Image;
 pub(crate) use job::Log;
 pub(crate) use link::Linked;
 pub(crate) use made::Blob;
-pub(crate) use schedule::{Gate, Limits};
+pub(crate) use schedule::{Limits, Scheduler};
 pub(crate) use step::{Step, Timings};
 
 use crate::base::threads::parallel;
@@ -85,7 +85,7 @@ enum Compiled {
 /// Builds everything.
 pub(crate) fn run<'a>(context: &'a Context<'a>, plan: &'a Plan, reuse: Reuse) -> Result<Outputs> {
     for (step, timing) in context.timings.all() {
-        context.gate.learn(step, timing);
+        context.scheduler.learn(step, timing);
     }
     context.tally.clear();
     let mut runner = Runner {
@@ -282,9 +282,9 @@ impl<'a> Runner<'a> {
         units
             .sort_by_cached_key(|(_, (job, _))| std::cmp::Reverse(job.remaining(Step::Preprocess)));
         // More threads than jobs, so that a free slot has steps to choose from and look-ups overlap.
-        let threads = context.gate.jobs().saturating_mul(4).clamp(16, 512);
+        let threads = context.scheduler.jobs().saturating_mul(4).clamp(16, 512);
         let mut finished = parallel(units, threads, |(index, (mut job, unit))| {
-            let result = if context.gate.is_cancelled() {
+            let result = if context.scheduler.is_cancelled() {
                 Err(Error::cancelled())
             } else {
                 work(&mut job, unit)
@@ -292,7 +292,7 @@ impl<'a> Runner<'a> {
             match &result {
                 Ok(made) if context.verify => job.log.result = Some(bytes_of(made).digest()),
                 Ok(_) => {}
-                Err(_) => context.gate.cancel(),
+                Err(_) => context.scheduler.cancel(),
             }
             context.tally.finish(&job.log.unit, job.log.was_compiled());
             (index, result, job.log)

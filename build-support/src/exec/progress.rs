@@ -272,7 +272,7 @@ fn snapshot(context: &Context<'_>, mut running: Vec<Running>, started: Instant) 
         done: counts.total.saturating_sub(counts.open.len()),
         total: counts.total,
         elapsed: started.elapsed(),
-        remaining: counts.estimate(&running, context.gate.jobs()),
+        remaining: counts.estimate(&running, context.scheduler.jobs()),
         running: running.iter().map(describe).collect(),
         growth: running.iter().map(|step| step.growth).sum(),
     }
@@ -292,7 +292,7 @@ pub(super) fn monitored<T>(context: &Context<'_>, work: impl FnOnce() -> T) -> T
                 .map(|root| Progress::of_builds(root, own))
                 .unwrap_or_default();
             let running = context
-                .gate
+                .scheduler
                 .watch(others.iter().map(|other| other.growth).sum());
             let progress = snapshot(context, running, started);
             if let Some(posted) = &mut posted {

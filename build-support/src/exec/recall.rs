@@ -80,15 +80,16 @@ impl Job<'_> {
             let found = job.may_reuse.then(|| context.lookup.find(unit))??;
             Some((Made::load(&found.payload, context.cache)?, found.inputs))
         };
-        let _claim = match self.claim(Bucket::Shapes.key_of(unit), self.demand(step, 0), recall)? {
-            Claimed::Ready((made, inputs)) => {
-                self.log.reused = true;
-                self.log.inputs.push(inputs);
-                self.log.warnings += &made.messages;
-                return Ok(made);
-            }
-            Claimed::Ours(claim) => claim,
-        };
+        let _claim =
+            match self.claim(Bucket::Manifests.key_of(unit), self.demand(step, 0), recall)? {
+                Claimed::Ready((made, inputs)) => {
+                    self.log.reused = true;
+                    self.log.inputs.push(inputs);
+                    self.log.warnings += &made.messages;
+                    return Ok(made);
+                }
+                Claimed::Ours(claim) => claim,
+            };
         let (_, moment) = self.new_dir("clock")?;
         let earlier_messages = self.log.warnings.len();
         let mut made = make(self)?;
@@ -97,7 +98,7 @@ impl Job<'_> {
         let inputs = self.log_readings(&readings);
         let is_current = context.files.unchanged(&given, moment)
             && readings.iter().all(|reading| reading.is_current(context));
-        if self.may_store && self.log.doubt.is_none() && is_current {
+        if self.may_store && self.log.incomplete.is_none() && is_current {
             made.messages = self.log.warnings[earlier_messages..].into();
             made.related = std::mem::take(&mut self.related);
             made.related.sort();
@@ -114,7 +115,7 @@ impl Job<'_> {
         let mut by_name = BTreeMap::new();
         for reading in readings {
             by_name.extend(reading.inputs.iter().map(|seen| (&seen.name, seen)));
-            self.log.doubt = self.log.doubt.take().or(reading.doubt.clone());
+            self.log.incomplete = self.log.incomplete.take().or(reading.incomplete.clone());
             self.log.folders.extend_from_slice(&reading.folders);
         }
         let inputs: Inputs = by_name.into_values().cloned().collect();

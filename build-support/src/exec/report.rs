@@ -199,9 +199,9 @@ impl<'a> Previous<'a> {
             None => vec!["it was not part of the previous build".into()],
         };
         causes.extend(
-            log.doubt
+            log.incomplete
                 .iter()
-                .map(|doubt| format!("it is never a plain hit, because {doubt}")),
+                .map(|incomplete| format!("it is never a plain hit, because {incomplete}")),
         );
         if causes.is_empty() {
             causes.push(

@@ -127,7 +127,7 @@ impl Job<'_> {
     pub fn run(&mut self, action: &Action<'_>) -> Result<Ran> {
         let mut demand = self.demand(action.step, action.input_size());
         loop {
-            self.slot.acquire(demand)?;
+            self.token.acquire(demand)?;
             let Attempt {
                 ran,
                 was_stopped,
@@ -163,9 +163,9 @@ impl Job<'_> {
         let mut command = action.command(context, &folder)?;
         let started = SystemTime::now();
         let start = Instant::now();
-        let handle = self.slot.begin(&self.log.unit);
+        let handle = self.token.begin(&self.log.unit);
         let finished = process::run_with(&mut command, &dir, &handle);
-        let seen_peak = self.slot.end();
+        let seen_peak = self.token.end();
         let time = start.elapsed();
         let finished = finished.map_err(|error| {
             if crate::base::error::is_disk_full(&error) {
@@ -209,7 +209,7 @@ impl Job<'_> {
         self.context
             .timings
             .set(&self.log.unit, action.step, timing);
-        self.context.gate.learn(action.step, timing);
+        self.context.scheduler.learn(action.step, timing);
     }
 
     fn failure(&self, action: &Action<'_>, ran: &Ran) -> Error {

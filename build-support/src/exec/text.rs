@@ -29,7 +29,7 @@ pub(super) struct Reading {
     /// The names of those that a `__has_include` didn't find.
     pub missed: Vec<String>,
     /// Why `inputs` may not be all, and where another could appear.
-    pub doubt: Option<String>,
+    pub incomplete: Option<String>,
     pub folders: Vec<String>,
     pub moment: Moment,
 }
@@ -39,7 +39,7 @@ impl Reading {
         Self {
             inputs,
             missed: Vec::new(),
-            doubt: None,
+            incomplete: None,
             folders: Vec::new(),
             moment,
         }
@@ -156,7 +156,7 @@ impl Text {
             .map(|seen| roots::parent(&seen.name).to_owned())
             .filter(|dir| !roots::is_absolute(dir));
         let reading = Reading {
-            doubt: Some("the host compiler does not say where it looked for headers".into()),
+            incomplete: Some("the host compiler does not say where it looked for headers".into()),
             folders: folders.collect(),
             ..Reading::of(inputs, ran.moment)
         };
@@ -214,7 +214,7 @@ impl Text {
             .chain(options.host_arguments())
             .any(|text| text.contains("__has_"))
         {
-            scanned.doubt = Some("a macro on the command line tests for a file".into());
+            scanned.incomplete = Some("a macro on the command line tests for a file".into());
         }
         let file = ran.folder.join("text");
         std::fs::write(&file, &scanned.text).map_err(Error::io("write", &file))?;
@@ -229,7 +229,7 @@ impl Text {
         let reading = Reading {
             inputs: without_unused_roots(context, &resolved.inputs, source),
             missed: resolved.missed,
-            doubt: resolved.doubt,
+            incomplete: resolved.incomplete,
             folders: resolved.folders,
             moment: ran.moment,
         };

@@ -3,7 +3,7 @@
 use super::{Fetcher, Subject, archive, git};
 use crate::base::names::identifier;
 use crate::config::env::Env;
-use crate::config::{Headers, Typed};
+use crate::config::{Headers, Spanned};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
 use cukiln_stamp::files::{children, read_limited};
@@ -15,7 +15,7 @@ const VENDORED: &str = "vendored-headers";
 pub(crate) const ROOT: &str = "$headers.";
 
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+pub(crate) enum HeaderSource {
     Archive {
         url: String,
         sha256: String,
@@ -31,7 +31,7 @@ pub(crate) enum Source {
 #[derive(Clone, Debug)]
 pub(crate) struct Pin {
     pub name: String,
-    pub source: Source,
+    pub source: HeaderSource,
     /// The folders inside it to search. An empty one is its top.
     pub include: Vec<String>,
     /// Whether one of those may be missing.
@@ -40,7 +40,7 @@ pub(crate) struct Pin {
     pub copy: Option<PathBuf>,
 }
 
-fn folder(Typed { text, place }: &Typed) -> Result<String> {
+fn folder(Spanned { text, place }: &Spanned) -> Result<String> {
     let text = text.trim().replace('\\', "/");
     let mut parts = Vec::new();
     for part in Path::new(&text).components() {
@@ -80,7 +80,7 @@ impl Pin {
     }
 
     fn new(table: &Headers) -> Result<Self> {
-        let Typed { text: name, place } = &table.name;
+        let Spanned { text: name, place } = &table.name;
         let wrong = |place, cause: &str, help: &str| Err(Error::config(place, cause, help));
         if !(1..=64).contains(&name.len())
             || !name
@@ -101,7 +101,7 @@ impl Pin {
         if include.is_empty() {
             include.push(String::new());
         }
-        let is_url = |url: &Typed| {
+        let is_url = |url: &Spanned| {
             ["https://", "http://", "file://"]
                 .iter()
                 .any(|start| url.text.starts_with(start))
@@ -134,7 +134,7 @@ impl Pin {
                         "`sha256sum FILE` prints them",
                     );
                 }
-                Source::Archive {
+                HeaderSource::Archive {
                     url: url.text.clone(),
                     sha256: digits,
                 }
@@ -158,7 +158,7 @@ impl Pin {
                 } else {
                     include.clone()
                 };
-                Source::Git {
+                HeaderSource::Git {
                     url: url.text.clone(),
                     rev: rev.text.to_ascii_lowercase(),
                     folders,
@@ -184,8 +184,8 @@ impl Pin {
     /// The digest or the commit that it is pinned to.
     pub fn version(&self) -> &str {
         match &self.source {
-            Source::Archive { sha256, .. } => sha256,
-            Source::Git { rev, .. } => rev,
+            HeaderSource::Archive { sha256, .. } => sha256,
+            HeaderSource::Git { rev, .. } => rev,
         }
     }
 
@@ -252,8 +252,8 @@ impl Pin {
                     archive::unpack(&vendored, contents).map_err(|why| subject.error(why))
                 })?
             }
-            (_, Source::Archive { url, sha256 }) => fetcher.archive(url, sha256, subject)?,
-            (_, Source::Git { url, rev, folders }) => {
+            (_, HeaderSource::Archive { url, sha256 }) => fetcher.archive(url, sha256, subject)?,
+            (_, HeaderSource::Git { url, rev, folders }) => {
                 let local = project
                     .join(url)
                     .canonicalize()

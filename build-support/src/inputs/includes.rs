@@ -70,22 +70,22 @@ pub(crate) struct Resolved {
     /// The names of paths that a `__has_include` didn't find.
     pub missed: Vec<String>,
     /// Why `inputs` may not be all that the text depends on.
-    pub doubt: Option<String>,
+    pub incomplete: Option<String>,
     /// Where an unknown input could appear, if there is doubt.
     pub folders: Vec<String>,
 }
 
-struct Resolver<'a> {
+struct IncludeResolver<'a> {
     files: &'a Files<'a>,
     search: &'a SearchPath,
     /// Ignored folders that exist, under a path that may one day lead elsewhere.
     aliases: Vec<&'a str>,
     inputs: BTreeMap<String, Arc<Seen>>,
     missed: Vec<String>,
-    doubt: Option<String>,
+    incomplete: Option<String>,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> IncludeResolver<'a> {
     /// Records `path`. For a missing one that is its first missing folder, which stands for all below it.
     fn note(&mut self, path: &str) -> Arc<Seen> {
         let mut seen = self.files.get(&self.files.roots.name(path));
@@ -136,7 +136,7 @@ impl<'a> Resolver<'a> {
         let agrees = found.iter().any(|path| path == entered)
             || found.iter().any(|path| real(path) == real(entered));
         if !(self.note(entered).is_file() && agrees) {
-            self.doubt = Some(format!(
+            self.incomplete = Some(format!(
                 "the search that found `{entered}` could not be repeated"
             ));
         }
@@ -165,7 +165,7 @@ impl<'a> Resolver<'a> {
                         .entry((directive, beside))
                         .or_insert_with(|| self.look(directive, beside));
                     if found.is_empty() {
-                        self.doubt = Some(format!(
+                        self.incomplete = Some(format!(
                             "`{}` was included but is no longer there",
                             directive.name
                         ));
@@ -206,7 +206,7 @@ impl<'a> Resolver<'a> {
         for seen in read {
             let probes = self.files.probes(seen);
             if probes.computed {
-                self.doubt = Some(format!(
+                self.incomplete = Some(format!(
                     "`{}` gives __has_include a name that a macro computes",
                     seen.name
                 ));
@@ -237,7 +237,7 @@ impl<'a> Resolver<'a> {
 
     /// For a compiler that doesn't say where it searches: the files that its text names.
     fn note_shown_files(&mut self, scanned: &Scanned) {
-        self.doubt = Some("the host compiler does not list its search path".into());
+        self.incomplete = Some("the host compiler does not list its search path".into());
         for seen in scanned.lines.files().map(|name| self.files.get(name)) {
             if seen.is_file() {
                 self.inputs.insert(seen.name.clone(), seen);
@@ -254,13 +254,13 @@ pub(crate) fn resolve(
     files: &Files<'_>,
 ) -> Resolved {
     let unknown = SearchPath::default();
-    let mut resolver = Resolver {
+    let mut resolver = IncludeResolver {
         files,
         search: search.unwrap_or(&unknown),
         aliases: Vec::new(),
         inputs: BTreeMap::new(),
         missed: Vec::new(),
-        doubt: scanned.doubt.clone(),
+        incomplete: scanned.incomplete.clone(),
     };
     resolver.note_ignored_folders();
     resolver.follow_includes(&scanned.includes);
@@ -275,10 +275,10 @@ pub(crate) fn resolve(
         .values()
         .find(|seen| seen.state == State::Unreadable)
     {
-        resolver.doubt = Some(format!("`{}` is not a plain, readable file", seen.name));
+        resolver.incomplete = Some(format!("`{}` is not a plain, readable file", seen.name));
     }
     let mut folders = Vec::new();
-    if resolver.doubt.is_some() {
+    if resolver.incomplete.is_some() {
         let beside = resolver.folders_of(&read);
         let dirs = beside
             .iter()
@@ -286,16 +286,16 @@ pub(crate) fn resolve(
             .chain(resolver.search.folders());
         folders.extend(dirs.map(|dir| files.roots.name(dir)));
     }
-    let Resolver {
+    let IncludeResolver {
         inputs,
         missed,
-        doubt,
+        incomplete,
         ..
     } = resolver;
     Resolved {
         inputs: inputs.into_values().collect(),
         missed,
-        doubt,
+        incomplete,
         folders,
     }
 }

@@ -1,9 +1,9 @@
 //! Finding a result from the files that made it, without starting a process.
 //!
-//! A unit's key leads to a list of *shapes*. A shape names every path that one run read, or looked
-//! for and didn't find. The present states of a shape's paths make a second key, and the result's
-//! *record* stands under that. So a record can only be found by files that are as they were, and
-//! any number of states stand side by side.
+//! As in ccache, a unit's key leads to *manifests*. Each names every path that one run read, or looked
+//! for and didn't find. The present states of a manifest's paths make a second key, and the result
+//! stands under that. So a result can only be found by files that are as they were, and any number
+//! of states stand side by side.
 
 use super::files::{Files, Inputs, State};
 use crate::base::frames;
@@ -16,29 +16,29 @@ use std::sync::Mutex;
 pub(crate) struct Lookup<'a> {
     cache: &'a Cache<'a>,
     files: &'a Files<'a>,
-    /// By the digest of their text. Many units share a shape.
-    shapes: Mutex<HashMap<Digest, Option<Shape>>>,
+    /// By the digest of their text. Many units share one.
+    manifests: Mutex<HashMap<Digest, Option<InputManifest>>>,
 }
 
-/// A shape's paths as they are now.
+/// A manifest's paths as they are now.
 #[derive(Clone)]
-struct Shape {
+struct InputManifest {
     inputs: Inputs,
     /// Stands for the names and the states together.
     digest: Digest,
 }
 
-pub(crate) struct Found {
+pub(crate) struct Hit {
     pub payload: Vec<u8>,
     pub inputs: Inputs,
 }
 
-impl Shape {
+impl InputManifest {
     /// `None` if a path is in a state that proves nothing.
     fn observe(text: &[u8], files: &Files<'_>) -> Option<Self> {
         let id = Digest::of(text);
         let mut names: Vec<_> = str::from_utf8(text).ok()?.split_terminator('\n').collect();
-        // Each shape starts at a place of its own, so that threads share the hashing and don't
+        // Each manifest starts at a place of its own, so that threads share the hashing and don't
         // queue at each file.
         let start = names.len() * usize::from(id.0[0]) / 256;
         names.rotate_left(start);
@@ -57,16 +57,16 @@ impl Shape {
                 State::Unreadable => return None,
             }
         }
-        let digest = Hasher::new("shape").field(id.0).field(states).finish();
+        let digest = Hasher::new("manifest").field(id.0).field(states).finish();
         Some(Self {
             inputs: inputs.into(),
             digest,
         })
     }
 
-    fn record_key(&self, unit: Digest) -> Key {
-        Bucket::Record.key_of(
-            Hasher::new("record")
+    fn result_key(&self, unit: Digest) -> Key {
+        Bucket::Result.key_of(
+            Hasher::new("result")
                 .field(unit.0)
                 .field(self.digest.0)
                 .finish(),
@@ -79,34 +79,34 @@ impl<'a> Lookup<'a> {
         Self {
             cache,
             files,
-            shapes: Mutex::default(),
+            manifests: Mutex::default(),
         }
     }
 
-    fn shape(&self, text: &[u8]) -> Option<Shape> {
+    fn manifest(&self, text: &[u8]) -> Option<InputManifest> {
         let id = Digest::of(text);
-        if let Some(known) = lock(&self.shapes).get(&id) {
+        if let Some(known) = lock(&self.manifests).get(&id) {
             return known.clone();
         }
-        let shape = Shape::observe(text, self.files);
-        lock(&self.shapes).insert(id, shape.clone());
-        shape
+        let manifest = InputManifest::observe(text, self.files);
+        lock(&self.manifests).insert(id, manifest.clone());
+        manifest
     }
 
-    /// The record for today's files. `unit` stands for all that is known before any file is read.
-    pub fn find(&self, unit: Digest) -> Option<Found> {
+    /// The result for today's files. `unit` stands for all that is known before any file is read.
+    pub fn find(&self, unit: Digest) -> Option<Hit> {
         let search = |list: Vec<u8>| {
             frames::decode(&list)?.into_iter().find_map(|text| {
-                let shape = self.shape(text)?;
-                let payload = self.cache.get(shape.record_key(unit))?;
-                Some(Found {
+                let manifest = self.manifest(text)?;
+                let payload = self.cache.get(manifest.result_key(unit))?;
+                Some(Hit {
                     payload,
-                    inputs: shape.inputs,
+                    inputs: manifest.inputs,
                 })
             })
         };
-        let key = Bucket::Shapes.key_of(unit);
-        // The team may know a shape that we don't.
+        let key = Bucket::Manifests.key_of(unit);
+        // The team may know a manifest that we don't.
         self.cache
             .get_local(key)
             .and_then(search)
@@ -122,10 +122,10 @@ impl<'a> Lookup<'a> {
             .iter()
             .flat_map(|seen| [seen.name.as_str(), "\n"])
             .collect();
-        if let Some(shape) = self.shape(text.as_bytes()) {
-            self.cache.put(shape.record_key(unit), payload);
+        if let Some(manifest) = self.manifest(text.as_bytes()) {
+            self.cache.put(manifest.result_key(unit), payload);
             self.cache
-                .add_to_list(Bucket::Shapes.key_of(unit), text.as_bytes());
+                .add_to_list(Bucket::Manifests.key_of(unit), text.as_bytes());
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The preprocessor's output shows which files it opened. To be sure of a hit, we also need the
 //! paths that it tried first, and those that `__has_include` tested. `includes` and `probes` work
-//! those out, and report a *doubt* where they can't.
+//! those out, and say why the list is *incomplete* where they can't.
 
 pub(crate) mod depfile;
 pub(crate) mod diagnostics;

@@ -50,11 +50,11 @@ pub(crate) struct Scanned {
     /// Whether the project's own code names a 128-bit integer.
     pub wide: bool,
     /// Why the files alone don't determine this text.
-    pub doubt: Option<String>,
+    pub incomplete: Option<String>,
 }
 
 /// Where the scan of one output is.
-struct Cursor {
+struct ScanPosition {
     /// The files that are open, by their true paths. `#line` changes only what `shown` says.
     stack: Vec<String>,
     shown: String,
@@ -81,7 +81,7 @@ impl Scanned {
 
     /// Adds the output of one preprocessing pass.
     pub fn add(&mut self, output: &[u8], roots: &Roots, paths: Paths) {
-        let mut cursor = Cursor {
+        let mut cursor = ScanPosition {
             stack: Vec::new(),
             shown: String::new(),
             line: 1,
@@ -116,7 +116,7 @@ impl Scanned {
     }
 
     /// Takes a line that starts with `#`: a line marker, an `#include` or a pragma.
-    fn hash_line(&mut self, line: &[u8], cursor: &mut Cursor, roots: &Roots, paths: Paths) {
+    fn hash_line(&mut self, line: &[u8], cursor: &mut ScanPosition, roots: &Roots, paths: Paths) {
         if let Some(marker) = Marker::parse(line) {
             let name = roots.name(&marker.path);
             if paths == Paths::Kept || name == marker.path {
@@ -138,7 +138,7 @@ impl Scanned {
             self.includes.extend(cursor.pending.replace(include));
         } else if line.starts_with(b"#__include_macros") {
             // This is how clang tells of `-imacros`. It is no directive that a compiler knows.
-            self.doubt = Some("it takes macros from a file on the command line".into());
+            self.incomplete = Some("it takes macros from a file on the command line".into());
         } else {
             // A pragma ends with its line, so the line breaks around it are part of its meaning.
             self.embeds |= line.starts_with(b"#embed") || find(line, b"pch_preprocess").is_some();
@@ -150,7 +150,7 @@ impl Scanned {
     }
 
     /// Keeps the stack of open files.
-    fn follow(&mut self, marker: &Marker, cursor: &mut Cursor) {
+    fn follow(&mut self, marker: &Marker, cursor: &mut ScanPosition) {
         let is_explained = if marker.enters() {
             let is_explained = self.enter(&marker.path, cursor);
             cursor.stack.push(marker.path.clone());
@@ -166,7 +166,7 @@ impl Scanned {
             true
         };
         if !is_explained {
-            self.doubt = Some(format!(
+            self.incomplete = Some(format!(
                 "a line marker for `{}` is part of the source",
                 marker.path
             ));
@@ -174,7 +174,7 @@ impl Scanned {
     }
 
     /// Records why the file at `path` was opened. False if nothing explains it.
-    fn enter(&mut self, path: &str, cursor: &mut Cursor) -> bool {
+    fn enter(&mut self, path: &str, cursor: &mut ScanPosition) -> bool {
         let is_compilers_own =
             |path: &str| matches!(path, "<built-in>" | "<command-line>" | "<command line>");
         let include = match cursor.pending.take() {
@@ -194,7 +194,7 @@ impl Scanned {
     }
 
     /// Takes the tokens of the line at `start`, and returns its end. A raw string may carry it over several lines.
-    fn code_line(&mut self, output: &[u8], start: usize, cursor: &mut Cursor) -> usize {
+    fn code_line(&mut self, output: &[u8], start: usize, cursor: &mut ScanPosition) -> usize {
         let mut at = start;
         // Whether white space came before this token, and whether it is the line's first.
         let mut gap = true;
@@ -232,7 +232,7 @@ impl Scanned {
                 self.embeds |=
                     find(literal, b".incbin").is_some() || find(literal, b".include ").is_some();
                 if shows_time(literal) {
-                    self.doubt = Some("it may use the date or the time".into());
+                    self.incomplete = Some("it may use the date or the time".into());
                 }
             }
             if gap
@@ -317,12 +317,12 @@ mod tests {
             entered: Some("dé/h".into()),
         };
         assert_eq!(
-            (Vec::from_iter(scanned.includes), scanned.doubt),
+            (Vec::from_iter(scanned.includes), scanned.incomplete),
             (vec![real], None)
         );
         assert!(
             scan("# 1 \"a.cu\"\nint a;\n# 1 \"forged.h\" 1\n")
-                .doubt
+                .incomplete
                 .is_some()
         );
     }

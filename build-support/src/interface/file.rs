@@ -24,7 +24,7 @@ pub(crate) struct InterfaceFile {
     /// The toolkit that it was written with, if it says.
     toolkit: Option<CudaVersion>,
     is_first_format: bool,
-    parts: BTreeMap<Heading, Part>,
+    parts: BTreeMap<Heading, FileSection>,
 }
 
 /// Which entry a part is for.
@@ -50,7 +50,7 @@ impl std::fmt::Display for Heading {
     }
 }
 
-struct Part {
+struct FileSection {
     /// What the entry was built for, as its line says it.
     built_for: String,
     api: Api,
@@ -138,7 +138,7 @@ impl InterfaceFile {
                     } else {
                         Heading::Library
                     };
-                    let part = Part {
+                    let part = FileSection {
                         built_for: join(words, " "),
                         api: Api::default(),
                     };
@@ -196,7 +196,7 @@ impl InterfaceFile {
             self.parts.clear();
         }
         for (entry, api) in build.entries.iter().zip(built) {
-            let part = Part {
+            let part = FileSection {
                 built_for: entry.built_for(),
                 api: api.clone().built_for("-"),
             };
@@ -216,7 +216,7 @@ impl InterfaceFile {
 
     fn parts_text(&self) -> String {
         let mut text = String::new();
-        for (heading, Part { built_for, api }) in &self.parts {
+        for (heading, FileSection { built_for, api }) in &self.parts {
             let (kind, name) = heading.words();
             text += &format!("\n{kind} {name} {built_for}\n{api}");
         }

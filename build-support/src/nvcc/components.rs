@@ -108,7 +108,7 @@ impl Component {
 }
 
 /// One file of a toolchain, as a probe found it.
-pub(super) struct Part {
+pub(super) struct ToolFile {
     pub component: Component,
     /// The name that it was searched for by, or nothing if its path was known.
     pub searched: String,
@@ -118,7 +118,7 @@ pub(super) struct Part {
     pub state: String,
 }
 
-impl Part {
+impl ToolFile {
     pub fn encode(&self) -> Vec<u8> {
         let path = self.path.to_string_lossy();
         frames::encode([self.component.name(), &self.searched, &path, &self.state])

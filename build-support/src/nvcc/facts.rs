@@ -36,7 +36,7 @@ impl Abilities {
 }
 
 #[derive(Default)]
-pub(super) struct Facts {
+pub(super) struct ProbedFacts {
     pub abilities: Abilities,
     /// The toolkit's folder.
     pub root: PathBuf,
@@ -54,7 +54,7 @@ pub(super) struct Facts {
     pub variables: Vec<String>,
 }
 
-impl Facts {
+impl ProbedFacts {
     pub fn dialect(&self) -> Dialect {
         if self.host.starts_with("msvc") {
             Dialect::Msvc

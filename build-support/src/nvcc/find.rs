@@ -13,7 +13,7 @@ const FOLDER_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 
 /// An nvcc, and what led to it.
 #[derive(Clone, Debug)]
-pub(crate) struct Found {
+pub(crate) struct FoundNvcc {
     pub path: PathBuf,
     pub via: String,
     /// The path as it was found, with its links.
@@ -99,7 +99,7 @@ pub(crate) fn installed() -> Vec<PathBuf> {
     dirs.iter().filter_map(|dir| in_toolkit(dir)).collect()
 }
 
-impl Found {
+impl FoundNvcc {
     /// nvcc finds its tools from its own folder. So a link to it is kept where it has a profile
     /// beside it, or stands for another program. Otherwise all links come to one spelling.
     fn new(unresolved: PathBuf, via: &str) -> Self {
@@ -152,7 +152,7 @@ pub(crate) fn watch_for_toolkit(
 
 /// A place to look for nvcc.
 #[derive(Clone, Copy)]
-enum Place {
+enum ToolkitPlace {
     /// `NVCC`.
     Program,
     /// A variable that names a toolkit's folder.
@@ -167,20 +167,20 @@ enum Place {
 }
 
 /// In order of precedence.
-const PLACES: [Place; 10] = [
-    Place::Program,
-    Place::Folder(FOLDER_VARIABLES[0]),
-    Place::Folder(FOLDER_VARIABLES[1]),
-    Place::Folder(FOLDER_VARIABLES[2]),
-    Place::Cmake,
-    Place::Path,
-    Place::Environment("CONDA_PREFIX"),
-    Place::Environment("VIRTUAL_ENV"),
-    Place::Installed,
-    Place::Usual,
+const PLACES: [ToolkitPlace; 10] = [
+    ToolkitPlace::Program,
+    ToolkitPlace::Folder(FOLDER_VARIABLES[0]),
+    ToolkitPlace::Folder(FOLDER_VARIABLES[1]),
+    ToolkitPlace::Folder(FOLDER_VARIABLES[2]),
+    ToolkitPlace::Cmake,
+    ToolkitPlace::Path,
+    ToolkitPlace::Environment("CONDA_PREFIX"),
+    ToolkitPlace::Environment("VIRTUAL_ENV"),
+    ToolkitPlace::Installed,
+    ToolkitPlace::Usual,
 ];
 
-impl Place {
+impl ToolkitPlace {
     fn name(self) -> &'static str {
         match self {
             Self::Program => "NVCC",
@@ -246,10 +246,10 @@ fn cmakes_nvcc(value: &str, env: &Env) -> Option<PathBuf> {
 }
 
 /// A note, if `CUDACXX` is set but `found` is not all that it says.
-pub(crate) fn note_on_cmake_variable(found: &Found, env: &Env) -> Option<String> {
+pub(crate) fn note_on_cmake_variable(found: &FoundNvcc, env: &Env) -> Option<String> {
     let is_outranked = PLACES[..4].iter().any(|place| place.name() == found.via);
     let value = env.var("CUDACXX").filter(|_| !is_outranked)?;
-    if found.via != Place::Cmake.name() {
+    if found.via != ToolkitPlace::Cmake.name() {
         return Some(format!(
             "CUDACXX is not used, because `{value}` is not an nvcc that can be found"
         ));
@@ -294,20 +294,20 @@ fn in_usual_folders() -> Vec<PathBuf> {
 
 /// Every nvcc, in order of precedence. It looks no further than the caller reads, so a variable
 /// that can't matter doesn't become an input of the build.
-pub(crate) fn all(env: &Env) -> impl Iterator<Item = Result<Found>> {
+pub(crate) fn all(env: &Env) -> impl Iterator<Item = Result<FoundNvcc>> {
     PLACES
         .into_iter()
         .flat_map(|place| match place.search(env) {
             Ok(paths) => paths
                 .into_iter()
-                .map(|path| Ok(Found::new(path, place.name())))
+                .map(|path| Ok(FoundNvcc::new(path, place.name())))
                 .collect(),
             Err(error) => vec![Err(error)],
         })
 }
 
 /// The nvcc that a build uses.
-pub(crate) fn nvcc(env: &Env) -> Result<Found> {
+pub(crate) fn nvcc(env: &Env) -> Result<FoundNvcc> {
     all(env).next().unwrap_or_else(|| {
         let cause = "no CUDA toolkit: nvcc is not named by NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT or CUDACXX, \
                      and is not on PATH or in a usual folder";

@@ -26,4 +26,4 @@ mod toolchain;
 pub(crate) use components::{Component, Role};
 pub(crate) use dialect::Dialect;
 pub(crate) use facts::Abilities;
-pub(crate) use toolchain::{Toolchain, Wanted, check_path};
+pub(crate) use toolchain::{Toolchain, ToolchainRequest, check_path};

@@ -1,11 +1,11 @@
 //! Asks nvcc and the host compiler what they can do, and which programs they are made of. It runs
 //! once for a toolchain.
 
-use super::components::Part;
+use super::components::ToolFile;
 use super::dry_run::DryRun;
-use super::facts::Facts;
+use super::facts::ProbedFacts;
 use super::find::{is_wrapper, which};
-use super::{Abilities, Component, Wanted, check_path};
+use super::{Abilities, Component, ToolchainRequest, check_path};
 use crate::base::{process, roots, words};
 use crate::config::compiler::HostChoice;
 use crate::inputs::{SearchPath, files};
@@ -20,28 +20,28 @@ use std::process::Command;
 const SOURCE: &str = "probe.cu";
 
 struct Probe<'a> {
-    wanted: &'a Wanted<'a>,
+    wanted: &'a ToolchainRequest<'a>,
     /// The folders of `PATH`.
     path: &'a [PathBuf],
     dir: &'a Path,
     cache: &'a Cache<'a>,
-    facts: Facts,
-    parts: Vec<Part>,
+    facts: ProbedFacts,
+    parts: Vec<ToolFile>,
 }
 
 /// Probes a toolchain, working in `dir`.
 pub(super) fn run(
-    wanted: &Wanted<'_>,
+    wanted: &ToolchainRequest<'_>,
     path: &[PathBuf],
     dir: &Path,
     cache: &Cache<'_>,
-) -> Result<(Facts, Vec<Part>)> {
+) -> Result<(ProbedFacts, Vec<ToolFile>)> {
     let mut probe = Probe {
         wanted,
         path,
         dir,
         cache,
-        facts: Facts::default(),
+        facts: ProbedFacts::default(),
         parts: Vec::new(),
     };
     probe.facts.abilities = probe.ask_abilities()?;
@@ -104,7 +104,7 @@ impl Probe<'_> {
     fn add_part(&mut self, component: Component, searched: &str, path: Option<PathBuf>) {
         let path = path.unwrap_or_default();
         let state = files::state(&path, self.cache).to_string();
-        self.parts.push(Part {
+        self.parts.push(ToolFile {
             component,
             searched: searched.into(),
             path,
@@ -311,7 +311,7 @@ impl Probe<'_> {
             self.add_program(tool, tool.name(), &dirs);
         }
         let is_essential =
-            |part: &&Part| matches!(part.component, Component::Cicc | Component::Ptxas);
+            |part: &&ToolFile| matches!(part.component, Component::Cicc | Component::Ptxas);
         let Some(missing) = self
             .parts
             .iter()

@@ -132,13 +132,13 @@ pub(crate) fn without_arch(name: &str) -> String {
 }
 
 /// Reads a plan's commands one by one, and keeps track of which files exist by then.
-struct Reader<'a> {
+struct CallReader<'a> {
     plan: &'a DryRun,
     host_compiler: &'a str,
     made: HashSet<String>,
 }
 
-impl Reader<'_> {
+impl CallReader<'_> {
     fn call(&mut self, command: &str) -> Result<Call, String> {
         let words = self
             .plan
@@ -176,7 +176,7 @@ impl Stages {
     /// name, and `given` are the working files that exist at the start.
     pub fn read(plan: &DryRun, host_compiler: &str, given: &[&str]) -> Result<Self, String> {
         let made = given.iter().map(|name| name.to_string()).collect();
-        let mut reader = Reader {
+        let mut reader = CallReader {
             plan,
             host_compiler,
             made,

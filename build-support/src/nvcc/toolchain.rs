@@ -3,9 +3,9 @@
 //! What a probe learned is cached with the digest of every program. While those hold, no process is
 //! started.
 
-use super::components::Part;
-use super::facts::Facts;
-use super::find::{Found, is_wrapper, which};
+use super::components::ToolFile;
+use super::facts::ProbedFacts;
+use super::find::{FoundNvcc, is_wrapper, which};
 use super::{Abilities, Component, Dialect, Role, clash, probe};
 use crate::base::scratch::Scratch;
 use crate::base::{frames, roots, words};
@@ -30,8 +30,8 @@ const PROGRAM_VARIABLES: [&str; 5] = [
 const WRAPPER_VARIABLES: [&str; 4] = ["PATH", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"];
 
 /// The toolchain that a build asks for.
-pub(crate) struct Wanted<'a> {
-    pub nvcc: &'a Found,
+pub(crate) struct ToolchainRequest<'a> {
+    pub nvcc: &'a FoundNvcc,
     pub host: HostCompiler,
     pub platform: &'a Platform,
     /// Whether code for the CPU is built. Without any, this machine's compiler can stand in for a
@@ -40,14 +40,14 @@ pub(crate) struct Wanted<'a> {
 }
 
 pub(crate) struct Toolchain {
-    pub nvcc: Found,
+    pub nvcc: FoundNvcc,
     pub host: HostCompiler,
-    facts: Facts,
-    parts: Vec<Part>,
+    facts: ProbedFacts,
+    parts: Vec<ToolFile>,
     fingerprint: Digest,
 }
 
-impl Wanted<'_> {
+impl ToolchainRequest<'_> {
     /// Who chose the host compiler, for messages.
     pub(super) fn origin(&self) -> String {
         origin(&self.host.choice)
@@ -57,7 +57,7 @@ impl Wanted<'_> {
     fn question(&self, env: &Env) -> Fields {
         let (choice, name) = match &self.host.choice {
             HostChoice::Default => ("default", "gcc"),
-            HostChoice::Named(typed) => ("named", typed.text.as_str()),
+            HostChoice::Named(spanned) => ("named", spanned.text.as_str()),
             HostChoice::ForTarget => ("for the target", ""),
         };
         let compiler = which(name, &env.path())
@@ -101,7 +101,7 @@ impl Wanted<'_> {
 fn origin(choice: &HostChoice) -> String {
     match choice {
         HostChoice::Default => "nvcc's default, from PATH".into(),
-        HostChoice::Named(typed) => format!("chosen by {}", typed.place),
+        HostChoice::Named(spanned) => format!("chosen by {}", spanned.place),
         HostChoice::ForTarget => "chosen by the target".into(),
     }
 }
@@ -128,7 +128,7 @@ pub(crate) fn check_path(path: &str, place: &str) -> Result<()> {
 
 impl Toolchain {
     pub fn new(
-        wanted: Wanted<'_>,
+        wanted: ToolchainRequest<'_>,
         env: &Env,
         cache: &Cache<'_>,
         scratch: &Scratch,
@@ -148,7 +148,7 @@ impl Toolchain {
         Ok(toolchain)
     }
 
-    fn from_parts(wanted: &Wanted<'_>, facts: Facts, parts: Vec<Part>) -> Self {
+    fn from_parts(wanted: &ToolchainRequest<'_>, facts: ProbedFacts, parts: Vec<ToolFile>) -> Self {
         let fingerprint = states(&parts, Role::Fingerprint).digest();
         Self {
             nvcc: wanted.nvcc.clone(),
@@ -160,20 +160,20 @@ impl Toolchain {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let parts = self.parts.iter().map(Part::encode);
+        let parts = self.parts.iter().map(ToolFile::encode);
         frames::encode([self.facts.to_fields().encode()].into_iter().chain(parts))
     }
 
-    fn decode(bytes: &[u8], wanted: &Wanted<'_>) -> Option<Self> {
+    fn decode(bytes: &[u8], wanted: &ToolchainRequest<'_>) -> Option<Self> {
         let frames = frames::decode(bytes)?;
         let (facts, parts) = frames.split_first()?;
         let parts = parts
             .iter()
-            .map(|part| Part::decode(part))
+            .map(|part| ToolFile::decode(part))
             .collect::<Option<_>>()?;
         Some(Self::from_parts(
             wanted,
-            Facts::from_fields(&Fields::decode(facts)?)?,
+            ProbedFacts::from_fields(&Fields::decode(facts)?)?,
             parts,
         ))
     }
@@ -298,7 +298,7 @@ impl Toolchain {
     }
 }
 
-fn states(parts: &[Part], role: Role) -> Fields {
+fn states(parts: &[ToolFile], role: Role) -> Fields {
     let mut fields = Fields::default();
     for part in parts.iter().filter(|part| part.component.role() == role) {
         fields.add(part.component.name(), &part.state);

@@ -1,6 +1,6 @@
 //! Decides the architectures.
 
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::config::env::Env;
 use crate::nvcc::Abilities;
 use crate::{Error, Result};
@@ -113,13 +113,13 @@ fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, Pars
 }
 
 /// Whether only a toolkit can say which archs these are.
-pub(super) fn has_group(typed: &Typed) -> bool {
-    typed.text.to_ascii_lowercase().contains("all") || typed.text.contains('?')
+pub(super) fn has_group(spanned: &Spanned) -> bool {
+    spanned.text.to_ascii_lowercase().contains("all") || spanned.text.contains('?')
 }
 
 /// `archs` with the PTX that the key `ptx` asks for.
-pub(super) fn with_ptx(mut archs: Vec<Arch>, ptx: Option<&Typed>) -> Result<Vec<Arch>> {
-    let Some(Typed { text, place }) = ptx else {
+pub(super) fn with_ptx(mut archs: Vec<Arch>, ptx: Option<&Spanned>) -> Result<Vec<Arch>> {
+    let Some(Spanned { text, place }) = ptx else {
         return Ok(archs);
     };
     let each = archs.iter().map(|arch| arch.to_ptx());
@@ -138,17 +138,17 @@ pub(super) fn with_ptx(mut archs: Vec<Arch>, ptx: Option<&Typed>) -> Result<Vec<
 }
 
 /// An error for the first of `archs` that is below the key `require_arch`.
-pub(super) fn check_required(archs: &[Asked<'_>], required: Option<&Typed>) -> Result<()> {
-    let Some(typed) = required else {
+pub(super) fn check_required(archs: &[Asked<'_>], required: Option<&Spanned>) -> Result<()> {
+    let Some(spanned) = required else {
         return Ok(());
     };
-    let lowest: Arch = typed.parse()?;
+    let lowest: Arch = spanned.parse()?;
     match archs
         .iter()
         .find(|asked| asked.arch.capability() < lowest.capability())
     {
         Some(Asked { arch, place }) => Err(Error::config(
-            &typed.place,
+            &spanned.place,
             format!("these kernels need {lowest} or later, but {arch} is asked for ({place})"),
             "build for a later GPU, as with CUKILN_ARCHS",
         )),
@@ -157,9 +157,12 @@ pub(super) fn check_required(archs: &[Asked<'_>], required: Option<&Typed>) -> R
 }
 
 /// Architectures, sorted and each once.
-pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Result<Vec<Asked<'a>>> {
+pub(super) fn parse<'a>(
+    spanned: &'a [Spanned],
+    toolkit: Option<&Abilities>,
+) -> Result<Vec<Asked<'a>>> {
     let mut archs = Vec::new();
-    for Typed { text, place } in typed {
+    for Spanned { text, place } in spanned {
         let parsed = parse_list(text, toolkit)
             .map_err(|why| Error::config(place, why, "correct it, or remove it"))?;
         if parsed.is_empty() && !text.contains('?') {
@@ -171,7 +174,7 @@ pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Resu
         }
         archs.extend(parsed.into_iter().map(|arch| Asked { arch, place }));
     }
-    if let (true, Some(first), Some(toolkit)) = (archs.is_empty(), typed.first(), toolkit) {
+    if let (true, Some(first), Some(toolkit)) = (archs.is_empty(), spanned.first(), toolkit) {
         let cause = format!("nvcc {} has none of these archs", toolkit.release);
         return Err(Error::config(
             &first.place,
@@ -184,10 +187,10 @@ pub(super) fn parse<'a>(typed: &'a [Typed], toolkit: Option<&Abilities>) -> Resu
     Ok(archs)
 }
 
-/// The archs that `typed` stands for with this toolkit, which must have them.
-pub(crate) fn resolve(typed: &[Typed], toolkit: &Abilities) -> Result<Vec<Arch>> {
+/// The archs that `spanned` stands for with this toolkit, which must have them.
+pub(crate) fn resolve(spanned: &[Spanned], toolkit: &Abilities) -> Result<Vec<Arch>> {
     let supported = |asked| check_supported(&asked, toolkit).map(|()| asked.arch);
-    parse(typed, Some(toolkit))?
+    parse(spanned, Some(toolkit))?
         .into_iter()
         .map(supported)
         .collect()
@@ -208,19 +211,21 @@ pub(super) fn check_supported(
 
 /// What the user said about the top-level archs.
 pub(crate) enum ArchChoice {
-    These(Vec<Typed>),
+    These(Vec<Spanned>),
     /// This machine's GPUs.
     Native,
     Nothing,
 }
 
-fn is_native(typed: &Typed) -> bool {
-    typed.text.trim().eq_ignore_ascii_case("native")
+fn is_native(spanned: &Spanned) -> bool {
+    spanned.text.trim().eq_ignore_ascii_case("native")
 }
 
-pub(crate) fn requested(configured: &[Typed], env: &Env) -> ArchChoice {
-    let variable = env.typed("CUKILN_ARCHS").or(env.typed("CUDA_COMPUTE_CAP"));
-    let archs = variable.map_or_else(|| configured.to_vec(), |typed| vec![typed]);
+pub(crate) fn requested(configured: &[Spanned], env: &Env) -> ArchChoice {
+    let variable = env
+        .spanned("CUKILN_ARCHS")
+        .or(env.spanned("CUDA_COMPUTE_CAP"));
+    let archs = variable.map_or_else(|| configured.to_vec(), |spanned| vec![spanned]);
     match &archs[..] {
         [] => ArchChoice::Nothing,
         [only] if is_native(only) => ArchChoice::Native,
@@ -234,12 +239,12 @@ pub(crate) fn of_other_tools(
     env: &Env,
     toolkit: &Abilities,
     notes: &mut Vec<String>,
-) -> Option<Vec<Typed>> {
-    let typed = OTHER_TOOLS
+) -> Option<Vec<Spanned>> {
+    let spanned = OTHER_TOOLS
         .iter()
-        .find_map(|name| env.typed(name))
-        .filter(|typed| !is_native(typed))?;
-    let Typed { mut text, place } = typed;
+        .find_map(|name| env.spanned(name))
+        .filter(|spanned| !is_native(spanned))?;
+    let Spanned { mut text, place } = spanned;
     if place == OTHER_TOOLS[0] {
         // To CMake, a bare number is both a cubin and PTX.
         let spell = |item: &str| match item.trim().parse::<Arch>() {
@@ -264,7 +269,7 @@ pub(crate) fn of_other_tools(
             toolkit.release
         ));
     }
-    (!usable.is_empty()).then(|| vec![Typed::new(join(usable, " "), &place)])
+    (!usable.is_empty()).then(|| vec![Spanned::new(join(usable, " "), &place)])
 }
 
 /// The best that the toolkit can make for a GPU.
@@ -281,14 +286,14 @@ fn for_gpu(gpu: Capability, toolkit: &Abilities) -> Arch {
     cubin.or(ptx).unwrap_or(Arch::from(gpu))
 }
 
-pub(crate) fn of_gpus(gpus: &[Capability], toolkit: &Abilities) -> Vec<Typed> {
-    let typed =
-        |&gpu: &Capability| Typed::new(for_gpu(gpu, toolkit).to_string(), "this machine's GPUs");
-    gpus.iter().map(typed).collect()
+pub(crate) fn of_gpus(gpus: &[Capability], toolkit: &Abilities) -> Vec<Spanned> {
+    let spanned =
+        |&gpu: &Capability| Spanned::new(for_gpu(gpu, toolkit).to_string(), "this machine's GPUs");
+    gpus.iter().map(spanned).collect()
 }
 
-pub(crate) fn default() -> Vec<Typed> {
-    vec![Typed::new(DEFAULT, "the default archs")]
+pub(crate) fn default() -> Vec<Spanned> {
+    vec![Spanned::new(DEFAULT, "the default archs")]
 }
 
 pub(crate) fn note_on_default() -> String {

@@ -1,6 +1,6 @@
 //! The limits of an entry's `budget`.
 
-use crate::config::{Budget, Resource, Typed};
+use crate::config::{Budget, Resource, Spanned};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -12,7 +12,7 @@ pub(crate) struct Limit {
 
 pub(super) fn limits(budget: &Budget) -> Result<Vec<Limit>> {
     let mut limits: Vec<Limit> = Vec::new();
-    for (key, Typed { text, place }) in &budget.named {
+    for (key, Spanned { text, place }) in &budget.named {
         let Some(resource) = Resource::ALL
             .into_iter()
             .find(|resource| resource.key() == key.text)

@@ -2,7 +2,7 @@
 
 use super::{Archs, Planner, archs};
 use crate::Result;
-use crate::config::{Clause, Entry, Kind, Profile, Typed};
+use crate::config::{Clause, Entry, Kind, Profile, Spanned};
 use cukiln_stamp::text::list;
 use cukiln_stamp::{Arch, Capability, CudaVersion};
 
@@ -10,8 +10,8 @@ use cukiln_stamp::{Arch, Capability, CudaVersion};
 const NEWEST_ARCH: Capability = Capability::new(u32::MAX, 0);
 const NEWEST_TOOLKIT: CudaVersion = CudaVersion::new(u32::MAX, 0);
 
-pub(super) fn capability(typed: Option<&Typed>) -> Result<Option<Capability>> {
-    typed.map(Typed::parse).transpose()
+pub(super) fn capability(spanned: Option<&Spanned>) -> Result<Option<Capability>> {
+    spanned.map(Spanned::parse).transpose()
 }
 
 /// Whether `value` is at least `min`, and less than `below`.
@@ -33,7 +33,7 @@ impl Planner<'_> {
     /// Whether the clause's conditions on features, the toolkit, the profile and the target hold.
     pub(super) fn is_enabled(&self, clause: &Clause) -> Result<bool> {
         let facts = self.facts;
-        let version = |typed: &Option<Typed>| typed.as_ref().map(Typed::parse).transpose();
+        let version = |spanned: &Option<Spanned>| spanned.as_ref().map(Spanned::parse).transpose();
         let is_for_toolkit = is_between(
             facts.version().unwrap_or(NEWEST_TOOLKIT),
             version(&clause.min_toolkit)?,
@@ -101,9 +101,9 @@ impl Planner<'_> {
             ("min_arch", &table.min_arch),
             ("below_arch", &table.below_arch),
         ];
-        let Some((key, typed)) = keys
+        let Some((key, spanned)) = keys
             .into_iter()
-            .find_map(|(key, typed)| Some((key, typed.as_ref()?)))
+            .find_map(|(key, spanned)| Some((key, spanned.as_ref()?)))
         else {
             return;
         };
@@ -129,6 +129,6 @@ impl Planner<'_> {
             list(suited),
             list(others),
         );
-        self.note(&typed.place, note);
+        self.note(&spanned.place, note);
     }
 }

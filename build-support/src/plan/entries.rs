@@ -6,7 +6,7 @@ use super::sources::Matched;
 use super::{Archs, Argument, Limit, Options, Planner, budget, extension, instances};
 use crate::base::names::is_identifier;
 use crate::base::roots;
-use crate::config::{Clause, Config, Entry, Kind, Settings, Typed};
+use crate::config::{Clause, Config, Entry, Kind, Settings, Spanned};
 use crate::nvcc::{Dialect, check_path};
 use crate::{Error, Result};
 use cukiln_stamp::Arch;
@@ -14,7 +14,7 @@ use cukiln_stamp::Arch;
 /// One build of an entry whose conditions hold. Only a library with `per_arch` has several.
 pub(super) struct Active<'a> {
     pub entry: &'a Entry,
-    pub sources: Vec<Source>,
+    pub sources: Vec<EntrySource>,
     pub archs: Archs,
     pub options: Options,
     pub budget: Vec<Limit>,
@@ -22,7 +22,7 @@ pub(super) struct Active<'a> {
     pub unmet: Vec<usize>,
 }
 
-pub(super) struct Source {
+pub(super) struct EntrySource {
     pub name: String,
     /// Where, in `name`, the part below its glob's fixed folder starts.
     pub stem_at: usize,
@@ -34,7 +34,7 @@ pub(super) struct Source {
 impl Active<'_> {
     /// Whether the two differ in nothing but their archs.
     fn has_settings_of(&self, other: &Self) -> bool {
-        fn settings(source: &Source) -> (&str, Option<&Archs>, Option<&[Argument]>) {
+        fn settings(source: &EntrySource) -> (&str, Option<&Archs>, Option<&[Argument]>) {
             let arguments = source
                 .own_options
                 .as_ref()
@@ -167,12 +167,12 @@ impl Planner<'_> {
         let is_for_all_sources =
             |(index, clause): &(usize, &&Clause)| *index == 0 || clause.settings.archs.is_empty();
         let conditions = clauses.iter().enumerate().filter(is_for_all_sources);
-        for typed in conditions.filter_map(|(_, clause)| clause.min_arch.as_ref()) {
-            let model: Arch = typed.parse()?;
+        for spanned in conditions.filter_map(|(_, clause)| clause.min_arch.as_ref()) {
+            let model: Arch = spanned.parse()?;
             if self.facts.specialises {
                 let specialise = |arch: &Arch| Asked {
                     arch: arch.specialised_like(model),
-                    place: &typed.place,
+                    place: &spanned.place,
                 };
                 archs = archs
                     .with_list(self.supported(&Vec::from_iter(archs.list.iter().map(specialise)))?);
@@ -189,7 +189,7 @@ impl Planner<'_> {
         tables: &[&Clause],
         settings: &Settings,
         archs: &Archs,
-    ) -> Result<Vec<Source>> {
+    ) -> Result<Vec<EntrySource>> {
         let mut rules = Vec::new();
         for table in tables
             .iter()
@@ -226,7 +226,7 @@ impl Planner<'_> {
             for (_, settings) in rules.iter().filter(|(names, _)| names.contains(&name)) {
                 own.overlay(settings);
             }
-            let mut source = Source {
+            let mut source = EntrySource {
                 name,
                 stem_at,
                 own_archs: None,
@@ -250,7 +250,7 @@ impl Planner<'_> {
     }
 
     fn declare_cfgs(&mut self, entry: &Entry) -> Result<()> {
-        for Typed { text, place } in entry.clauses().flat_map(|clause| &clause.cfgs) {
+        for Spanned { text, place } in entry.clauses().flat_map(|clause| &clause.cfgs) {
             if !is_identifier(text) {
                 return Err(Error::config(
                     place,
@@ -295,16 +295,16 @@ impl Planner<'_> {
         Ok(archs.iter().map(|asked| asked.arch).collect())
     }
 
-    fn virtual_arch(&self, typed: Option<&Typed>, entry: &Entry) -> Result<Option<Arch>> {
-        let Some(typed) = typed else {
+    fn virtual_arch(&self, spanned: Option<&Spanned>, entry: &Entry) -> Result<Option<Arch>> {
+        let Some(spanned) = spanned else {
             return Ok(None);
         };
-        let arch: Arch = typed.parse()?;
+        let arch: Arch = spanned.parse()?;
         if !arch.is_plain() {
             let cause =
                 format!("`virtual_arch` can't be {arch}, whose PTX doesn't serve later archs");
             return Err(Error::config(
-                &typed.place,
+                &spanned.place,
                 cause,
                 "write one like compute_80",
             ));
@@ -315,7 +315,7 @@ impl Planner<'_> {
         Ok(self
             .supported(&[Asked {
                 arch,
-                place: &typed.place,
+                place: &spanned.place,
             }])?
             .pop())
     }

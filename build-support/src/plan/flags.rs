@@ -8,7 +8,7 @@ use super::{Argument, Options, Planner};
 use crate::base::names::is_identifier;
 use crate::base::words::first_shell_character;
 use crate::config::flags::{self, HOST_COMPILER, Names, names, passes_next_word};
-use crate::config::{Settings, Typed};
+use crate::config::{Settings, Spanned};
 use crate::{Error, Result};
 use std::collections::BTreeMap;
 
@@ -221,7 +221,7 @@ impl Planner<'_> {
     /// The options in `settings` and the variables, in the order that a call of nvcc would have.
     pub(super) fn options(&mut self, settings: &Settings) -> Result<Options> {
         let env = self.facts.env;
-        let variable = |name| env.typed(name).iter().flat_map(flags::split).collect();
+        let variable = |name| env.spanned(name).iter().flat_map(flags::split).collect();
         let mut reader = Reader {
             planner: self,
             options: Options::default(),
@@ -262,7 +262,7 @@ impl Reader<'_, '_> {
         }
         // Sorted, and the last of one name wins.
         let mut defines = BTreeMap::new();
-        for Typed { text, place } in &settings.defines {
+        for Spanned { text, place } in &settings.defines {
             let text = text.strip_prefix("-D").unwrap_or(text).trim_start();
             if !is_define(text) {
                 let cause = format!("`{text}` is not a macro");
@@ -285,7 +285,7 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn read(&mut self, words: Vec<Typed>) -> Result<()> {
+    fn read(&mut self, words: Vec<Spanned>) -> Result<()> {
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             if let Some((meaning, value)) = interpret(&word, &mut words)? {
@@ -308,10 +308,10 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn take_value(&mut self, meaning: Meaning, value: &str, word: &Typed) -> Result<()> {
+    fn take_value(&mut self, meaning: Meaning, value: &str, word: &Spanned) -> Result<()> {
         let place = word.place.as_str();
         let mut items = value.split(',').filter(|item| !item.is_empty());
-        let typed = |item| Typed::new(item, place);
+        let spanned = |item| Spanned::new(item, place);
         match meaning {
             Meaning::Include => {
                 items.try_for_each(|dir| self.add_path(Argument::Include, dir, place))?
@@ -349,15 +349,15 @@ impl Reader<'_, '_> {
                 ));
             }
             Meaning::Cudart => {
-                self.options.cudart = Some(typed(value));
+                self.options.cudart = Some(spanned(value));
                 // Released bundles list it among their flags, as it was spelt.
                 self.hand_on(word.clone())?;
                 if !word.text.contains('=') {
-                    self.hand_on(typed(value))?;
+                    self.hand_on(spanned(value))?;
                 }
             }
-            Meaning::LinkSearch => self.options.link_search.extend(items.map(typed)),
-            Meaning::Link => self.options.links.extend(items.map(typed)),
+            Meaning::LinkSearch => self.options.link_search.extend(items.map(spanned)),
+            Meaning::Link => self.options.links.extend(items.map(spanned)),
             // The toolchain has taken it.
             Meaning::HostCompiler => {}
             // The variables are set for every call of nvcc on a machine, so they can't be an error.
@@ -375,8 +375,8 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn take_word(&mut self, word: Typed) -> Result<()> {
-        let Typed { text, place } = &word;
+    fn take_word(&mut self, word: Spanned) -> Result<()> {
+        let Spanned { text, place } = &word;
         if is_among(text, &OUTPUTS) {
             let cause = format!("`{text}` can't be a flag");
             return Err(Error::config(
@@ -410,7 +410,7 @@ impl Reader<'_, '_> {
     }
 
     /// Adds a word for nvcc, which pastes it into shell commands, some of them without quotes.
-    fn hand_on(&mut self, word: Typed) -> Result<()> {
+    fn hand_on(&mut self, word: Spanned) -> Result<()> {
         if let Some(c) = first_shell_character(&word.text) {
             let cause = format!(
                 "the flag `{}` holds `{}`, which nvcc would hand to a shell",
@@ -438,7 +438,7 @@ impl Reader<'_, '_> {
             let help = format!("it must be UTF-8 text, under 1 MiB, and not include itself; an entry may read {MAX_FILES}");
             Error::config(place, format!("cannot read the options file `{name}`"), help)
         })?;
-        let words = flags::split(&Typed::new(text.trim_start_matches('\u{feff}'), &name));
+        let words = flags::split(&Spanned::new(text.trim_start_matches('\u{feff}'), &name));
         if flags::host_compiler(words.clone())?.is_some() {
             return Err(Error::config(
                 &name,
@@ -453,8 +453,8 @@ impl Reader<'_, '_> {
 
 /// What `word` means to us, and its value, which may be the next of `rest`.
 fn interpret(
-    word: &Typed,
-    rest: &mut impl Iterator<Item = Typed>,
+    word: &Spanned,
+    rest: &mut impl Iterator<Item = Spanned>,
 ) -> Result<Option<(Meaning, String)>> {
     if NOT_LIBRARIES.contains(&word.text.split('=').next().unwrap_or_default()) {
         return Ok(None);

@@ -4,7 +4,7 @@
 //! tools, so two kinds of flag that distributions set need care.
 
 use super::{Argument, Options, Planner};
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::config::compiler::{Language, variable_flags};
 
 /// What a library's source is, as far as flags go.
@@ -44,11 +44,16 @@ impl Planner<'_> {
         )
     }
 
-    fn with_host_words(&mut self, options: &Options, words: &[Typed], kind: SourceKind) -> Options {
+    fn with_host_words(
+        &mut self,
+        options: &Options,
+        words: &[Spanned],
+        kind: SourceKind,
+    ) -> Options {
         let mut options = options.clone();
         let mut standard = None;
         for word in words {
-            let Typed { text, place } = word;
+            let Spanned { text, place } = word;
             if kind == SourceKind::Cuda
                 && (text.starts_with("-flto") || text == "-ffat-lto-objects")
             {
@@ -72,7 +77,7 @@ impl Planner<'_> {
     }
 
     /// All tools must read the source as one language, so a standard is told to nvcc itself.
-    fn choose_standard(&mut self, options: &mut Options, Typed { text, place }: &Typed) {
+    fn choose_standard(&mut self, options: &mut Options, Spanned { text, place }: &Spanned) {
         let standard = text.trim_start_matches("-std=").replace("gnu++", "c++");
         let standard = standard
             .replace("1z", "17")

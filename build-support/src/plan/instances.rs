@@ -1,14 +1,14 @@
 //! The instances of template kernels that `instantiate` asks for.
 
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::{Error, Result};
 
 const MAX_INSTANCES: usize = 4096;
 
 /// Each instance once. `fill<{float, int}, 8>` stands for `fill<float, 8>` and `fill<int, 8>`.
-pub(super) fn expand(all: &[Typed]) -> Result<Vec<String>> {
+pub(super) fn expand(all: &[Spanned]) -> Result<Vec<String>> {
     let mut instances = Vec::new();
-    for Typed { text, place } in all {
+    for Spanned { text, place } in all {
         let wrong = |cause: String| {
             Error::config(
                 place,
@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn braces_multiply_and_anything_but_a_name_is_refused() {
-        let expand = |text: &str| expand(&[Typed::new(text, "here")]).map(|all| all.join(" "));
+        let expand = |text: &str| expand(&[Spanned::new(text, "here")]).map(|all| all.join(" "));
         assert_eq!(
             expand("f<{a, P<b, c>}, {1,2}>").unwrap(),
             "f<P<b, c>, 1> f<P<b, c>, 2> f<a, 1> f<a, 2>"

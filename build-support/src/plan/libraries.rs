@@ -1,11 +1,11 @@
 //! Makes the library of a `[[library]]` entry.
 
-use super::entries::{Active, Source};
+use super::entries::{Active, EntrySource};
 use super::host_flags::SourceKind;
 use super::{Archs, Limit, Options, Planner, extension, names};
 use crate::config::compiler::{Language, words_of};
 use crate::config::flags::{FOR_ARCHIVER, FOR_HOST_COMPILER};
-use crate::config::{Entry, Kind, Platform, Typed};
+use crate::config::{Entry, Kind, Platform, Spanned};
 use crate::nvcc::Dialect;
 use crate::store::Fields;
 use crate::{Error, Result};
@@ -173,8 +173,8 @@ impl Library {
     }
 }
 
-fn cudart(typed: Option<&Typed>) -> Result<Cudart> {
-    let Some(Typed { text, place }) = typed else {
+fn cudart(spanned: Option<&Spanned>) -> Result<Cudart> {
+    let Some(Spanned { text, place }) = spanned else {
         return Ok(Cudart::Static);
     };
     match text.to_ascii_lowercase().as_str() {
@@ -191,10 +191,10 @@ fn cudart(typed: Option<&Typed>) -> Result<Cudart> {
 
 /// A library's name for the linker, which may hold a `+`.
 fn check_link_name(name: &str, place: &str) -> Result<()> {
-    names::checked(&Typed::new(name.replace('+', "_"), place)).map(drop)
+    names::checked(&Spanned::new(name.replace('+', "_"), place)).map(drop)
 }
 
-fn link(Typed { text, place }: &Typed) -> Result<Link> {
+fn link(Spanned { text, place }: &Spanned) -> Result<Link> {
     let text = text
         .trim()
         .trim_start_matches("-l")
@@ -357,13 +357,13 @@ impl Planner<'_> {
     fn members(
         &mut self,
         entry: &Entry,
-        sources: Vec<Source>,
+        sources: Vec<EntrySource>,
         options: &Options,
         archs: &Archs,
     ) -> Vec<Member> {
         let mut known: Vec<(SourceKind, Arc<Options>)> = Vec::new();
         let mut members = Vec::new();
-        for Source {
+        for EntrySource {
             name: source,
             own_archs,
             own_options,
@@ -414,11 +414,11 @@ impl Planner<'_> {
             None => Ok(Dialect::of(self.facts.platform)
                 .cxx_runtime()
                 .map(String::from)),
-            Some(typed) if typed.text.trim().is_empty() => Ok(None),
-            Some(typed) => {
+            Some(spanned) if spanned.text.trim().is_empty() => Ok(None),
+            Some(spanned) => {
                 let Link {
                     name, is_static, ..
-                } = link(&typed)?;
+                } = link(&spanned)?;
                 Ok(Some(if is_static {
                     format!("static={name}")
                 } else {
@@ -435,10 +435,10 @@ impl Planner<'_> {
             options
                 .passed_by(FOR_ARCHIVER)
                 .into_iter()
-                .map(|word| Typed::new(word, &entry.place)),
+                .map(|word| Spanned::new(word, &entry.place)),
         );
         let mut flags = Vec::new();
-        for Typed { text, place } in words {
+        for Spanned { text, place } in words {
             if text.starts_with("--") && text != "--thin"
                 || Dialect::of(self.facts.platform) == Dialect::Msvc
             {

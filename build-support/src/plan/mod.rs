@@ -31,7 +31,7 @@ pub(crate) use variants::Variant;
 
 use crate::base::roots::Roots;
 use crate::config::env::Env;
-use crate::config::{self, Config, Features, Kind, Platform, Profile, Typed};
+use crate::config::{self, Config, Features, Kind, Platform, Profile, Spanned};
 use crate::fetch::headers::Pin;
 use crate::inputs::listing::Listing;
 use crate::interface::Edition;
@@ -50,15 +50,15 @@ pub(crate) struct Facts<'a> {
     pub platform: &'a Platform,
     pub listing: &'a dyn Listing,
     /// The top-level archs.
-    pub archs: Vec<Typed>,
+    pub archs: Vec<Spanned>,
     /// What the toolkit can do, as far as that is known. Absent with declarations only, when conditions
     /// are settled as if for the newest toolkit and arch.
     pub toolkit: Option<&'a Abilities>,
     /// Whether the toolkit will run. If not, a prebuilt bundle stands in for it.
     pub compiles: bool,
     /// The arguments that came with the names of the compilers for C++ and for C.
-    pub cxx_arguments: Vec<Typed>,
-    pub c_arguments: Vec<Typed>,
+    pub cxx_arguments: Vec<Spanned>,
+    pub c_arguments: Vec<Spanned>,
     pub profile: Profile,
     pub headers: &'a [Pin],
     /// Whether libraries' device code is compressed.
@@ -210,8 +210,8 @@ impl Planner<'_> {
     }
 }
 
-fn bindings(typed: Option<&Typed>) -> Result<Option<Edition>> {
-    let Some(Typed { text, place }) = typed else {
+fn bindings(spanned: Option<&Spanned>) -> Result<Option<Edition>> {
+    let Some(Spanned { text, place }) = spanned else {
         return Ok(Some(Edition::First));
     };
     match (

@@ -1,6 +1,6 @@
 //! Makes the modules of the `[[module]]` entries.
 
-use super::entries::{Active, Source};
+use super::entries::{Active, EntrySource};
 use super::host_flags::SourceKind;
 use super::names::{self, Candidate};
 use super::{Archs, Limit, Options, Planner, Variant, extension, variants};
@@ -58,7 +58,7 @@ impl Module {
 
 impl Active<'_> {
     /// The sources of each of its modules.
-    fn groups(&self) -> std::slice::Chunks<'_, Source> {
+    fn groups(&self) -> std::slice::Chunks<'_, EntrySource> {
         let is_one_module = self.options.rdc && self.entry.name.is_some();
         self.sources
             .chunks(if is_one_module { self.sources.len() } else { 1 })
@@ -73,7 +73,7 @@ impl Active<'_> {
             ..
         } = self;
         let wrong = |cause: &str, help: &str| Err(Error::config(&entry.place, cause, help));
-        let has_cubin = |source: &Source| {
+        let has_cubin = |source: &EntrySource| {
             let archs = source.own_archs.as_ref().unwrap_or(archs);
             archs.list.iter().any(|arch| !arch.is_ptx())
         };
@@ -83,7 +83,7 @@ impl Active<'_> {
             return wrong("`name` needs an entry with one source", help);
         }
         let is_special =
-            |source: &Source| source.own_archs.is_some() || source.own_options.is_some();
+            |source: &EntrySource| source.own_archs.is_some() || source.own_options.is_some();
         if self
             .groups()
             .any(|group| group.len() > 1 && group.iter().any(is_special))
@@ -150,7 +150,7 @@ impl Planner<'_> {
             )?;
             let options = Arc::new(self.with_compiler_arguments(&active.options, SourceKind::Cuda));
             for (group, name) in active.groups().zip(&mut names) {
-                let Source {
+                let EntrySource {
                     own_archs,
                     own_options,
                     ..

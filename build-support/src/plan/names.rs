@@ -1,13 +1,13 @@
 //! The names of sets, modules and libraries.
 
 use crate::base::names::identifier;
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::{Error, Result};
 
 const MAX_LENGTH: usize = 128;
 
 /// A set's or a library's name, which becomes part of file names and stamps.
-pub(crate) fn checked(name: &Typed) -> Result<String> {
+pub(crate) fn checked(name: &Spanned) -> Result<String> {
     let text = &name.text;
     let valid = text
         .bytes()
@@ -26,7 +26,7 @@ pub(crate) fn checked(name: &Typed) -> Result<String> {
 
 /// A set's name from its package's or its folder's, which can be anything.
 pub(crate) fn default_set_name(text: &str) -> String {
-    checked(&Typed::new(text, ""))
+    checked(&Spanned::new(text, ""))
         .unwrap_or_else(|_| identifier(text).chars().take(MAX_LENGTH).collect())
 }
 
@@ -34,7 +34,7 @@ pub(crate) fn default_set_name(text: &str) -> String {
 pub(crate) struct Candidate<'a> {
     pub source: &'a str,
     pub stem: &'a str,
-    pub chosen: Option<&'a Typed>,
+    pub chosen: Option<&'a Spanned>,
     pub place: &'a str,
 }
 

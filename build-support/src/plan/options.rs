@@ -1,7 +1,7 @@
 //! Everything that is said to the compilers about one entry.
 
 use super::extension;
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::config::flags::{FOR_HOST_COMPILER, FOR_LINKER, Names};
 use crate::store::Fields;
 
@@ -44,9 +44,9 @@ pub(crate) struct Options {
     /// The instances of template kernels to make, such as `attend<float, 64>`.
     pub instances: Vec<String>,
     /// The values of `-cudart`, `-l` and `-L`, which join a library's keys of the same meaning.
-    pub cudart: Option<Typed>,
-    pub links: Vec<Typed>,
-    pub link_search: Vec<Typed>,
+    pub cudart: Option<Spanned>,
+    pub links: Vec<Spanned>,
+    pub link_search: Vec<Spanned>,
 }
 
 /// `A` for `A=1` and for `A(x)=x`.
@@ -123,7 +123,7 @@ impl Options {
 
     /// The arguments that `option`, such as `-Xlinker`, passes on to another tool.
     pub fn passed_by(&self, option: Names) -> Vec<String> {
-        let mut words = self.flags().map(|word| Typed::new(word, ""));
+        let mut words = self.flags().map(|word| Spanned::new(word, ""));
         let mut passed = Vec::new();
         while let Some(word) = words.next() {
             if let Ok(Some(list)) = option.value(&word, &mut words) {
@@ -165,7 +165,7 @@ impl Options {
     /// The flags that a shared library's stamp lists for its link, spelt as released stamps have them.
     pub fn stamped_linker_flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
-        let mut words = self.flags().map(|word| Typed::new(word, ""));
+        let mut words = self.flags().map(|word| Spanned::new(word, ""));
         while let Some(word) = words.next() {
             if let Ok(Some(list)) = FOR_LINKER.value(&word, &mut words) {
                 flags.push(format!("-Wl,{}", list.replace(' ', ",")));

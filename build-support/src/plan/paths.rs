@@ -8,8 +8,8 @@ use std::path::Path;
 
 impl Planner<'_> {
     /// The name of the path that was typed at `place`. A leading `$VARIABLE` becomes a root.
-    pub(super) fn name(&mut self, typed: &str, place: &str) -> Result<String> {
-        let path = typed.trim().replace('\\', "/");
+    pub(super) fn name(&mut self, spanned: &str, place: &str) -> Result<String> {
+        let path = spanned.trim().replace('\\', "/");
         if path.contains(['\n', '\r', '\0']) {
             let cause = format!(
                 "the path `{}` holds a line break or a NUL",

@@ -2,7 +2,7 @@
 
 use super::Planner;
 use crate::base::roots;
-use crate::config::{Clause, Typed};
+use crate::config::{Clause, Spanned};
 use crate::{Error, Result};
 use glob::{MatchOptions, Pattern};
 use std::collections::{BTreeMap, HashSet};
@@ -32,7 +32,7 @@ struct Matches {
 
 /// One item of `exclude`.
 struct Rule<'a> {
-    typed: &'a Typed,
+    spanned: &'a Spanned,
     /// The index of the clause that has it.
     clause: usize,
     name: String,
@@ -43,7 +43,7 @@ impl Rule<'_> {
     /// A rule without a folder applies to file names anywhere, and a folder's name to all in it.
     fn excludes(&self, file: &str) -> bool {
         let has_folder = self
-            .typed
+            .spanned
             .text
             .trim()
             .trim_end_matches(['/', '\\'])
@@ -69,7 +69,7 @@ fn pattern(text: &str, place: &str) -> Result<Pattern> {
 
 /// One glob's walk through the folders.
 struct Walk<'a> {
-    glob: &'a Typed,
+    glob: &'a Spanned,
     /// The real paths of the folders that it is in. A link back to one is not followed.
     above: Vec<PathBuf>,
     found: Vec<String>,
@@ -96,7 +96,7 @@ impl Planner<'_> {
     }
 
     /// The names of the files that any of `globs` matches.
-    pub(super) fn names_matching(&mut self, globs: &[Typed]) -> Result<HashSet<String>> {
+    pub(super) fn names_matching(&mut self, globs: &[Spanned]) -> Result<HashSet<String>> {
         let mut names = HashSet::new();
         for glob in globs {
             names.extend(
@@ -112,12 +112,12 @@ impl Planner<'_> {
     fn rules<'c>(&mut self, clauses: &[&'c Clause]) -> Result<Vec<Rule<'c>>> {
         let mut rules = Vec::new();
         for (index, clause) in clauses.iter().enumerate() {
-            for typed in &clause.exclude {
-                let name = self.name(&typed.text, &typed.place)?;
+            for spanned in &clause.exclude {
+                let name = self.name(&spanned.text, &spanned.place)?;
                 rules.push(Rule {
-                    typed,
+                    spanned,
                     clause: index,
-                    pattern: pattern(&name, &typed.place)?,
+                    pattern: pattern(&name, &spanned.place)?,
                     name,
                 });
             }
@@ -129,7 +129,7 @@ impl Planner<'_> {
     fn without_excluded(
         &mut self,
         matches: Matches,
-        glob: &Typed,
+        glob: &Spanned,
         clause: usize,
         rules: &[Rule<'_>],
     ) -> Vec<Matched> {
@@ -149,17 +149,17 @@ impl Planner<'_> {
                 Some(rule) => surprise = Some(rule),
             }
         }
-        if let Some(Rule { typed, .. }) = surprise.filter(|_| kept.is_empty()) {
+        if let Some(Rule { spanned, .. }) = surprise.filter(|_| kept.is_empty()) {
             let note = format!(
                 "`{}` is not built, because `exclude` has `{}` ({})",
-                glob.text, typed.text, typed.place
+                glob.text, spanned.text, spanned.place
             );
             self.note(&glob.place, note);
         }
         kept
     }
 
-    fn count_matches(&mut self, count: usize, glob: &Typed) -> Result<()> {
+    fn count_matches(&mut self, count: usize, glob: &Spanned) -> Result<()> {
         self.matches = self.matches.saturating_add(count);
         if self.matches > MAX_MATCHES {
             let cause = format!(
@@ -175,7 +175,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn matches(&mut self, glob: &Typed) -> Result<Matches> {
+    fn matches(&mut self, glob: &Spanned) -> Result<Matches> {
         let listing = self.facts.listing;
         let name = self.name(&glob.text, &glob.place)?;
         let is_outright = listing.is_file(&self.roots.path(&name));
@@ -220,7 +220,7 @@ impl Planner<'_> {
     }
 
     /// The files below the folder `base` that match `rest`. It notes where a new one could appear.
-    fn search(&mut self, base: &str, rest: &str, glob: &Typed) -> Result<Vec<String>> {
+    fn search(&mut self, base: &str, rest: &str, glob: &Spanned) -> Result<Vec<String>> {
         let listing = self.facts.listing;
         let mut parts: Vec<_> = rest.split('/').filter(|part| !part.is_empty()).collect();
         parts.dedup_by(|a, b| a == b && *a == "**");
@@ -313,7 +313,7 @@ fn child_name(dir: &str, file_name: &str) -> String {
     }
 }
 
-fn too_deep(folder: &str, glob: &Typed) -> Error {
+fn too_deep(folder: &str, glob: &Spanned) -> Error {
     let cause = format!(
         "`{}` goes over {MAX_DEPTH} folders deep, at `{folder}`",
         glob.text

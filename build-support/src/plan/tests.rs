@@ -91,7 +91,7 @@ fn plan_for(target: &str, config: &str, variables: &[(&str, &str)]) -> Result<Pl
         },
         listing: &Memory(&FILES),
         archs: if asked.is_empty() {
-            vec![Typed::new("sm_80", "here")]
+            vec![Spanned::new("sm_80", "here")]
         } else {
             asked.clone()
         },

@@ -1,7 +1,7 @@
 //! Expands `variants` into every combination.
 
 use crate::base::names::is_identifier;
-use crate::config::{Axis, Entry, Typed};
+use crate::config::{Axis, Entry, Spanned};
 use crate::{Error, Result};
 use std::collections::HashSet;
 
@@ -124,7 +124,7 @@ fn combination(axes: &[&Axis], mut number: usize) -> Vec<usize> {
 }
 
 /// What `KEY=VALUE` stands for.
-fn choice(axes: &[&Axis], pair: &Typed) -> Result<Choice> {
+fn choice(axes: &[&Axis], pair: &Spanned) -> Result<Choice> {
     let find = |(key, value): (&str, &str)| {
         let axis = axes.iter().position(|axis| axis.key.text == key)?;
         Some(Choice {

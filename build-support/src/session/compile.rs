@@ -8,13 +8,13 @@ use crate::base::scratch::Scratch;
 use crate::bundle::Maker;
 use crate::bundle::recipes::Recipes;
 use crate::config::compiler::HostCompiler;
-use crate::config::{Typed, env, variables};
+use crate::config::{Spanned, env, variables};
 use crate::exec::report::Report;
-use crate::exec::{self, Context, Gate, Limits, Log, Outputs, Parsing, Reuse, Timings};
+use crate::exec::{self, Context, Limits, Log, Outputs, Parsing, Reuse, Scheduler, Timings};
 use crate::inputs::files::{Files, Seen};
 use crate::inputs::lookup::Lookup;
-use crate::nvcc::find::{self, Found};
-use crate::nvcc::{Toolchain, Wanted, gpus};
+use crate::nvcc::find::{self, FoundNvcc};
+use crate::nvcc::{Toolchain, ToolchainRequest, gpus};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::{Facts, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
@@ -46,7 +46,7 @@ struct Workshop<'a> {
 impl Session<'_> {
     pub(super) fn compile(
         &self,
-        nvcc: &Found,
+        nvcc: &FoundNvcc,
         work: &Path,
         cache: &Cache<'_>,
         scratch: &Scratch,
@@ -110,12 +110,12 @@ impl Session<'_> {
 
     pub(super) fn toolchain(
         &self,
-        nvcc: &Found,
+        nvcc: &FoundNvcc,
         host: HostCompiler,
         cache: &Cache<'_>,
         scratch: &Scratch,
     ) -> Result<Toolchain> {
-        let wanted = Wanted {
+        let wanted = ToolchainRequest {
             nvcc,
             host,
             platform: &self.platform,
@@ -128,7 +128,7 @@ impl Session<'_> {
     fn c_toolchain(
         &self,
         plan: &Plan,
-        nvcc: &Found,
+        nvcc: &FoundNvcc,
         cache: &Cache<'_>,
         scratch: &Scratch,
     ) -> Result<Option<Toolchain>> {
@@ -188,7 +188,7 @@ impl Session<'_> {
         request: &ArchChoice,
         toolchain: &Toolchain,
         notes: &mut Vec<String>,
-    ) -> Vec<Typed> {
+    ) -> Vec<Spanned> {
         let toolkit = toolchain.abilities();
         if matches!(request, ArchChoice::Nothing)
             && let Some(archs) = archs::of_other_tools(&self.env, toolkit, notes)
@@ -286,7 +286,7 @@ impl Session<'_> {
             library_dirs: &workshop.library_dirs,
             platform: &self.platform,
             scratch: workshop.scratch,
-            gate: Gate::new(limits),
+            scheduler: Scheduler::new(limits),
             timings: self.timings(cache, fast),
             tally: Default::default(),
             dry_runs: Default::default(),
@@ -364,11 +364,11 @@ impl Session<'_> {
                     .iter()
                     .any(|system| name.starts_with(system))
         };
-        let doubtful = logs
+        let unsure = logs
             .iter()
             .flat_map(|log| &log.folders)
             .filter(|name| !is_systems(name));
-        watch.folders.extend(doubtful.map(|name| roots.path(name)));
+        watch.folders.extend(unsure.map(|name| roots.path(name)));
     }
 }
 

@@ -17,14 +17,14 @@ use crate::base::scratch::Scratch;
 use crate::bundle::{Bundle, packing};
 use crate::config::compiler::HostCompiler;
 use crate::config::env::{self, Env};
-use crate::config::{self, Config, Features, Package, Platform, Profile, Typed, variables};
+use crate::config::{self, Config, Features, Package, Platform, Profile, Spanned, variables};
 use crate::exec::Event;
 use crate::exec::report::Report;
 use crate::fetch::Fetcher;
 use crate::fetch::headers::Pin;
 use crate::inputs::listing::Disk;
 use crate::nvcc::Abilities;
-use crate::nvcc::find::{self, Found};
+use crate::nvcc::find::{self, FoundNvcc};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::links::Finder;
 use crate::plan::{Facts, Identity, Plan};
@@ -151,7 +151,10 @@ impl<'a> Session<'a> {
     }
 
     /// An error for the first of `features` that Cargo.toml lacks, if there is a Cargo.toml.
-    pub fn check_features<'f>(&self, features: impl IntoIterator<Item = &'f Typed>) -> Result<()> {
+    pub fn check_features<'f>(
+        &self,
+        features: impl IntoIterator<Item = &'f Spanned>,
+    ) -> Result<()> {
         let Some(package) = &self.package else {
             return Ok(());
         };
@@ -160,7 +163,7 @@ impl<'a> Session<'a> {
             .into_iter()
             .find(|feature| !known.has(&feature.text))
         {
-            Some(Typed { text, place }) => {
+            Some(Spanned { text, place }) => {
                 let help = format!(
                     "did you mean `{}`?",
                     nearest(text, package.feature_names()).unwrap_or_default()
@@ -208,7 +211,7 @@ impl<'a> Session<'a> {
     pub fn facts<'f>(
         &'f self,
         toolkit: Option<&'f Abilities>,
-        default_archs: impl FnOnce(ArchChoice) -> Vec<Typed>,
+        default_archs: impl FnOnce(ArchChoice) -> Vec<Spanned>,
     ) -> Result<Facts<'f>> {
         let archs = match archs::requested(&self.config.settings.archs, &self.env) {
             ArchChoice::These(archs) => archs,
@@ -246,7 +249,7 @@ impl<'a> Session<'a> {
             self.config
                 .prebuilt
                 .as_ref()
-                .map_or("prebuilt", |typed| &typed.text),
+                .map_or("prebuilt", |spanned| &spanned.text),
         )
     }
 
@@ -306,7 +309,12 @@ impl<'a> Session<'a> {
         product
     }
 
-    fn compile_with(&self, nvcc: &Found, work: &Path, cache: &mut Cache<'_>) -> Result<Product> {
+    fn compile_with(
+        &self,
+        nvcc: &FoundNvcc,
+        work: &Path,
+        cache: &mut Cache<'_>,
+    ) -> Result<Product> {
         let scratch = self.scratch(work, cache)?;
         cache.fall_back_to(scratch.path().join("cache"));
         // Cargo would store a password in it.

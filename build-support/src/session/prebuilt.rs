@@ -6,10 +6,10 @@ use crate::bundle::covering::{self, Cover, Fit};
 use crate::bundle::downloads;
 use crate::bundle::prebuilt::{Prebuilt, Taken};
 use crate::bundle::recipes::{self, Recipes};
-use crate::config::Typed;
+use crate::config::Spanned;
 use crate::exec::report::Report;
 use crate::inputs::files::{Files, Seen};
-use crate::nvcc::find::{self, Found};
+use crate::nvcc::find::{self, FoundNvcc};
 use crate::nvcc::gpus;
 use crate::plan::Plan;
 use crate::plan::archs::{self, ArchChoice};
@@ -117,7 +117,7 @@ impl Session<'_> {
         )
     }
 
-    fn version_of(&self, nvcc: &Found, work: &Path, cache: &Cache<'_>) -> Option<CudaVersion> {
+    fn version_of(&self, nvcc: &FoundNvcc, work: &Path, cache: &Cache<'_>) -> Option<CudaVersion> {
         let toolchain = self.toolchain(
             nvcc,
             self.host_compiler().ok()?,
@@ -222,7 +222,7 @@ impl Session<'_> {
         };
         let wanted: Result<Vec<_>, _> = wanted
             .iter()
-            .map(|typed| Arch::parse_list(&typed.text))
+            .map(|spanned| Arch::parse_list(&spanned.text))
             .collect();
         wanted.is_ok_and(|wanted| covering::serving(built, &wanted.concat(), Fit::Runs).is_ok())
     }
@@ -272,9 +272,9 @@ impl Session<'_> {
         cache: &Cache<'_>,
     ) -> Result<Matched> {
         let manifest = &prebuilt.manifest;
-        Typed::new(&manifest.toolkit, PLACE).parse::<CudaVersion>()?;
+        Spanned::new(&manifest.toolkit, PLACE).parse::<CudaVersion>()?;
         let toolkit = recipes::toolkit_of(manifest);
-        let own_archs = vec![Typed::new(&manifest.archs, PLACE)];
+        let own_archs = vec![Spanned::new(&manifest.archs, PLACE)];
         let mut facts = self.facts(Some(&toolkit), |_| own_archs.clone())?;
         facts.specialises = !prebuilt.is_of_first_release();
         if is_whole {

@@ -55,7 +55,7 @@ impl Session<'_> {
 
     /// Checks that what came from the cache is what compiling gives.
     pub(super) fn compare(&self, cached: &[Log], fresh: &[Log]) -> Result<()> {
-        let is_checked = |(log, _): &(&Log, &Log)| log.reused && log.doubt.is_none();
+        let is_checked = |(log, _): &(&Log, &Log)| log.reused && log.incomplete.is_none();
         let (checked, rest): (Vec<_>, Vec<_>) = cached.iter().zip(fresh).partition(is_checked);
         // A library differs whenever one of its objects does, as one with a time macro will.
         let is_excused = |unit: &str| {

@@ -45,20 +45,20 @@ pub(super) enum Read {
 }
 
 /// The right to make an entry. It only saves work: two builds that both make one do no harm.
-pub(crate) struct Claim(Option<(File, PathBuf)>);
+pub(crate) struct EntryLock(Option<(File, PathBuf)>);
 
 /// The lock files that this process holds.
-static CLAIMED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static LOCKED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-impl Claim {
-    /// A claim that keeps no one out, for a cache in which no lock can be made.
+impl EntryLock {
+    /// A lock that keeps no one out, for a cache in which no lock can be made.
     pub(super) const UNLOCKED: Self = Self(None);
 }
 
-impl Drop for Claim {
+impl Drop for EntryLock {
     fn drop(&mut self) {
         if let Some((_, path)) = &self.0 {
-            lock(&CLAIMED).retain(|claimed| claimed != path);
+            lock(&LOCKED).retain(|locked| locked != path);
             let _ = fs::remove_file(path);
         }
     }
@@ -104,9 +104,9 @@ impl Folder {
         fs::remove_file(self.path(key, ENTRY_ENDING))
     }
 
-    /// Claims `key`, or gives `None` if another thread or build has it. The system ends a claim
+    /// Locks `key`, or gives `None` if another thread or build has it. The system ends a lock
     /// when its holder dies.
-    pub fn try_claim(&self, key: Key) -> io::Result<Option<Claim>> {
+    pub fn try_lock_entry(&self, key: Key) -> io::Result<Option<EntryLock>> {
         let path = self.path(key, LOCK_ENDING);
         self.make_folder_of(&path)?;
         // Another user's lock file can be read, which is enough to lock it.
@@ -115,16 +115,16 @@ impl Folder {
             // Its last holder removed it after we opened it, and the name is free again.
             Ok(()) if !is_same_file(&file, &path) => Ok(None),
             Ok(()) => {
-                lock(&CLAIMED).push(path.clone());
-                Ok(Some(Claim(Some((file, path)))))
+                lock(&LOCKED).push(path.clone());
+                Ok(Some(EntryLock(Some((file, path)))))
             }
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error),
         }
     }
 
-    pub fn is_claimed_by_this_process(&self, key: Key) -> bool {
-        lock(&CLAIMED).contains(&self.path(key, LOCK_ENDING))
+    pub fn is_locked_by_this_process(&self, key: Key) -> bool {
+        lock(&LOCKED).contains(&self.path(key, LOCK_ENDING))
     }
 
     /// Makes the folders that lead to `path`, each as open to other users as the cache itself.

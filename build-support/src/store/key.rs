@@ -12,9 +12,9 @@ pub(crate) enum Bucket {
     /// What an action made: the names and digests of its files, and its messages.
     Action,
     /// What a unit came to, for one state of all the files that it read.
-    Record,
+    Result,
     /// The lists of files that a unit has read. It grows, and is merged instead of replaced.
-    Shapes,
+    Manifests,
     /// What was learned about a toolchain.
     Toolchain,
     /// A large file's digest, under its path and times.
@@ -32,7 +32,7 @@ pub(crate) enum Bucket {
 }
 
 impl Bucket {
-    pub const SHARED: [Self; 4] = [Self::Blob, Self::Action, Self::Record, Self::Shapes];
+    pub const SHARED: [Self; 4] = [Self::Blob, Self::Action, Self::Result, Self::Manifests];
 
     /// Raise a bucket's number when its entries change their layout or meaning. The old entries are
     /// then never found, and age out.
@@ -40,8 +40,8 @@ impl Bucket {
         match self {
             Self::Blob => 1,
             Self::Action => 2,
-            Self::Record => 2,
-            Self::Shapes => 1,
+            Self::Result => 2,
+            Self::Manifests => 1,
             Self::Toolchain => 1,
             Self::FileDigest => 1,
             Self::Report => 1,

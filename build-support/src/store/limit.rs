@@ -33,7 +33,7 @@ impl Usage {
 
 /// Ordered by last use.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct StoredFile {
     used: SystemTime,
     size: u64,
     path: PathBuf,
@@ -107,10 +107,10 @@ pub(super) fn settle(folder: &Folder, added: u64, limit: u64) {
 }
 
 /// Keeps two builds from adding to the ledger at once. A build that added nothing needs no claim.
-fn wait_for_ledger(folder: &Folder, added: u64) -> std::io::Result<Option<super::Claim>> {
+fn wait_for_ledger(folder: &Folder, added: u64) -> std::io::Result<Option<super::EntryLock>> {
     let attempts = if added == 0 { 0 } else { 500 };
     for _ in 0..attempts {
-        if let Some(claim) = folder.try_claim(Ledger::key())? {
+        if let Some(claim) = folder.try_lock_entry(Ledger::key())? {
             return Ok(Some(claim));
         }
         std::thread::sleep(Duration::from_millis(2));
@@ -137,7 +137,7 @@ pub(crate) fn trim(root: &Path, limit: u64, goal: u64) -> Trimmed {
     let mut removed = Usage::default();
     if left > limit || limit == 0 {
         entries.sort();
-        for Entry { size, path, .. } in entries {
+        for StoredFile { size, path, .. } in entries {
             if left <= goal && goal > 0 {
                 break;
             }
@@ -186,13 +186,13 @@ fn files(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn entries(files: Vec<PathBuf>) -> Vec<Entry> {
+fn entries(files: Vec<PathBuf>) -> Vec<StoredFile> {
     let entry = |path: PathBuf| {
         let metadata = fs::symlink_metadata(&path)
             .ok()
             .filter(fs::Metadata::is_file)?;
         let used = metadata.modified().unwrap_or(UNIX_EPOCH);
-        Some(Entry {
+        Some(StoredFile {
             used,
             size: metadata.len(),
             path,

@@ -19,7 +19,7 @@ pub(crate) mod transfer;
 mod transport;
 
 pub(crate) use fields::Fields;
-pub(crate) use folder::Claim;
+pub(crate) use folder::EntryLock;
 pub(crate) use key::{Bucket, Key};
 pub(crate) use team::TeamSettings;
 
@@ -41,7 +41,7 @@ pub(crate) struct Settings {
 
 /// How an entry came into this build. Of several ways, the last in this order counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
+enum Provenance {
     /// Another entry named it. It was not read, and may be gone.
     Mentioned,
     Local,
@@ -58,7 +58,7 @@ pub(crate) struct Cache<'a> {
     remote: Option<remote::Remote<'a>>,
     limit: u64,
     /// The shared entries that this build has used.
-    used: Mutex<BTreeMap<Key, Source>>,
+    used: Mutex<BTreeMap<Key, Provenance>>,
     added_bytes: AtomicU64,
     notify: Notify<'a>,
     said_unwritable: AtomicBool,
@@ -130,7 +130,7 @@ impl<'a> Cache<'a> {
         for folder in self.folders() {
             match folder.read(key) {
                 Read::Found(payload) => {
-                    self.mark(key, Source::Local);
+                    self.mark(key, Provenance::Local);
                     return Some(payload);
                 }
                 Read::Missing => {}
@@ -149,7 +149,7 @@ impl<'a> Cache<'a> {
     pub fn fetch(&self, key: Key) -> Option<Vec<u8>> {
         let remote = self.remote.as_ref().filter(|_| key.bucket.is_shared())?;
         let payload = self.adopt(key, remote.get(key)?);
-        self.mark(key, Source::Remote);
+        self.mark(key, Provenance::Remote);
         Some(payload)
     }
 
@@ -160,22 +160,22 @@ impl<'a> Cache<'a> {
 
     pub fn put(&self, key: Key, payload: &[u8]) {
         // A blob's key is its digest, so one that this build has read or written is there already.
-        let source = lock(&self.used).get(&key).copied();
-        if key.bucket != Bucket::Blob || source <= Some(Source::Mentioned) {
+        let provenance = lock(&self.used).get(&key).copied();
+        if key.bucket != Bucket::Blob || provenance <= Some(Provenance::Mentioned) {
             self.write_or_say(key, payload);
-            self.mark(key, Source::Made);
+            self.mark(key, Provenance::Made);
         }
     }
 
     /// Puts `item` at the front of a list.
     pub fn add_to_list(&self, key: Key, item: &[u8]) {
         self.adopt(key, list::of_one(item));
-        self.mark(key, Source::Made);
+        self.mark(key, Provenance::Made);
     }
 
     /// Stores an entry from elsewhere, and returns what is now kept. A list is merged with ours.
     fn adopt(&self, key: Key, mut payload: Vec<u8>) -> Vec<u8> {
-        if key.bucket == Bucket::Shapes {
+        if key.bucket == Bucket::Manifests {
             payload = list::merge(&payload, &self.get_local(key).unwrap_or_default());
         }
         self.write_or_say(key, &payload);
@@ -219,18 +219,18 @@ impl<'a> Cache<'a> {
         self.folders().try_for_each(|folder| folder.remove(key))
     }
 
-    fn mark(&self, key: Key, source: Source) {
+    fn mark(&self, key: Key, provenance: Provenance) {
         if key.bucket.is_shared() {
             let mut used = lock(&self.used);
-            let known = used.entry(key).or_insert(source);
-            *known = source.max(*known);
+            let known = used.entry(key).or_insert(provenance);
+            *known = provenance.max(*known);
         }
     }
 
     /// Counts entries as part of this build, so that they are shared and exported with it.
     pub fn mention(&self, keys: &[Key]) {
         for &key in keys {
-            self.mark(key, Source::Mentioned);
+            self.mark(key, Provenance::Mentioned);
         }
     }
 
@@ -239,15 +239,17 @@ impl<'a> Cache<'a> {
         lock(&self.used).keys().copied().collect()
     }
 
-    /// Claims `key`, unless another thread or build has.
-    pub fn try_claim(&self, key: Key) -> Option<Claim> {
-        let first_that_locks = self.folders().find_map(|folder| folder.try_claim(key).ok());
-        first_that_locks.unwrap_or(Some(Claim::UNLOCKED))
+    /// Locks `key`, unless another thread or build has.
+    pub fn try_lock_entry(&self, key: Key) -> Option<EntryLock> {
+        let first_that_locks = self
+            .folders()
+            .find_map(|folder| folder.try_lock_entry(key).ok());
+        first_that_locks.unwrap_or(Some(EntryLock::UNLOCKED))
     }
 
-    pub fn is_claimed_by_this_process(&self, key: Key) -> bool {
+    pub fn is_locked_by_this_process(&self, key: Key) -> bool {
         self.folders()
-            .any(|folder| folder.is_claimed_by_this_process(key))
+            .any(|folder| folder.is_locked_by_this_process(key))
     }
 
     /// A folder in the user's cache that lasts as long as the folder `owner` does.

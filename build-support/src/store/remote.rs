@@ -4,8 +4,8 @@
 //! reported and ends the team cache's part in this build, and so does being too slow.
 
 use super::folder::{SEAL_SIZE, seal, unseal};
-use super::transport::{MAX_SIZE, Reply, Request, Transport};
-use super::{Bucket, Fields, Key, Source, TeamSettings, list};
+use super::transport::{HttpRequest, MAX_SIZE, Reply, Transport};
+use super::{Bucket, Fields, Key, Provenance, TeamSettings, list};
 use crate::base::Notify;
 use crate::base::threads::{lock, parallel};
 use std::collections::{BTreeMap, HashSet};
@@ -93,9 +93,9 @@ impl<'a> Remote<'a> {
         let key = Bucket::Blob.key(&Fields::default());
         if self.writable {
             self.transport
-                .request(key, Request::Put(&pack(key, Vec::new())))?;
+                .request(key, HttpRequest::Put(&pack(key, Vec::new())))?;
         }
-        match self.transport.request(key, Request::Get)? {
+        match self.transport.request(key, HttpRequest::Get)? {
             Reply::Forbidden(why) => Err(format!(
                 "{why}. If that is only its answer for a missing key, builds can still use it"
             )),
@@ -117,7 +117,7 @@ impl<'a> Remote<'a> {
     }
 
     /// Makes a request, unless the team cache has been stopped. `None` is a miss or a failure.
-    fn request(&self, key: Key, request: Request<'_>) -> Option<Vec<u8>> {
+    fn request(&self, key: Key, request: HttpRequest<'_>) -> Option<Vec<u8>> {
         if self.stopped.load(Relaxed) {
             return None;
         }
@@ -139,7 +139,7 @@ impl<'a> Remote<'a> {
             }
         };
         let moved = match request {
-            Request::Put(sent) => sent.len(),
+            HttpRequest::Put(sent) => sent.len(),
             _ => body.as_ref().map_or(0, Vec::len),
         };
         if lock(&self.waiting).close(moved) > self.patience {
@@ -152,7 +152,7 @@ impl<'a> Remote<'a> {
         if lock(&self.missing).contains(&key) {
             return None;
         }
-        if let Some(body) = self.request(key, Request::Get) {
+        if let Some(body) = self.request(key, HttpRequest::Get) {
             match unpack(key, &body) {
                 Some(payload) => return Some(payload),
                 None => self.warn_once("holds damaged data, which is being rebuilt here"),
@@ -165,20 +165,20 @@ impl<'a> Remote<'a> {
     /// Uploads those of the `used` entries that it lacks, one bucket after another.
     pub fn send(
         &self,
-        used: &BTreeMap<Key, Source>,
+        used: &BTreeMap<Key, Provenance>,
         read: &(dyn Fn(Key) -> Option<Vec<u8>> + Sync),
     ) {
         if !self.writable {
             return;
         }
         for bucket in Bucket::SHARED {
-            let is_due = |(key, source): &(&Key, &Source)| {
-                key.bucket == bucket && **source != Source::Remote
+            let is_due = |(key, provenance): &(&Key, &Provenance)| {
+                key.bucket == bucket && **provenance != Provenance::Remote
             };
             let due = used.iter().filter(is_due).collect();
-            parallel(due, UPLOADS_AT_ONCE, |(&key, &source)| {
-                if let Some(payload) = self.what_it_lacks(key, source, read) {
-                    self.request(key, Request::Put(&pack(key, payload)));
+            parallel(due, UPLOADS_AT_ONCE, |(&key, &provenance)| {
+                if let Some(payload) = self.what_it_lacks(key, provenance, read) {
+                    self.request(key, HttpRequest::Put(&pack(key, payload)));
                 }
             });
         }
@@ -188,12 +188,12 @@ impl<'a> Remote<'a> {
     fn what_it_lacks(
         &self,
         key: Key,
-        source: Source,
+        provenance: Provenance,
         read: &dyn Fn(Key) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
-        let is_new = source == Source::Made;
-        let is_list = key.bucket == Bucket::Shapes;
-        if !is_new && !is_list && self.request(key, Request::Head).is_some() {
+        let is_new = provenance == Provenance::Made;
+        let is_list = key.bucket == Bucket::Manifests;
+        if !is_new && !is_list && self.request(key, HttpRequest::Head).is_some() {
             return None;
         }
         let ours = read(key).filter(|payload| payload.len() + SEAL_SIZE < MAX_SIZE)?;

@@ -1,7 +1,7 @@
 //! The signed URLs of a team cache's entries in an S3 bucket.
 
 use super::team::S3Settings;
-use super::transport::Request;
+use super::transport::HttpRequest;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use std::time::Duration;
 
@@ -64,12 +64,12 @@ impl Signer {
         })
     }
 
-    pub fn url(&self, name: &str, request: Request<'_>) -> String {
+    pub fn url(&self, name: &str, request: HttpRequest<'_>) -> String {
         let (object, credentials) = (format!("{}{name}", self.prefix), self.credentials.as_ref());
         match request {
-            Request::Get => self.bucket.get_object(credentials, &object).sign(LIFETIME),
-            Request::Head => self.bucket.head_object(credentials, &object).sign(LIFETIME),
-            Request::Put(_) => self.bucket.put_object(credentials, &object).sign(LIFETIME),
+            HttpRequest::Get => self.bucket.get_object(credentials, &object).sign(LIFETIME),
+            HttpRequest::Head => self.bucket.head_object(credentials, &object).sign(LIFETIME),
+            HttpRequest::Put(_) => self.bucket.put_object(credentials, &object).sign(LIFETIME),
         }
         .into()
     }

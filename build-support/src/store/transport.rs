@@ -24,7 +24,7 @@ const RETRIES: [Duration; 3] = [
 pub(super) const MAX_SIZE: usize = 1 << 30;
 
 #[derive(Clone, Copy)]
-pub(super) enum Request<'a> {
+pub(super) enum HttpRequest<'a> {
     Get,
     /// Whether the key is there.
     Head,
@@ -40,7 +40,7 @@ pub(super) enum Reply {
 }
 
 /// A reply, or why the request failed.
-pub(super) type Answer = Result<Reply, String>;
+pub(super) type Response = Result<Reply, String>;
 
 pub(super) enum Transport {
     Http(Box<Server>),
@@ -48,7 +48,7 @@ pub(super) enum Transport {
 }
 
 /// Gives the URL for a request about the entry with a name.
-type Locator = Box<dyn Fn(&str, Request<'_>) -> String + Send + Sync>;
+type Locator = Box<dyn Fn(&str, HttpRequest<'_>) -> String + Send + Sync>;
 
 pub(super) struct Server {
     agent: ureq::Agent,
@@ -79,7 +79,7 @@ impl Transport {
         Ok(Self::Folder(dir))
     }
 
-    pub fn request(&self, key: Key, request: Request<'_>) -> Answer {
+    pub fn request(&self, key: Key, request: HttpRequest<'_>) -> Response {
         match self {
             Self::Http(server) => server.request(key, request),
             Self::Folder(dir) => request_file(&dir.join(key.digest.to_string()), request),
@@ -87,12 +87,12 @@ impl Transport {
     }
 }
 
-fn request_file(path: &Path, request: Request<'_>) -> Answer {
+fn request_file(path: &Path, request: HttpRequest<'_>) -> Response {
     let body = match request {
-        Request::Put(body) => publish(path, &[body]).map(|()| Vec::new()),
+        HttpRequest::Put(body) => publish(path, &[body]).map(|()| Vec::new()),
         _ if !path.is_file() => return Ok(Reply::Missing),
-        Request::Head => Ok(Vec::new()),
-        Request::Get => read_limited(path, MAX_SIZE as u64),
+        HttpRequest::Head => Ok(Vec::new()),
+        HttpRequest::Get => read_limited(path, MAX_SIZE as u64),
     };
     body.map(Reply::Body).map_err(|error| error.to_string())
 }
@@ -163,7 +163,7 @@ impl Server {
         })
     }
 
-    fn request(&self, key: Key, request: Request<'_>) -> Answer {
+    fn request(&self, key: Key, request: HttpRequest<'_>) -> Response {
         let start = Instant::now();
         let mut waits = RETRIES.into_iter();
         loop {
@@ -185,7 +185,7 @@ impl Server {
     fn attempt(
         &self,
         key: Key,
-        request: Request<'_>,
+        request: HttpRequest<'_>,
         time_left: Duration,
     ) -> Result<Reply, Failure> {
         let lasting = |why| Failure {
@@ -193,9 +193,9 @@ impl Server {
             may_pass: false,
         };
         let method = match request {
-            Request::Get => Method::GET,
-            Request::Head => Method::HEAD,
-            Request::Put(_) => Method::PUT,
+            HttpRequest::Get => Method::GET,
+            HttpRequest::Head => Method::HEAD,
+            HttpRequest::Put(_) => Method::PUT,
         };
         let mut builder = ureq::http::Request::builder()
             .method(&method)
@@ -206,7 +206,7 @@ impl Server {
         let malformed = |_| lasting(format!("the URL or {TOKEN_VARIABLE} is malformed"));
         let response = match request {
             // Following a redirect would turn the upload into a GET, whose success means nothing.
-            Request::Put(body) => {
+            HttpRequest::Put(body) => {
                 let upload = self
                     .agent
                     .configure_request(builder.body(body).map_err(malformed)?);
@@ -244,10 +244,10 @@ impl Server {
             (200..300, _) => read
                 .map(|_| Reply::Body(body))
                 .map_err(|error| self.failure(&error)),
-            (404 | 410, Request::Get | Request::Head) | (405 | 501, Request::Head) => {
+            (404 | 410, HttpRequest::Get | HttpRequest::Head) | (405 | 501, HttpRequest::Head) => {
                 Ok(Reply::Missing)
             }
-            (403, Request::Get | Request::Head) => Ok(Reply::Forbidden(refused())),
+            (403, HttpRequest::Get | HttpRequest::Head) => Ok(Reply::Forbidden(refused())),
             (401 | 403, _) => Err(lasting(refused())),
             (300..=399, _) => Err(lasting(format!(
                 "{method} was redirected with status {status}, so nothing was stored; name the final URL or region"

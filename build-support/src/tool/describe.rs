@@ -5,8 +5,8 @@ use crate::base::scratch::Scratch;
 use crate::config::compiler::HostCompiler;
 use crate::config::env::Env;
 use crate::config::{Config, Platform, variables};
-use crate::nvcc::find::{self, Found};
-use crate::nvcc::{Toolchain, Wanted};
+use crate::nvcc::find::{self, FoundNvcc};
+use crate::nvcc::{Toolchain, ToolchainRequest};
 use crate::store::Cache;
 use crate::{Error, Result};
 use cukiln_stamp::Capability;
@@ -34,14 +34,14 @@ pub struct Description {
     pub problem: Option<String>,
 }
 
-fn describe_one(nvcc: Found, env: &Env) -> Result<Description> {
+fn describe_one(nvcc: FoundNvcc, env: &Env) -> Result<Description> {
     let cache = Cache::new(variables::cache()?, &|_| ());
     let scratch = Scratch::new([std::env::temp_dir()])?;
     let platform = Platform::native();
     let here = std::env::current_dir().map_err(Error::io("open", Path::new(".")))?;
     let host = HostCompiler::new(&Config::default(), &here, &platform, env)?;
     let toolchain = Toolchain::new(
-        Wanted {
+        ToolchainRequest {
             nvcc: &nvcc,
             host,
             platform: &platform,
@@ -87,7 +87,7 @@ pub fn describe() -> Result<Description> {
 pub fn toolkits() -> Vec<Result<Description>> {
     let env = Env::default();
     let mut seen = HashSet::new();
-    let is_new = |found: &Result<Found>| {
+    let is_new = |found: &Result<FoundNvcc>| {
         found
             .as_ref()
             .map_or(true, |found| seen.insert(found.path.clone()))

@@ -1,7 +1,7 @@
 //! The builds that commands ask for, without Cargo.
 
 use crate::bundle::Folder;
-use crate::config::{Config, Features, Profile, Typed, env};
+use crate::config::{Config, Features, Profile, Spanned, env};
 use crate::exec::Event;
 use crate::exec::report::Report;
 use crate::session::{Prebuilts, Product, Session};
@@ -68,7 +68,7 @@ impl<'a> Request<'a> {
             let own: Vec<_> = named
                 .iter()
                 .filter(|name| !name.contains('/'))
-                .map(|name| Typed::new(name, "--features"))
+                .map(|name| Spanned::new(name, "--features"))
                 .collect();
             session.check_features(&own)?;
         }
@@ -92,7 +92,7 @@ impl<'a> Request<'a> {
         }
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
-        session.profile = Profile::parse(&Typed::new(&self.profile, "--profile"))?;
+        session.profile = Profile::parse(&Spanned::new(&self.profile, "--profile"))?;
         Ok(session)
     }
 

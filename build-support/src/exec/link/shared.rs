@@ -160,7 +160,7 @@ impl SharedLink<'_> {
         }
         let mut reading = Reading::of(self.files_read(context, &action, &ran)?, ran.moment);
         if !reading.inputs.iter().any(|seen| seen.is_file()) {
-            reading.doubt = Some("the linker does not list the files that it reads".into());
+            reading.incomplete = Some("the linker does not list the files that it reads".into());
         }
         job.readings.push(Arc::new(reading));
         Ok(Made::of(LIBRARY, bytes))

@@ -1,8 +1,8 @@
 //! Decides which step runs next, and which must stop when memory runs short.
 //!
-//! Each unit is straight-line code on a thread of its own, and asks for a *slot* before every
-//! process. A free slot goes to the step with the most work behind it whose memory fits. A unit
-//! keeps its slot between two processes, and then offers it to any step that is more urgent.
+//! Each unit is straight-line code on a thread of its own, and asks for a *job token* before every
+//! process. A free token goes to the step with the most work behind it whose memory fits. A unit
+//! keeps its token between two processes, and then offers it to any step that is more urgent.
 
 use super::step::{Step, Timing};
 use crate::base::process::Handle;
@@ -39,7 +39,7 @@ pub(crate) struct Limits {
     pub free_memory: fn() -> Option<u64>,
 }
 
-pub(crate) struct Gate {
+pub(crate) struct Scheduler {
     shared: Arc<Shared>,
     limits: Limits,
     helper: OnceLock<Option<jobserver::HelperThread>>,
@@ -51,7 +51,7 @@ struct Shared {
     changed: Condvar,
 }
 
-/// A step that wants a slot or has one.
+/// A step that wants a token or has one.
 struct Turn {
     ticket: u64,
     demand: Demand,
@@ -160,7 +160,7 @@ impl State {
     }
 }
 
-impl Gate {
+impl Scheduler {
     pub fn new(limits: Limits) -> Self {
         Self {
             shared: Arc::default(),
@@ -200,9 +200,9 @@ impl Gate {
         }
     }
 
-    pub(super) fn slot(&self) -> Slot<'_> {
-        Slot {
-            gate: self,
+    pub(super) fn token(&self) -> JobToken<'_> {
+        JobToken {
+            scheduler: self,
             ticket: None,
         }
     }
@@ -322,42 +322,42 @@ impl Gate {
 }
 
 /// The right to run one process at a time.
-pub(super) struct Slot<'a> {
-    gate: &'a Gate,
+pub(super) struct JobToken<'a> {
+    scheduler: &'a Scheduler,
     /// While it is held.
     ticket: Option<u64>,
 }
 
-impl Slot<'_> {
-    /// Waits for this step's turn. A slot that is held goes to a more urgent step first, if any.
+impl JobToken<'_> {
+    /// Waits for this step's turn. A token that is held goes to a more urgent step first, if any.
     pub fn acquire(&mut self, demand: Demand) -> Result<()> {
-        let gate = self.gate;
-        let mut state = gate.state();
+        let scheduler = self.scheduler;
+        let mut state = scheduler.state();
         self.give_up(&mut state);
         state.tickets += 1;
         let ticket = state.tickets;
-        let is_remote = gate.limits.remote_jobs.is_some() && demand.step.is_compiling();
+        let is_remote = scheduler.limits.remote_jobs.is_some() && demand.step.is_compiling();
         state.waiting.push(Turn {
             ticket,
             demand,
             is_remote,
             process: None,
         });
-        gate.shared.changed.notify_all();
-        while gate.next(&mut state, is_remote) != Some(ticket) && !state.cancelled {
-            state = gate
+        scheduler.shared.changed.notify_all();
+        while scheduler.next(&mut state, is_remote) != Some(ticket) && !state.cancelled {
+            state = scheduler
                 .shared
                 .changed
                 .wait(state)
                 .unwrap_or_else(PoisonError::into_inner);
         }
         state.waiting.retain(|step| step.ticket != ticket);
-        gate.shared.changed.notify_all();
+        scheduler.shared.changed.notify_all();
         if state.cancelled {
             return Err(Error::cancelled());
         }
         if state.running_here().next().is_none() {
-            state.budget = gate.budget(0);
+            state.budget = scheduler.budget(0);
             state.ceiling = None;
         }
         state.running.push(Turn {
@@ -370,11 +370,11 @@ impl Slot<'_> {
         Ok(())
     }
 
-    /// Says that the slot's process, for `unit`, is about to start.
+    /// Says that the token's process, for `unit`, is about to start.
     pub fn begin(&self, unit: &str) -> Arc<Handle> {
         let handle = Arc::<Handle>::default();
         if let Some(step) = self
-            .gate
+            .scheduler
             .state()
             .running
             .iter_mut()
@@ -392,7 +392,7 @@ impl Slot<'_> {
 
     /// Says that the process has ended, and gives the most memory that it was seen to use.
     pub fn end(&self) -> u64 {
-        let mut state = self.gate.state();
+        let mut state = self.scheduler.state();
         let step = state
             .running
             .iter_mut()
@@ -408,10 +408,10 @@ impl Slot<'_> {
 
     pub fn release(&mut self) {
         if self.ticket.is_some() {
-            let mut state = self.gate.state();
+            let mut state = self.scheduler.state();
             self.give_up(&mut state);
-            self.gate.balance(&mut state);
-            self.gate.shared.changed.notify_all();
+            self.scheduler.balance(&mut state);
+            self.scheduler.shared.changed.notify_all();
         }
     }
 
@@ -421,7 +421,7 @@ impl Slot<'_> {
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for JobToken<'_> {
     fn drop(&mut self) {
         self.release();
     }
