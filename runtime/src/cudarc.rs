@@ -46,6 +46,7 @@ pub fn write<'a, T>(
 
 impl<'stream> Launch<'stream> {
     /// Launches on a cudarc stream.
+    #[deprecated(note = "use `on`, which takes any kind of stream")]
     pub fn cudarc_stream(self, stream: &'stream CudaStream) -> Self {
         self.on(stream)
     }

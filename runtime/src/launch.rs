@@ -135,12 +135,14 @@ impl<'stream> Launch<'stream> {
     }
 
     /// Launches on `stream`.
+    #[deprecated(note = "use `on`, which takes any kind of stream")]
     pub fn stream(self, stream: &'stream Stream) -> Self {
         self.on(stream)
     }
 
     /// Launches on a `CUstream` or `cudaStream_t` from elsewhere. Whoever launches vouches that it is alive and belongs
     /// to the device's primary context. Null is the legacy default stream, and not [`StreamRef::per_thread`].
+    #[deprecated(note = "use `on`, which takes any kind of stream")]
     pub fn raw_stream(self, stream: *mut c_void) -> Self {
         self.on(stream)
     }

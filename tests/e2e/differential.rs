@@ -22,6 +22,16 @@ const RELOCATABLE: u8 = 1;
 /// Flags that change the shape of nvcc's plan, which every run takes.
 const PLAN_CHANGING: [&str; 3] = ["--threads 2", "-t2 -hls=use-lcs", "-ewp"];
 
+/// How the refusal of a flag that chooses the outputs or the archs goes on.
+const OURS_TO_CHOOSE: [&str; 2] = ["cukiln chooses the outputs", "use `archs`"];
+/// How the other flags that may be refused start, and what the refusal says.
+const REFUSED: [(&str, &str); 4] = [
+    ("x", "that language's extension"),
+    ("dlto", "-dlto"),
+    ("dlink-time-opt", "-dlto"),
+    ("lto", "-dlto"),
+];
+
 /// Values for the options whose help lists none. Any other gets a number.
 const VALUES: [(&str, &str); 24] = [
     ("--pre-include", "forced.h"),
@@ -108,17 +118,23 @@ fn all_flags(project: &Project) -> Vec<Flag> {
 }
 
 /// Builds `entry` with `flags`, and says whether that gave a bundle. Where plain nvcc `succeeds`, the
-/// only other end allowed is a refusal.
+/// only other end allowed is a refusal that we know of.
 fn build(project: &Project, flags: &[String], entry: &str, succeeds: bool) -> Result<bool, String> {
     project.write(
         "kernels.toml",
         format!("archs = ['sm_80']\nflags = {flags:?}\n{entry}\nsources = ['a.cu']\n"),
     );
     let ran = project.build().run();
-    if ran.code == Some(0)
-        || !succeeds
-        || ran.output.contains("error: kernels.toml:") && ran.output.contains("help: ")
-    {
+    let is_refused = |(flag, words): &(&str, &str)| {
+        let names_it = |word: &String| word.trim_start_matches('-').starts_with(flag);
+        flags.iter().any(names_it)
+            && ran.output.contains("error: kernels.toml:")
+            && ran.output.contains(words)
+    };
+    let is_ours = |word: &String| ran.output.contains(&format!("`{word}` can't be a flag"));
+    let chooses_for_us =
+        flags.iter().any(is_ours) && OURS_TO_CHOOSE.iter().any(|help| ran.output.contains(help));
+    if ran.code == Some(0) || !succeeds || chooses_for_us || REFUSED.iter().any(is_refused) {
         return Ok(ran.code == Some(0));
     }
     Err(ran.output)
@@ -142,9 +158,9 @@ fn plain(project: &Project, flags: &[String], arguments: &str) -> Option<Vec<u8>
     (ran.code == Some(0) && output.starts_with(b"\x7fELF")).then_some(output)
 }
 
-/// What `value()` of the library at `path` returns, or the kind of error in loading it.
-fn value(project: &Project, path: &str) -> String {
-    let call = "import ctypes, sys\ntry: print(ctypes.CDLL(sys.argv[1]).value())\nexcept Exception as error: print(type(error))";
+/// What `value()` of the library at `path` returns, if that loads.
+fn value(project: &Project, path: &str) -> Option<i32> {
+    let call = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).value())";
     let libraries = nvcc().ancestors().nth(2).unwrap().join("lib");
     project
         .command("python3")
@@ -154,6 +170,9 @@ fn value(project: &Project, path: &str) -> String {
         .env("LD_LIBRARY_PATH", libraries)
         .run()
         .stdout
+        .trim()
+        .parse()
+        .ok()
 }
 
 /// The number of results that were compared.
@@ -178,10 +197,13 @@ fn compare(project: &Project, flags: &[String]) -> Result<usize, String> {
         if embedded_machine_code(&library) != embedded_machine_code(&project.read("out/liba.so")) {
             return Err("the library has other code".into());
         }
-        if value(project, "./plain.out") != value(project, "out/liba.so") {
-            return Err("the library gives another result".into());
+        // With a flag such as `-cudart none`, plain nvcc's library doesn't load, and gives nothing to compare with.
+        if let Some(expected) = value(project, "./plain.out") {
+            if value(project, "out/liba.so") != Some(expected) {
+                return Err("the library gives another result".into());
+            }
+            compared += 1;
         }
-        compared += 1;
     }
     Ok(compared)
 }
@@ -221,7 +243,7 @@ fn random_flags_give_plain_nvccs_result_or_a_refusal() {
     }
     assert!(failures.is_empty(), "{failures}");
     assert!(
-        compared >= 4,
+        compared >= lists.len(),
         "only {compared} results of {} lists could be compared",
         lists.len()
     );

@@ -143,3 +143,28 @@ fn stamped_ptx_assembles_and_a_fatbin_holds_the_machine_code() {
     assert_eq!(fatbin[..4], 0xBA55_ED50_u32.to_le_bytes());
     assert!(fatbin.windows(code.len()).any(|window| window == code));
 }
+
+#[test]
+fn the_shortcut_after_parsing_is_taken_for_an_unused_helper_and_for_no_edit_that_matters() {
+    let source =
+        |attribute: &str, value: &str| kernel(value).replace("void", &format!("void {attribute}"));
+    let project = Project::new(&[
+        ("kernels.toml", ONE_MODULE),
+        ("cuda/a.cu", &source("", "1")),
+    ]);
+    let steps_after = |text: String| {
+        project.write("cuda/a.cu", text);
+        let ran = project.build().arg("--json").env("CUKILN_PARSE", "1").ok();
+        project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 cuda/a.cu", &[]);
+        ran.json()["units"][0]["steps"].to_string()
+    };
+    steps_after(source("", "1"));
+    let helper = "inline __device__ int spare() { return 1; }\n";
+    assert_eq!(
+        steps_after(source("", "1") + helper),
+        r#"["preprocess","parse"]"#
+    );
+    for edited in [source("", "2"), source("__launch_bounds__(64)", "2")] {
+        assert!(steps_after(edited).contains("front end"));
+    }
+}

@@ -148,7 +148,7 @@ fn explain_and_the_chart_give_time_and_memory_slowest_first() {
     let project = two_modules();
     let slow = before_front_end(
         &project,
-        "grep -qs 'out = 2;' \"$OLDPWD\"/*.ii && sleep 3; true",
+        "grep -qs 'out = 2;' \"$OLDPWD\"/*.ii && sleep 1; true",
     );
     project
         .build()
@@ -164,14 +164,13 @@ fn explain_and_the_chart_give_time_and_memory_slowest_first() {
     );
     let units = &project.cukiln("explain --json").ok().json()["sets"][0]["units"];
     assert!(
-        units[1]["seconds"].as_f64().unwrap() >= 3.0
+        units[1]["seconds"].as_f64().unwrap() >= 1.0
             && units[1]["peak_bytes"].as_u64().unwrap() > 10 << 20
     );
     let chart = project.text("out/cukiln-timings.html");
-    assert!(
-        chart.find("<td>b.sm_80.cubin") < chart.find("<td>a.sm_80.cubin")
-            && chart.matches("title=\"front end: ").count() == 2
-    );
+    let row = |unit: &str| chart.find(&format!("<td>{unit}")).expect(unit);
+    assert!(row("b.sm_80.cubin") < row("a.sm_80.cubin"));
+    assert_eq!(chart.matches("title=\"front end: ").count(), 2);
 
     project.build().arg("--timings").ok();
     project.write("out/cukiln-timings.html", "mine");
@@ -184,11 +183,10 @@ fn explain_and_the_chart_give_time_and_memory_slowest_first() {
 #[test]
 fn fast_mode_says_when_it_has_cost_time() {
     let project = simple();
-    project.build().ok();
     let fast = project
         .build()
         .env("CUKILN_FAST", "1")
-        .when("ptxas", "sleep 15");
+        .when("ptxas", "sleep 5");
     fast.ok().says(&[
         "CUKILN_FAST seems to make this set slower",
         "a.sm_80.cubin took",

@@ -1,6 +1,8 @@
-//! The builder's layers use only those before them.
+//! The builder's layers use only those before them, and the engine has no import circle.
 
 use cukiln_tests::{checkout, tree};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 /// In order. The two ways in share the last place, and don't use each other.
 const LAYERS: [&[&str]; 13] = [
@@ -89,4 +91,63 @@ fn no_layer_uses_a_later_one() {
         );
     }
     assert!(imports > 100, "only {imports} imports were seen");
+}
+
+/// The files of `exec` that the one at `path` uses, by its `use` lines.
+fn used_files(path: &Path, source: &str, files: &BTreeMap<PathBuf, Vec<u8>>) -> Vec<PathBuf> {
+    let outside_tests = source.split("#[cfg(test)]").next().unwrap();
+    let mut used = Vec::new();
+    for line in outside_tests.split("\nuse ").skip(1) {
+        let line: String = line.split(';').next().unwrap().split_whitespace().collect();
+        let (folder, rest) = match (
+            line.strip_prefix("super::"),
+            line.strip_prefix("crate::exec::"),
+        ) {
+            (Some(rest), _) => (path.parent().unwrap(), rest),
+            (_, Some(rest)) => (Path::new(""), rest),
+            _ => continue,
+        };
+        for item in rest
+            .strip_prefix('{')
+            .map_or(vec![rest], |list| list.split([',', '}']).collect())
+        {
+            let mut module = folder.to_owned();
+            let file = item.split("::").find_map(|name| {
+                module.push(name);
+                files
+                    .contains_key(&module.with_extension("rs"))
+                    .then(|| module.with_extension("rs"))
+            });
+            // What comes through a `mod.rs` would hide where it is defined.
+            assert!(
+                file.is_some() || item.is_empty(),
+                "{} uses `{item}`",
+                path.display()
+            );
+            used.extend(file);
+        }
+    }
+    used
+}
+
+#[test]
+fn the_files_of_exec_have_no_import_circle() {
+    let mut files = tree(&checkout().join("build-support/src/exec"));
+    files.retain(|path, _| !path.ends_with("mod.rs") && !path.ends_with("tests.rs"));
+    let uses = |(path, bytes): (&PathBuf, &Vec<u8>)| {
+        (
+            path.clone(),
+            used_files(path, str::from_utf8(bytes).unwrap(), &files),
+        )
+    };
+    let mut left: BTreeMap<_, _> = files.iter().map(uses).collect();
+    assert!(left.values().flatten().count() > 100);
+    // Files that use none of the others are taken away. What can't be is in a circle, or uses one.
+    while let Some((path, _)) = left
+        .iter()
+        .find(|(_, used)| used.iter().all(|file| !left.contains_key(file)))
+    {
+        left.remove(&path.clone());
+    }
+    assert!(left.is_empty(), "{:?}", left.keys());
 }

@@ -146,3 +146,40 @@ fn it_is_taken_only_where_it_will_be_repaid() {
         );
     }
 }
+
+#[test]
+fn a_cicc_whose_parsed_program_says_nothing_never_serves_stale_code() {
+    // What it leaves in place of the program: nothing, or always the same whole program.
+    let faults = [
+        ": > \"$out\"",
+        "cp -n \"$out\" \"$0.first\"; cp \"$0.first\" \"$out\"",
+    ];
+    for fault in faults {
+        let project = crate::simple();
+        let nvcc = project.toolkit_copy("toolkit", &[]);
+        let real = cukiln_tests::nvcc().with_file_name("../nvvm");
+        std::fs::remove_file(project.beside("toolkit/nvvm")).unwrap();
+        let body = format!(
+            "'{}/bin/cicc' \"$@\" || exit\nfor word; do [ \"$last\" = -o ] && out=$word; last=$word; done\n\
+             case \"$*\" in *--no-line-numbers*) {fault};; esac",
+            real.display()
+        );
+        project.script("../toolkit/nvvm/bin/cicc", &body);
+        std::os::unix::fs::symlink(
+            real.join("libdevice"),
+            project.beside("toolkit/nvvm/libdevice"),
+        )
+        .unwrap();
+        for value in ["1", "2", "3"] {
+            project.write("cuda/a.cu", crate::kernel(value));
+            let ran = project
+                .build()
+                .env("NVCC", &nvcc)
+                .env("CUKILN_PARSE", "1")
+                .ok();
+            // From the second build on, the faulty parse is at least tried.
+            assert_eq!(ran.started("cicc") > 1, value != "1");
+            project.assert_as_nvcc("out/a.sm_80.cubin", "-arch=sm_80 cuda/a.cu", &[]);
+        }
+    }
+}

@@ -15,7 +15,7 @@ fn main() -> cukiln::Result<()> {
     let mut tuner = open("tuning.toml", &bundle, &device)?.runs(1, 3);
     let best = tuner.tune(&problem, |module, variant, stream| {
         if std::env::var("DIE_AT") == Ok(variant.tile.to_string()) { std::process::abort() }
-        unsafe { module.k(Launch::new(1, (variant.tile, variant.tile)).stream(stream), MutPtr::null()) }
+        unsafe { module.k(Launch::new(1, (variant.tile, variant.tile)).on(stream), MutPtr::null()) }
     })?;
     assert_eq!((Some(best), best), (tuner.best(&problem), tuner.top(&problem, 1)[0].0));
     let top: Vec<_> = tuner.top(&problem, 9).iter().map(|(variant, _)| variant.name()).collect();

@@ -121,7 +121,11 @@ impl Project {
             "/build-support'",
             "/build-support', features = ['compress', 'download']",
         );
-        self.edit("Cargo.toml", "['tuning']", "['compress', 'cudarc', 'half']");
+        self.edit(
+            "Cargo.toml",
+            "['tuning']",
+            "['compress', 'cudarc', 'half', 'tuning']",
+        );
         let others = "half = { version = '2', default-features = false }\n\
                       cudarc = { version = '0.19', default-features = false, features = ['std', 'driver', 'f16', 'dynamic-loading', 'cuda-12000'] }\n";
         self.write("Cargo.toml", self.text("Cargo.toml") + others);

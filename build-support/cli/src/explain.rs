@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::output::say_json;
 use cukiln_build::tool::{
-    Outcome, Report, Unit, last_reports, running_builds, short_size, short_time,
+    Outcome, Report, UnitReport, last_reports, running_builds, short_size, short_time,
 };
 use serde::Serialize;
 use std::path::Path;
@@ -20,7 +20,7 @@ pub struct UnitJson<'a> {
 }
 
 impl<'a> UnitJson<'a> {
-    pub fn new(unit: &'a Unit) -> Self {
+    pub fn new(unit: &'a UnitReport) -> Self {
         Self {
             name: &unit.name,
             outcome: unit.outcome.name(),
@@ -59,14 +59,14 @@ struct Status<'a> {
     builds: Vec<BuildJson<'a>>,
 }
 
-pub fn slowest_first(report: &Report) -> Vec<&Unit> {
+pub fn slowest_first(report: &Report) -> Vec<&UnitReport> {
     let mut units: Vec<_> = report.units.iter().collect();
     units.sort_by_key(|unit| std::cmp::Reverse(unit.time()));
     units
 }
 
-fn line(unit: &Unit) -> String {
-    let Unit {
+fn line(unit: &UnitReport) -> String {
+    let UnitReport {
         name,
         causes,
         steps,

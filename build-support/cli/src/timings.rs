@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::explain::slowest_first;
-use cukiln_build::tool::{Report, Run, Unit, short_size};
+use cukiln_build::tool::{Report, Run, UnitReport, short_size};
 use cukiln_stamp::files::read_text_limited;
 use std::path::{Path, PathBuf};
 
@@ -37,7 +37,7 @@ fn escape(text: &str) -> String {
 }
 
 /// Sorts a unit's processes into lanes, so that those which ran side by side don't overlap.
-fn lanes(unit: &Unit) -> Vec<Vec<&Run>> {
+fn lanes(unit: &UnitReport) -> Vec<Vec<&Run>> {
     let mut runs: Vec<_> = unit.runs.iter().collect();
     runs.sort_by_key(|run| run.start);
     let mut lanes: Vec<Vec<&Run>> = Vec::new();
@@ -69,7 +69,7 @@ fn bar(run: &Run, total: f64) -> String {
     )
 }
 
-fn row(unit: &Unit, total: f64) -> String {
+fn row(unit: &UnitReport, total: f64) -> String {
     let lane = |runs: Vec<&Run>| {
         format!(
             "<div class=\"lane\">{}</div>",

@@ -1,6 +1,8 @@
 //! The builder's error.
 
 use cukiln_stamp::text::printable;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::{fmt, io, path::Path};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,6 +31,8 @@ pub enum ErrorKind {
     Fetch,
     /// A kernel uses more than its `budget` allows.
     Budget,
+    /// Work was given up because other work had failed. A build reports that other failure instead.
+    Cancelled,
 }
 
 /// An error whose message names the cause and the remedy. `Debug` prints the same message.
@@ -37,8 +41,8 @@ pub struct Error {
     kind: ErrorKind,
     cause: String,
     help: String,
-    /// Whether this work was only given up, because other work failed.
-    cancelled: bool,
+    /// The wrappers keep this type `Clone` and `UnwindSafe`, as programs may rely on.
+    source: Option<Arc<AssertUnwindSafe<io::Error>>>,
 }
 
 impl Error {
@@ -50,7 +54,7 @@ impl Error {
             kind,
             cause,
             help,
-            cancelled: false,
+            source: None,
         }
     }
 
@@ -63,10 +67,10 @@ impl Error {
     pub(crate) fn io<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
         move |error| {
             if is_disk_full(&error) {
-                return Self::disk_full(path);
+                return Self::disk_full(path).caused_by(error);
             }
             let cause = format!("cannot {action} `{}`: {error}", path.display());
-            Self::new(ErrorKind::Io, cause, "check the path and its permissions")
+            Self::new(ErrorKind::Io, cause, "check the path and its permissions").caused_by(error)
         }
     }
 
@@ -82,15 +86,14 @@ impl Error {
     }
 
     pub(crate) fn cancelled() -> Self {
-        let error = Self::new(ErrorKind::Compile, "the build was stopped", "build again");
-        Self {
-            cancelled: true,
-            ..error
-        }
+        Self::new(ErrorKind::Cancelled, "the build was stopped", "build again")
     }
 
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancelled
+    pub(crate) fn caused_by(self, source: io::Error) -> Self {
+        Self {
+            source: Some(Arc::new(AssertUnwindSafe(source))),
+            ..self
+        }
     }
 
     /// The message without its remedy.
@@ -123,4 +126,26 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    /// The system's own error, if a file could not be used or a program could not be started.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.source.as_ref()?.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::error::Error as _;
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    #[test]
+    fn the_systems_error_is_the_source() {
+        fn as_released(_: impl Clone + Send + Sync + UnwindSafe + RefUnwindSafe) {}
+        let error = Error::io("read", Path::new("a.cu"))(io::ErrorKind::PermissionDenied.into());
+        let source = error.source().unwrap().downcast_ref::<io::Error>();
+        assert_eq!(source.unwrap().kind(), io::ErrorKind::PermissionDenied);
+        assert!(Error::config("here", "wrong", "mend it").source().is_none());
+        as_released(error);
+    }
+}

@@ -1,11 +1,26 @@
 //! Locks and parallel loops.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 /// Locks a mutex whose data is valid after any panic.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Values that several threads may need, each made once. Its maker holds the value's lock meanwhile.
+pub(crate) struct Memo<K, V>(Mutex<HashMap<K, Arc<Mutex<Option<V>>>>>);
+
+impl<K: Eq + Hash, V> Memo<K, V> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn cell(&self, key: K) -> Arc<Mutex<Option<V>>> {
+        Arc::clone(lock(&self.0).entry(key).or_default())
+    }
 }
 
 /// Maps `items` on at most `threads` threads. They start in order, and the results keep it.

@@ -3,6 +3,7 @@
 pub(crate) mod budget;
 pub(crate) mod covering;
 pub(crate) mod downloads;
+pub(crate) mod frozen;
 mod interfaces;
 pub(crate) mod packing;
 pub(crate) mod prebuilt;

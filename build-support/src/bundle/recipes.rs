@@ -1,8 +1,9 @@
 //! A manifest's *recipes*: what the bundle was made from, so that it can stand in for a build.
 //!
-//! A recipe is a list of `label: value` settings. Released bundles hold the labels, so one is never
-//! reworded. The set's own recipe lists the project's files.
+//! A recipe is a list of `label: value` settings. The labels are in `frozen`.
+//! The set's own recipe lists the project's files.
 
+use super::frozen;
 use crate::base::roots::{self, Roots, TOOLKIT};
 use crate::config::Platform;
 use crate::fetch::headers;
@@ -104,16 +105,15 @@ impl Recipes<'_> {
         let modules = self.plan.modules.iter().map(|module| {
             entry(
                 format!("module {}", module.name),
-                module.settings(),
-                module.options.environment_fields(),
+                frozen::module_settings(module),
+                frozen::variables(&module.options),
             )
         });
         let libraries = self.plan.libraries.iter().map(|library| {
             entry(
                 library_entry(library),
-                library.settings(self.platform),
-                library
-                    .other_settings()
+                frozen::library_settings(library, self.platform),
+                frozen::library_variables(library)
                     .with_all("bindings", self.plan.bindings.is_none().then_some("off")),
             )
         });

@@ -1,11 +1,11 @@
 //! Puts a stamp in each file that a build made, and lists them in a manifest.
 
 use super::recipes::Recipes;
-use super::{Bundle, interfaces};
+use super::{Bundle, frozen, interfaces};
 use crate::base::Notify;
 use crate::base::threads::parallel;
-use crate::exec::{Blob, Images, Linked, Outputs};
-use crate::inputs::files::Seen;
+use crate::exec::{Blob, Images, Linked, Products};
+use crate::inputs::files::{Files, Seen};
 use crate::interface::Api;
 use crate::nvcc::Toolchain;
 use crate::plan::{Archs, Identity, Library, Module, Variant, links};
@@ -20,6 +20,7 @@ pub(crate) struct Maker<'a> {
     pub identity: &'a Identity,
     pub recipes: Recipes<'a>,
     pub toolchain: &'a Toolchain,
+    pub files: &'a Files<'a>,
     pub fast: bool,
     pub jobs: usize,
     pub notify: Notify<'a>,
@@ -42,11 +43,11 @@ struct Unstamped {
 
 impl Maker<'_> {
     /// `inputs` are the paths that the units read or looked for.
-    pub fn make(&self, outputs: Outputs, inputs: &[&Seen]) -> Result<Bundle> {
+    pub fn make(&self, products: Products, inputs: &[&Seen]) -> Result<Bundle> {
         let plan = self.recipes.plan;
         let mut files = Vec::new();
         let mut apis = Vec::new();
-        for (module, variants) in plan.modules.iter().zip(outputs.modules) {
+        for (module, variants) in plan.modules.iter().zip(products.modules) {
             let api = interfaces::of_module(module, &variants, self.notify)?;
             let digests = [api.first.digest(), api.exact.digest()];
             for (variant, images) in module.variants.iter().zip(variants) {
@@ -54,7 +55,7 @@ impl Maker<'_> {
             }
             apis.push(api);
         }
-        let mut linked = outputs.libraries.into_iter();
+        let mut linked = products.libraries.into_iter();
         for builds in plan.library_entries() {
             let linked: Vec<_> = linked.by_ref().take(builds.len()).collect();
             let api = interfaces::of_library(builds, &linked)?;
@@ -106,10 +107,9 @@ impl Maker<'_> {
         &self,
         module: &Module,
         variant: &Variant,
-        made: Images,
+        Images { images, fatbin }: Images,
         [interface, signatures]: [Digest; 2],
     ) -> Vec<Unstamped> {
-        let Images { images, fatbin } = made;
         let member = |file, target, driver, inputs, bytes| Unstamped {
             file,
             variant: variant.name(),
@@ -124,12 +124,7 @@ impl Maker<'_> {
             bytes,
         };
         let fatbin = fatbin.map(|bytes| {
-            let inputs = Digest::of(
-                images
-                    .iter()
-                    .flat_map(|image| image.inputs.0)
-                    .collect::<Vec<_>>(),
-            );
+            let inputs = frozen::fatbin_inputs(self.files, module, &images);
             member(
                 module.fatbin_file(variant),
                 Target::Fatbin(module.archs.list.clone()),
@@ -143,7 +138,7 @@ impl Maker<'_> {
                 module.image_file(variant, image.arch),
                 Target::Gpu(image.arch),
                 image.driver,
-                image.inputs,
+                frozen::image_inputs(self.files, module, &image),
                 image.bytes,
             )
         });
@@ -173,7 +168,7 @@ impl Maker<'_> {
                 interface,
                 signatures: plan.bindings.map(|_| api.exact.digest()),
                 device_code: self.device_code(library),
-                inputs: linked.inputs,
+                inputs: frozen::library_inputs(self.files, library, &linked.made_from),
                 bytes: linked.bytes,
             }
         };

@@ -6,7 +6,7 @@ use crate::base::threads::lock;
 use crate::config::env::setting;
 use crate::config::variables;
 use crate::exec::Event;
-use crate::exec::progress::Pace;
+use crate::exec::report::progress::Pace;
 use cukiln_stamp::text::printable;
 use std::fs::File;
 use std::io::Write;

@@ -20,7 +20,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
             io::ErrorKind::InvalidData => "it must be a file of at most 4 MiB: name sources with globs",
             _ => "create it with `cargo cukiln init`, or name another with --config or `Build::config`",
         };
-        Error::config(&place, format!("cannot read the configuration: {error}"), help)
+        Error::config(&place, format!("cannot read the configuration: {error}"), help).caused_by(error)
     })?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();

@@ -1,15 +1,18 @@
 //! One run of one tool, as a value. Its key and its command are both read off that value, so what
 //! the tool is given can't differ from what the cache compares.
 
-use super::made::Blob;
-use super::text::{Source, Text};
-use super::{Context, Step};
+use super::context::Context;
+use super::outputs::Blob;
+use super::step::Step;
+use super::unit::Unit;
 use crate::base::roots;
+use crate::inputs::Discovered;
 use crate::inputs::files::Seen;
+use crate::nvcc::find::is_wrapper;
 use crate::nvcc::stages::{Call, WORK};
 use crate::nvcc::{Component, Toolchain};
 use crate::plan::Options;
-use crate::store::{Bucket, Fields, Key};
+use crate::store::Fields;
 use crate::{Error, Result};
 use cukiln_stamp::Digest;
 use std::fs;
@@ -17,12 +20,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
+/// The variables that NVIDIA's tools get beside the keyed ones. They only help a program to start.
+const HARMLESS_VARIABLES: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "HOME"];
+
 /// What a working file holds.
 #[derive(Clone)]
 pub(super) enum Input {
     Bytes(Blob),
-    /// Preprocessed text. Its digest leaves out the layout, unless that reaches the output.
-    Text {
+    /// Its digest leaves out the layout, unless that reaches the output.
+    Preprocessed {
         file: PathBuf,
         digest: Digest,
         size: u64,
@@ -52,7 +58,7 @@ pub(super) struct Action<'a> {
     pub tool: Component,
     /// In these, [`WORK`] stands for the working folder.
     pub arguments: Vec<String>,
-    /// The variables that the tool heeds. It inherits them.
+    /// The variables that the tool heeds.
     pub variables: Fields,
     /// The variables with which nvcc helps a tool find the toolkit's other parts.
     pub setup: Arc<[(String, String)]>,
@@ -63,8 +69,8 @@ pub(super) struct Action<'a> {
     pub reads: Vec<Arc<Seen>>,
     /// The files that some of its inputs are copies of.
     pub copied: Vec<Arc<Seen>>,
-    /// For a tool that preprocesses by itself, the digest of the text that it will come to.
-    pub text: Option<Digest>,
+    /// For a tool that preprocesses by itself, the digest of what that will come to.
+    pub preprocessed: Option<Digest>,
     pub place: Place,
     /// Whether its paths, and the folder that it runs in, reach the output.
     pub positional: bool,
@@ -89,7 +95,7 @@ impl<'a> Action<'a> {
             outputs: Vec::new(),
             reads: Vec::new(),
             copied: Vec::new(),
-            text: None,
+            preprocessed: None,
             place: Place::Work,
             positional: false,
         }
@@ -105,7 +111,7 @@ impl<'a> Action<'a> {
     ) -> Self {
         Self {
             variables: options.compiler_env.clone(),
-            reads: context.named_files(options).to_vec(),
+            reads: context.files.get_all(&options.named_files).to_vec(),
             positional: options.positional,
             ..Self::new(step, toolchain, tool)
         }
@@ -130,93 +136,34 @@ impl<'a> Action<'a> {
         self.inputs.push((name.into(), Input::Bytes(blob)));
     }
 
-    /// Says that the tool reads `source` itself, and with it the files that made `text`. The text
-    /// tells of what those files can't, such as a header that `__has_include` now finds.
-    pub fn read_source(&mut self, context: &Context<'_>, source: Source<'_>, text: &Text) {
-        self.reads.push(context.files.get(source.name));
-        self.reads.extend(
-            text.reading
-                .inputs
-                .iter()
-                .filter(|seen| seen.is_file())
-                .cloned(),
-        );
-        self.variables.append(&source.options.preprocessor_env);
-        self.text = Some(text.digest);
-        // Without a text, any path may have become a string in the code.
-        self.positional |= !text.is_known();
+    /// Says that the tool reads the unit's source itself, and with it the `headers`. The digest of the `preprocessed`
+    /// source tells of what those files can't, such as a header that `__has_include` now finds.
+    pub fn read_source(
+        &mut self,
+        context: &Context<'_>,
+        unit: &Unit<'_>,
+        headers: &Discovered,
+        preprocessed: Option<Digest>,
+    ) {
+        self.reads.push(context.files.get(unit.source));
+        self.reads
+            .extend(headers.inputs.iter().filter(|seen| seen.is_file()).cloned());
+        self.variables.append(&unit.options.preprocessor_env);
+        self.preprocessed = preprocessed;
+        // Without it, any path may have become a string in the code.
+        self.positional |= preprocessed.is_none();
     }
 
     pub fn input_size(&self) -> u64 {
         let size = |input: &Input| match input {
             Input::Bytes(blob) => blob.bytes().len() as u64,
-            Input::Text { size, .. } => *size,
+            Input::Preprocessed { size, .. } => *size,
             Input::Copy { .. } => 0,
         };
         self.inputs.iter().map(|(_, input)| size(input)).sum()
     }
 
-    /// All that its result depends on.
-    pub fn fields(&self, context: &Context<'_>) -> Fields {
-        // Naming every field makes a new one a decision. `setup` follows from the toolchain, and
-        // `copied` is among the inputs.
-        let Self {
-            step,
-            toolchain,
-            tool,
-            arguments,
-            variables,
-            setup: _,
-            inputs,
-            outputs,
-            reads,
-            copied: _,
-            text,
-            place,
-            positional,
-        } = self;
-        // An argument's path may be spelt with its root's name only if it doesn't reach the output.
-        let portable = |argument: &String| {
-            if *positional {
-                argument.clone()
-            } else {
-                context.roots.contract(argument)
-            }
-        };
-        let mut fields = Fields::default();
-        fields
-            .add("toolchain", toolchain.fingerprint())
-            .add("tool", tool.name());
-        for role in step.roles() {
-            fields.append(&toolchain.states(*role));
-        }
-        fields
-            .add("launcher", self.is_launched(context))
-            .add_all("argument", arguments.iter().map(portable))
-            .append(variables)
-            .add_all("output", outputs)
-            .add_all("text", *text);
-        for (name, input) in inputs {
-            let digest = match input {
-                Input::Bytes(blob) => blob.digest(),
-                Input::Text { digest, .. } | Input::Copy { digest, .. } => *digest,
-            };
-            fields.add(work(name), digest);
-        }
-        for seen in reads {
-            fields.add(Fields::file_label(&seen.name), seen.state);
-        }
-        if *positional && *place == Place::Project {
-            fields.add("folder", context.roots.project.display());
-        }
-        fields
-    }
-
-    pub fn key(&self, context: &Context<'_>) -> Key {
-        Bucket::Action.key(&self.fields(context))
-    }
-
-    fn is_launched(&self, context: &Context<'_>) -> bool {
+    pub fn is_launched(&self, context: &Context<'_>) -> bool {
         self.step.is_compiling() && !context.launcher.is_empty()
     }
 
@@ -249,7 +196,7 @@ impl<'a> Action<'a> {
             let written = match input {
                 Input::Bytes(blob) => fs::write(&path, blob.bytes()),
                 Input::Copy { file, .. } => fs::copy(file, &path).map(drop),
-                Input::Text { file, .. } => {
+                Input::Preprocessed { file, .. } => {
                     fs::hard_link(file, &path).or_else(|_| fs::copy(file, &path).map(drop))
                 }
             };
@@ -261,17 +208,14 @@ impl<'a> Action<'a> {
     /// The command, for the working folder `folder`.
     pub fn command(&self, context: &Context<'_>, folder: &Path) -> Result<Command> {
         let program = self.toolchain.program(self.tool)?;
-        let mut command = match context
-            .launcher
-            .split_first()
-            .filter(|_| self.is_launched(context))
-        {
-            Some((launcher, arguments)) => {
+        let mut command = match context.launcher.split_first() {
+            Some((launcher, arguments)) if self.is_launched(context) => {
                 let mut command = self.toolchain.command(Path::new(launcher));
                 command.args(arguments).arg(program);
                 command
             }
-            None => self.toolchain.command(program),
+            _ if self.needs_no_other_variables(program) => self.with_keyed_variables(program),
+            _ => self.toolchain.command(program),
         };
         // Bare names keep the working folder's path out of what the tool makes.
         let (current_dir, prefix) = match self.place {
@@ -294,6 +238,30 @@ impl<'a> Action<'a> {
             self.hide_toolkit(&mut command, folder);
         }
         Ok(command)
+    }
+
+    /// Whether `program` is one of NVIDIA's, started as it is. Host compilers, wrapper scripts and preloaded libraries,
+    /// such as a packager's sandbox, have variables of their own that no list could name.
+    fn needs_no_other_variables(&self, program: &Path) -> bool {
+        use Component::{Cicc, Cudafe, Fatbinary, Nvlink, Ptxas};
+        cfg!(unix)
+            && matches!(self.tool, Cicc | Cudafe | Fatbinary | Nvlink | Ptxas)
+            && std::env::var_os("LD_PRELOAD").is_none_or(|libraries| libraries.is_empty())
+            && !is_wrapper(program)
+    }
+
+    /// A command that no variable outside the key can change.
+    fn with_keyed_variables(&self, program: &Path) -> Command {
+        let keyed = self
+            .variables
+            .iter()
+            .map(|variable| (&variable.label, &variable.value));
+        let harmless = HARMLESS_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let mut command = Command::new(program);
+        command.env_clear().envs(harmless).envs(keyed);
+        command
     }
 
     /// nvlink records the toolkit's library folders in its output. nvcc derives those from the name

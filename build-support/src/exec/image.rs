@@ -1,35 +1,120 @@
 //! A module's images: what is known about one, and the checks on what goes in and comes out.
 
-use super::Context;
-use super::made::Blob;
-use super::run::read;
+use super::context::Context;
+use super::outputs::{Blob, Outputs};
+use super::unit::{PTX, Product, Unit};
 use crate::interface::{self, Api};
+use crate::store::Fields;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::join;
 use cukiln_stamp::{Arch, CudaVersion, Digest, image, stamp};
+
+/// The names of the file and of the facts in an image's [`Outputs`].
+const IMAGE: &str = "image";
+const INTERFACE: &str = "interface";
+const PTX_DIGEST: &str = "ptx";
+const FRONT: &str = "front";
 
 /// A cubin with a placeholder for its stamp, or PTX.
 pub(crate) struct Image {
     pub bytes: Blob,
     pub arch: Arch,
-    /// The digest of the PTX and the flags that it came from.
-    pub inputs: Digest,
     /// The oldest driver that loads it.
     pub driver: CudaVersion,
-    /// The kernels of each of its sources, as the lines of an [`Api`].
+    /// For each of its sources, the PTX that it came from, and its kernels as the lines of an [`Api`].
+    pub made_from: Vec<PtxOrigin>,
     pub interfaces: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PtxOrigin {
+    pub digest: Digest,
+    /// Its virtual arch.
+    pub front: Arch,
+}
+
+impl Image {
+    /// Reads what compiling `unit` came to.
+    pub(super) fn new(unit: &Unit<'_>, outputs: &Outputs) -> Result<Self> {
+        let arch = unit.codes[0].arch;
+        let bytes = outputs.file(IMAGE)?;
+        let toolkit = unit.toolchain.version();
+        let driver = if arch.is_ptx() {
+            image::ptx_driver(bytes.bytes()).unwrap_or(toolkit)
+        } else {
+            CudaVersion::new(toolkit.major, 0)
+        };
+        let origin = PtxOrigin {
+            digest: outputs.fact(PTX_DIGEST)?,
+            front: outputs.fact(FRONT)?,
+        };
+        Ok(Self {
+            bytes,
+            arch,
+            driver,
+            made_from: vec![origin],
+            interfaces: vec![outputs.fact(INTERFACE)?],
+        })
+    }
 }
 
 /// PTX, and the lines of its kernels' [`Api`].
 pub(super) struct Ptx {
-    pub text: Blob,
-    pub interface: String,
+    text: Blob,
+    interface: String,
+    front: Arch,
+}
+
+/// The files of cicc's that a source's kernels are read from.
+pub(super) struct KernelFiles {
+    pub ptx: String,
+    pub stub: String,
+    pub device: String,
+}
+
+impl KernelFiles {
+    /// What is cached of cicc's `outputs`: the PTX, and what the other files and the `source` say about its kernels.
+    pub fn summarise(
+        &self,
+        unit: &Unit<'_>,
+        outputs: &Outputs,
+        source: &[u8],
+        names_int128: bool,
+    ) -> Result<Outputs> {
+        let ptx = outputs.file(&self.ptx)?;
+        let kernels = image::kernels(ptx.bytes())
+            .map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
+        let stub = outputs.file(&self.stub)?;
+        let device = outputs.file(&self.device)?;
+        let output = interface::FrontEndOutput {
+            text: &String::from_utf8_lossy(source),
+            stub_file: &String::from_utf8_lossy(stub.bytes()),
+            device_file: &String::from_utf8_lossy(device.bytes()),
+            names_int128,
+            is_msvc: unit.toolchain.dialect().has_short_long(),
+        };
+        Ok(Outputs {
+            facts: Fields::default().with(INTERFACE, interface::recover(&kernels, output)),
+            messages: outputs.messages.clone(),
+            ..Outputs::of(PTX, ptx.clone())
+        })
+    }
 }
 
 impl Ptx {
-    /// Reads a source that is PTX already, to be built for `arch`.
-    pub fn given(context: &Context<'_>, source: &str, arch: Arch) -> Result<Self> {
-        let mut ptx = read(&context.roots.path(source))?;
+    /// Reads what [`KernelFiles::summarise`] made for the virtual arch `front`.
+    pub fn compiled(summary: &Outputs, front: Arch) -> Result<Self> {
+        Ok(Self {
+            text: summary.file(PTX)?,
+            interface: summary.fact(INTERFACE)?,
+            front,
+        })
+    }
+
+    /// Reads a source that is PTX already.
+    pub fn given(context: &Context<'_>, unit: &Unit<'_>) -> Result<Self> {
+        let (source, arch) = (unit.source, unit.codes[0].arch);
+        let mut ptx = Blob::read(&context.roots.path(source))?.into_bytes();
         while ptx.pop_if(|byte| *byte == 0).is_some() {}
         let wrong =
             |what: String, help| Error::new(ErrorKind::Compile, format!("`{source}` {what}"), help);
@@ -47,11 +132,15 @@ impl Ptx {
         Ok(Self {
             text: Blob::new(ptx),
             interface,
+            front: arch.to_ptx(),
         })
     }
 
-    /// The text with one more variable. It becomes the place in the cubin where the stamp goes.
-    pub fn with_placeholder(&self) -> Blob {
+    /// What ptxas is given. One more variable becomes the place in the cubin where the stamp goes.
+    pub fn for_assembling(&self, unit: &Unit<'_>) -> Blob {
+        let Product::Image { has_stamp: true } = unit.product else {
+            return self.text.clone();
+        };
         let bytes = join(stamp::placeholder(), ",");
         let variable = format!(
             "\n.visible .global .align 8 .b8 {}[{}] = {{{bytes}}};\n",
@@ -59,6 +148,24 @@ impl Ptx {
             stamp::SIZE
         );
         Blob::new([self.text.bytes(), variable.as_bytes()].concat())
+    }
+
+    /// The outputs of the unit called `name`: its `cubin`, or else this PTX.
+    pub fn into_outputs(self, unit: &Unit<'_>, name: &str, cubin: Option<Blob>) -> Result<Outputs> {
+        // A relocatable cubin is checked once it is linked.
+        if let Some(cubin) = &cubin
+            && !unit.options.rdc
+        {
+            check_cubin(name, cubin.bytes(), std::slice::from_ref(&self.interface))?;
+        }
+        let facts = Fields::default()
+            .with(PTX_DIGEST, self.text.digest())
+            .with(FRONT, self.front)
+            .with(INTERFACE, self.interface);
+        Ok(Outputs {
+            facts,
+            ..Outputs::of(IMAGE, cubin.unwrap_or(self.text))
+        })
     }
 }
 

@@ -1,48 +1,33 @@
-//! One call of nvcc: asking for its plan, or running it as it is.
-//!
-//! nvcc pastes its arguments into shell commands. So when it is asked for its plan, it gets a *stand-in*
-//! such as `cukiln_text_3_` for each path and macro. We put the values in after the commands have
-//! been split into words, where no character has a meaning.
+//! One call of nvcc: its arguments, and the action that runs it as it is.
 
 use super::action::{Action, Place, work};
-use super::job::Job;
-use super::made::Blob;
-use super::{Context, Step};
+use super::context::Context;
+use super::outputs::Blob;
+use super::step::Step;
+use super::unit::{OBJECT, Unit};
 use crate::base::roots;
-use crate::base::threads::lock;
 use crate::base::words::{first_shell_character, survives_option};
-use crate::nvcc::dry_run::DryRun;
-use crate::nvcc::stages::{Call, Stages};
 use crate::nvcc::{Component, Toolchain, check_path};
-use crate::plan::{Argument, Code, Options, extension};
+use crate::plan::{Argument, Code, Options};
 use crate::{Error, Result};
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 
-const STAND_IN: &str = "cukiln_text_";
 /// The file of arguments that nvcc's shell would spoil.
 const RESPONSE_FILE: &str = "arguments";
-
-type DryRunCell = Arc<Mutex<Option<Arc<DryRun>>>>;
-
-/// This build's dry runs, by their arguments. Sources with the same flags share one.
-#[derive(Default)]
-pub(crate) struct DryRuns(Mutex<HashMap<Vec<String>, DryRunCell>>);
 
 #[derive(Clone)]
 pub(super) struct Invocation<'a> {
     pub toolchain: &'a Toolchain,
-    pub options: &'a Options,
+    pub options: Options,
     /// The name of the source. Without one, the inputs are working files among `own`.
     pub source: Option<&'a str>,
-    /// What makes the names that nvcc invents repeatable, where the toolkit takes it.
-    pub seed: Option<&'a str>,
+    /// What makes the names that nvcc invents repeatable.
+    pub seed: Option<String>,
     /// Our own arguments: what to make, and for which archs.
     pub own: Vec<String>,
 }
 
 /// One of nvcc's arguments, or two.
-enum Word {
+pub(super) enum Word {
     Plain(String),
     /// An option of the preprocessor's, such as `-I`, with a value of any characters.
     Value(&'static str, String),
@@ -50,82 +35,70 @@ enum Word {
     Host(String),
 }
 
-/// The values that stand-ins stand for.
-#[derive(Default)]
-struct StandIns(Vec<StandIn>);
-
-struct StandIn {
-    /// The text around the stand-in that goes with it.
-    before: &'static str,
-    after: String,
-    value: String,
-}
-
-impl StandIns {
-    fn add(&mut self, before: &'static str, after: String, value: String) -> String {
-        let text = format!("{before}{STAND_IN}{}_{after}", self.0.len());
-        self.0.push(StandIn {
-            before,
-            after,
-            value,
-        });
-        text
-    }
-
-    /// In one pass, so that a value is never read as a stand-in.
-    fn fill(&self, word: &str) -> String {
-        let mut pieces = word.split(STAND_IN);
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let stand_in = |(number, rest): (&str, _)| {
-                Some((self.0.get(number.parse::<usize>().ok()?)?, rest))
-            };
-            match piece.split_once('_').and_then(stand_in) {
-                Some((
-                    StandIn {
-                        before,
-                        after,
-                        value,
-                    },
-                    rest,
-                )) => {
-                    filled.truncate(filled.strip_suffix(before).unwrap_or(&filled).len());
-                    filled.extend([value, rest.strip_prefix(after.as_str()).unwrap_or(rest)]);
-                }
-                None => filled.extend([STAND_IN, piece]),
-            }
-        }
-        filled
-    }
-}
-
-/// nvcc's plan, with what its tools need to run.
-pub(super) struct Planned<'a> {
-    pub plan: Arc<DryRun>,
-    stand_ins: StandIns,
-    invocation: Invocation<'a>,
-}
-
-pub(super) fn gencodes(codes: &[Code]) -> impl Iterator<Item = String> {
-    codes
-        .iter()
-        .flat_map(|code| ["-gencode".into(), code.gencode()])
-}
-
-/// The arguments with which nvcc keeps the files between its steps in the working folder.
-pub(super) fn keep_arguments() -> [String; 3] {
-    ["--keep".into(), "--keep-dir".into(), work(".")]
-}
-
 /// The flag that hands `argument` to the host compiler unchanged, if there is one.
-fn host_flag(argument: &str) -> Option<String> {
+pub(super) fn host_flag(argument: &str) -> Option<String> {
     let is_safe = first_shell_character(argument).is_none() && !argument.contains([' ', '\\']);
     is_safe.then(|| format!("-Xcompiler={}", argument.replace(',', "\\,")))
 }
 
 impl<'a> Invocation<'a> {
+    /// nvcc for working files.
+    pub fn new(toolchain: &'a Toolchain, options: Options) -> Self {
+        Self {
+            toolchain,
+            options,
+            source: None,
+            seed: None,
+            own: Vec::new(),
+        }
+    }
+
+    /// nvcc for a unit's source and archs. It has yet to be told what to make.
+    pub fn of(unit: &Unit<'a>) -> Self {
+        let mut invocation =
+            Self::new(unit.toolchain, unit.options.without_lto()).for_codes(&unit.codes);
+        invocation.source = Some(unit.source);
+        if unit.is_cuda() && unit.toolchain.abilities().has_seed {
+            invocation.seed = Some(unit.private_names.seed.clone());
+        }
+        if unit.options.lto {
+            // A program that is not yet optimised takes the place of each cubin.
+            for word in &mut invocation.own {
+                *word = word.replace("code=sm_", "code=lto_");
+            }
+        }
+        invocation
+    }
+
+    pub fn with(mut self, arguments: &[&str]) -> Self {
+        self.own
+            .extend(arguments.iter().map(|argument| argument.to_string()));
+        self
+    }
+
+    pub fn for_codes(self, codes: &[Code]) -> Self {
+        let add = |invocation: Self, code: &Code| invocation.with(&["-gencode", &code.gencode()]);
+        codes.iter().fold(self, add)
+    }
+
+    /// Has nvcc keep the files between its steps, in the working folder.
+    pub fn keeping_files(self) -> Self {
+        self.with(&["--keep", "--keep-dir", &work(".")])
+    }
+
+    /// A fatbin takes every step of an image, and the files that describe its kernels are among those kept.
+    pub fn making_fatbin(self) -> Self {
+        self.keeping_files()
+            .with(&["-fatbin", "-o", &work("unit.fatbin")])
+    }
+
+    /// `-objtemp` names the files in between after the object, and not after nvcc's process.
+    pub fn making_object(self) -> Self {
+        self.with(&["-c", "-objtemp", "-o", &work(OBJECT)])
+    }
+
     /// A path's argument. Debug information needs paths that mean the same from any folder.
-    fn path(&self, context: &Context<'_>, name: &str) -> Result<String> {
+    pub fn path(&self, context: &Context<'_>, name: &str) -> Result<String> {
         if self.options.positional {
             roots::text(&context.roots.path(name))
         } else {
@@ -144,7 +117,7 @@ impl<'a> Invocation<'a> {
             .named()
             .iter()
             .rev()
-            .filter(|root| Context::uses_root(&root.name, source, self.options));
+            .filter(|root| self.options.uses_root(&root.name, source));
         used.map(|root| {
             Word::Host(format!(
                 "-fmacro-prefix-map={}/={}/",
@@ -156,7 +129,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// The user's arguments, in their order. Without a source, nothing is preprocessed.
-    fn words(&self, context: &Context<'_>) -> Result<Vec<Word>> {
+    pub fn words(&self, context: &Context<'_>) -> Result<Vec<Word>> {
         let mut words = self
             .source
             .map(|source| self.prefix_maps(context, source))
@@ -179,76 +152,27 @@ impl<'a> Invocation<'a> {
         Ok(words)
     }
 
-    fn seed(&self) -> Option<&'a str> {
-        self.seed.filter(|_| self.toolchain.abilities().has_seed)
-    }
-
-    fn action(&self, context: &Context<'_>, step: Step) -> Action<'a> {
-        let mut action =
-            Action::with_options(context, step, self.toolchain, Component::Nvcc, self.options);
+    /// nvcc, with only the arguments that choose the host compiler.
+    pub fn bare_action(&self, context: &Context<'_>, step: Step) -> Action<'a> {
+        let mut action = Action::with_options(
+            context,
+            step,
+            self.toolchain,
+            Component::Nvcc,
+            &self.options,
+        );
         action.arguments = self.toolchain.nvcc_arguments().to_vec();
         action
     }
 
-    /// Asks nvcc what it would run.
-    pub fn plan(self, job: &mut Job<'_>, step: Step) -> Result<Planned<'a>> {
-        let context = job.context;
-        let mut action = Action {
-            place: Place::Nowhere,
-            ..self.action(context, step)
-        };
-        let mut stand_ins = StandIns::default();
-        let arguments = &mut action.arguments;
-        if let Some(seed) = self.seed() {
-            arguments.push(format!(
-                "--frandom-seed={}",
-                stand_ins.add("", String::new(), seed.into())
-            ));
-        }
-        let options = self.options.without_threads();
-        let unthreaded = Invocation {
-            options: &options,
-            ..self.clone()
-        };
-        for word in unthreaded.words(context)? {
-            match word {
-                Word::Plain(flag) => arguments.push(flag),
-                Word::Value("-x", language) => arguments.extend(["-x".into(), language]),
-                Word::Value(option, value) => {
-                    arguments.extend([option.into(), stand_ins.add("", String::new(), value)])
-                }
-                Word::Host(argument) => arguments.push(match host_flag(&argument) {
-                    Some(flag) => flag,
-                    None => format!(
-                        "-Xcompiler={}",
-                        stand_ins.add("-D", String::new(), argument)
-                    ),
-                }),
-            }
-        }
-        arguments.extend(self.own.iter().cloned().chain(["--dryrun".into()]));
-        if let Some(source) = self.source {
-            arguments.push(stand_ins.add(
-                "",
-                format!("/unit.{}", extension(source)),
-                self.path(context, source)?,
-            ));
-        }
-        let plan = dry_run(job, &action)?;
-        job.log.warnings += &plan.messages;
-        Ok(Planned {
-            plan,
-            stand_ins,
-            invocation: self,
-        })
-    }
-
     /// nvcc itself, as one action. What its shell would spoil goes to the host compiler in a file.
-    pub fn opaque(&self, context: &Context<'_>, step: Step) -> Result<Action<'a>> {
-        let mut action = self.action(context, step);
-        action
-            .arguments
-            .extend(self.seed().map(|seed| format!("--frandom-seed={seed}")));
+    pub fn action(&self, context: &Context<'_>, step: Step) -> Result<Action<'a>> {
+        let mut action = self.bare_action(context, step);
+        action.arguments.extend(
+            self.seed
+                .iter()
+                .map(|seed| format!("--frandom-seed={seed}")),
+        );
         let words = self.words(context)?;
         let is_safe = |word: &Word| match word {
             Word::Plain(_) => true,
@@ -313,104 +237,4 @@ fn unsafe_text(text: &str) -> Error {
     let help =
         "rename it without `$`, `%`, commas or quotes; a macro can be defined in a header instead";
     Error::config(text, "nvcc can't take this text", help)
-}
-
-/// Runs a dry run, unless this build has.
-fn dry_run(job: &mut Job<'_>, action: &Action<'_>) -> Result<Arc<DryRun>> {
-    let cell = Arc::clone(
-        lock(&job.context.dry_runs.0)
-            .entry(action.arguments.clone())
-            .or_default(),
-    );
-    let mut known = job.lock(&cell);
-    if let Some(plan) = &*known {
-        return Ok(Arc::clone(plan));
-    }
-    let output = job.run(action)?.finished.output();
-    let plan = DryRun::parse(&output.replace(&work("./"), &work("")));
-    Ok(Arc::clone(known.insert(Arc::new(plan))))
-}
-
-impl<'a> Planned<'a> {
-    /// The plan's stages, or why nvcc must run as one command. `given` are the working files that
-    /// exist at the start.
-    pub fn stages(&self, given: &[&str]) -> Result<Stages, String> {
-        let compiler = self
-            .invocation
-            .toolchain
-            .program(Component::HostCompiler)
-            .map_err(|error| error.cause().to_owned())?;
-        let name = compiler.file_name().unwrap_or_default().to_string_lossy();
-        let mut stages = Stages::read(&self.plan, &name, given)
-            .map_err(|why| format!("nvcc's plan is new to cukiln: {why}"))?;
-        for call in stages.calls_mut() {
-            call.arguments = call
-                .arguments
-                .iter()
-                .map(|word| self.stand_ins.fill(word))
-                .collect();
-        }
-        Ok(stages)
-    }
-
-    /// The arguments of the plan's last command, if its program's name ends in `program`.
-    pub fn last_arguments(&self, program: &str) -> Option<Vec<String>> {
-        let words = self.plan.words(self.plan.commands.last()?)?;
-        let (_, arguments) = words
-            .split_first()
-            .filter(|(name, _)| name.ends_with(program))?;
-        Some(
-            arguments
-                .iter()
-                .map(|word| self.stand_ins.fill(word))
-                .collect(),
-        )
-    }
-
-    /// The action for one of the plan's commands, without its inputs.
-    pub fn action(&self, context: &Context<'_>, step: Step, call: &Call) -> Action<'a> {
-        let Invocation {
-            toolchain, options, ..
-        } = self.invocation;
-        let action = Action::with_options(context, step, toolchain, call.tool, options);
-        Action {
-            setup: self.plan.variables.clone().into(),
-            ..action
-        }
-        .running(call)
-    }
-}
-
-/// Why nvcc must run as one command, if that is known without its plan.
-pub(super) fn needs_nvcc(toolchain: &Toolchain, options: &Options) -> Option<String> {
-    if !toolchain.dialect().is_transparent() {
-        return Some("the host compiler is Microsoft's".into());
-    }
-    options
-        .needs_nvcc
-        .as_ref()
-        .map(|flag| format!("it has the flag `{flag}`"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stand_ins_are_filled_once_with_any_text() {
-        let mut stand_ins = StandIns::default();
-        let dir = stand_ins.add("", String::new(), "my $(dir)/cukiln_text_1_".into());
-        let host = stand_ins.add("-D", String::new(), "-Wl,a b".into());
-        let source = stand_ins.add("", "/unit.cu".into(), "cuda/a.cu".into());
-        assert_eq!(
-            stand_ins.fill(&format!("-I{dir}")),
-            "-Imy $(dir)/cukiln_text_1_"
-        );
-        assert_eq!(stand_ins.fill(&host), "-Wl,a b");
-        assert_eq!(
-            stand_ins.fill(&format!("--ident={source}")),
-            "--ident=cuda/a.cu"
-        );
-        assert_eq!(stand_ins.fill("cukiln_text_9_"), "cukiln_text_9_");
-    }
 }

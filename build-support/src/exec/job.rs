@@ -1,74 +1,19 @@
-//! The work on one unit: its log, its turn to run, and doing each piece of it once.
+//! The work on one unit or link: its log, and its turn to run.
 //!
-//! What a job may wait for comes in this order: its unit's claim, a text that units share, a dry run,
-//! and an action's claim. It may hold any of those while it waits for a slot, and it gives up its
-//! slot before it waits for any of them. So no two jobs can wait for each other.
+//! What a job may wait for comes in this order: the lock of its look-up key, a preprocessed source that units share, a
+//! dry run, and the lock of an action's key. It may hold any of those while it waits for a
+//! job token, and it gives up its token before it waits for any of them. So no two jobs can wait for each other.
 
-use super::made::Made;
-use super::schedule::{Demand, JobToken};
+use super::context::Context;
+use super::report::log::Log;
+use super::schedule::scheduler::{Demand, JobToken};
 use super::step::Step;
-use super::text::Reading;
-use super::{Context, Event};
-use crate::base::threads::{lock, parallel};
-use crate::inputs::files::Inputs;
-use crate::store::{EntryLock, Fields, Key};
-use crate::{Error, Result};
-use cukiln_stamp::Digest;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
-
-/// After this long, a wait for another build is announced.
-const LONG_WAIT: Duration = Duration::from_secs(5);
-/// After this long, the other build is taken to be stuck.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-const POLL: Duration = Duration::from_millis(10);
-
-/// One process that ran.
-#[derive(Clone, Copy)]
-pub(crate) struct Span {
-    pub step: Step,
-    /// Since the start of the build.
-    pub start: Duration,
-    pub time: Duration,
-    pub peak: u64,
-}
-
-/// What happened to one unit.
-#[derive(Default)]
-pub(crate) struct Log {
-    pub unit: String,
-    pub spans: Vec<Span>,
-    /// The fields of its first key.
-    pub fields: Fields,
-    pub inputs: Vec<Inputs>,
-    /// Why it can't be found from its files alone, and where an unknown input could appear.
-    pub incomplete: Option<String>,
-    pub folders: Vec<String>,
-    /// Why nvcc ran as one command, if it did.
-    pub opaque: Option<String>,
-    /// Whether any of it came from the cache.
-    pub reused: bool,
-    pub warnings: String,
-    /// The digest of what it made, if that will be verified.
-    pub result: Option<Digest>,
-}
-
-impl Log {
-    /// The steps that ran, in their order.
-    pub fn steps(&self) -> Vec<Step> {
-        let mut steps: Vec<_> = self.spans.iter().map(|span| span.step).collect();
-        steps.sort();
-        steps.dedup();
-        steps
-    }
-
-    /// Whether a tool did more than read the source.
-    pub fn was_compiled(&self) -> bool {
-        self.spans
-            .iter()
-            .any(|span| !matches!(span.step, Step::Preprocess | Step::Parse))
-    }
-}
+use crate::base::threads::{Memo, lock, parallel};
+use crate::inputs::Discovered;
+use crate::store::Key;
+use crate::{ErrorKind, Result};
+use std::hash::Hash;
+use std::sync::Arc;
 
 pub(super) struct Job<'a> {
     pub context: &'a Context<'a>,
@@ -80,20 +25,12 @@ pub(super) struct Job<'a> {
     pub subject: String,
     /// The size of the project's own code in it, as far as that is known.
     pub size: u64,
-    /// The entries that it has used, and what its preprocessor has read.
+    /// The cache entries that it has used, and the files that its tools have read.
     pub related: Vec<Key>,
-    pub readings: Vec<Arc<Reading>>,
+    pub discovered: Vec<Arc<Discovered>>,
     pub token: JobToken<'a>,
     /// The steps that it may go through.
     steps: &'static [Step],
-}
-
-/// How asking for a claim ended.
-pub(super) enum Claimed<T> {
-    /// The result is there, so there is nothing to do.
-    Ready(T),
-    /// The work is ours while this lives. It is `None` if we gave up waiting for another build.
-    Ours(Option<EntryLock>),
 }
 
 impl<'a> Job<'a> {
@@ -114,7 +51,7 @@ impl<'a> Job<'a> {
             subject,
             size: 0,
             related: Vec::new(),
-            readings: Vec::new(),
+            discovered: Vec::new(),
             token: context.scheduler.token(),
             steps,
         }
@@ -156,107 +93,22 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Locks what units share. No slot is held while another unit has it, as that may need one.
-    pub fn lock<'m, T>(&mut self, mutex: &'m Mutex<T>) -> MutexGuard<'m, T> {
-        mutex.try_lock().unwrap_or_else(|_| {
+    /// The value that units share under `key`, which `make` makes if none has.
+    pub fn once<K: Eq + Hash, V: Clone>(
+        &mut self,
+        memo: &Memo<K, V>,
+        key: K,
+        make: impl FnOnce(&mut Self) -> Result<V>,
+    ) -> Result<V> {
+        let cell = memo.cell(key);
+        // The unit that is making it may need our token.
+        let mut known = cell.try_lock().unwrap_or_else(|_| {
             self.token.release();
-            lock(mutex)
-        })
-    }
-
-    /// Takes a slot and then the claim on `key`, unless `ready` gives the result first. In that
-    /// order, two builds of the same units share them out.
-    pub fn claim<T>(
-        &mut self,
-        key: Key,
-        demand: Demand,
-        ready: impl Fn(&Self) -> Option<T>,
-    ) -> Result<Claimed<T>> {
-        if let Some(result) = ready(self) {
-            return Ok(Claimed::Ready(result));
-        }
-        self.token.acquire(demand)?;
-        let claim = match self.context.cache.try_lock_entry(key) {
-            Some(claim) => Some(claim),
-            None => self.wait_for_claim(key, demand.step)?,
-        };
-        Ok(ready(self).map_or(Claimed::Ours(claim), Claimed::Ready))
-    }
-
-    fn wait_for_claim(&mut self, key: Key, step: Step) -> Result<Option<EntryLock>> {
-        let Context {
-            cache,
-            scheduler,
-            on_event,
-            ..
-        } = self.context;
-        self.token.release();
-        let start = Instant::now();
-        let mut has_said = false;
-        while start.elapsed() < LONGEST_WAIT {
-            if scheduler.is_cancelled() {
-                return Err(Error::cancelled());
-            }
-            if !has_said && start.elapsed() > LONG_WAIT && !cache.is_locked_by_this_process(key) {
-                has_said = true;
-                on_event(Event::Note(&format!(
-                    "waiting for another build that is working on `{}` ({})",
-                    self.subject,
-                    step.name()
-                )));
-            }
-            std::thread::sleep(POLL);
-            if let Some(claim) = cache.try_lock_entry(key) {
-                return Ok(Some(claim));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The entry under `key`, if it and all its files are there.
-    pub fn get(&self, key: Key) -> Option<Made> {
-        let cache = self.context.cache;
-        Made::load(&self.may_reuse.then(|| cache.get(key))??, cache)
-    }
-
-    /// Counts the entry under `key` as one that this unit took from the cache.
-    pub fn reuse(&mut self, key: Key, made: &Made) {
-        self.log.reused = true;
-        self.relate(key, made);
-    }
-
-    pub fn put(&mut self, key: Key, made: &Made) {
-        if self.may_store {
-            self.context.cache.put(key, &made.store(self.context.cache));
-            self.relate(key, made);
-        }
-    }
-
-    fn relate(&mut self, key: Key, made: &Made) {
-        self.related.extend(
-            made.blob_keys()
-                .chain([key])
-                .chain(made.related.iter().copied()),
-        );
-    }
-
-    /// The entry under `key`, which `make` makes if no one has.
-    pub fn cached(
-        &mut self,
-        key: Key,
-        demand: Demand,
-        make: impl FnOnce(&mut Self) -> Result<Made>,
-    ) -> Result<Made> {
-        match self.claim(key, demand, |job| job.get(key))? {
-            Claimed::Ready(made) => {
-                self.reuse(key, &made);
-                Ok(made)
-            }
-            Claimed::Ours(_claim) => {
-                let made = make(self)?;
-                self.put(key, &made);
-                Ok(made)
-            }
+            lock(&cell)
+        });
+        match &*known {
+            Some(value) => Ok(value.clone()),
+            None => Ok(known.insert(make(self)?).clone()),
         }
     }
 
@@ -273,7 +125,7 @@ impl<'a> Job<'a> {
             .into_iter()
             .map(|item| (self.branch(), item))
             .collect();
-        // The first goes on in our slot, so that a less urgent step doesn't slip in.
+        // The first goes on in our token, so that a less urgent step doesn't slip in.
         std::mem::swap(&mut self.token, &mut branches[0].0.token);
         let finished = parallel(
             branches,
@@ -311,40 +163,23 @@ impl<'a> Job<'a> {
     }
 
     fn merge(&mut self, branch: Self) {
-        let Log {
-            unit: _,
-            spans,
-            fields,
-            inputs,
-            incomplete,
-            folders,
-            opaque,
-            reused,
-            warnings,
-            result: _,
-        } = branch.log;
-        let log = &mut self.log;
-        log.spans.extend(spans);
-        log.fields.append(&fields);
-        log.inputs.extend(inputs);
-        log.incomplete = log.incomplete.take().or(incomplete);
-        log.folders.extend(folders);
-        log.opaque = log.opaque.take().or(opaque);
-        log.reused |= reused;
-        log.warnings += &warnings;
+        self.log.merge(branch.log);
         self.may_reuse &= branch.may_reuse;
         self.may_store &= branch.may_store;
         self.size = self.size.max(branch.size);
         self.related.extend(branch.related);
-        self.readings.extend(branch.readings);
+        self.discovered.extend(branch.discovered);
     }
 }
 
 /// All the values, or the first error that is a cause and not the result of another.
 pub(super) fn first_cause<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
-    let cause = results
-        .iter()
-        .find_map(|result| result.as_ref().err().filter(|error| !error.is_cancelled()));
+    let cause = results.iter().find_map(|result| {
+        result
+            .as_ref()
+            .err()
+            .filter(|error| error.kind() != ErrorKind::Cancelled)
+    });
     match cause {
         Some(error) => Err(error.clone()),
         None => results.into_iter().collect(),

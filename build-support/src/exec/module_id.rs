@@ -4,13 +4,22 @@
 //! symbol it is random, unless the toolkit takes a seed. For the others we write the id ourselves.
 
 use super::action::Action;
-use super::made::Blob;
-use crate::nvcc::stages::MAKE_MODULE_ID;
+use super::outputs::Blob;
+use super::unit::Unit;
+use crate::nvcc::stages::{Call, MAKE_MODULE_ID, MODULE_ID_FILE};
 use cukiln_stamp::Digest;
 
-/// Makes `action` read an id that follows from `identity` alone, from the working file `name`.
-pub(super) fn fix(action: &mut Action<'_>, name: &str, identity: &str) -> Blob {
-    let digits = Digest::of(identity).to_string();
+/// The working file in which `call` makes an id, if that could be a random one.
+pub(super) fn file_at_risk<'c>(unit: &Unit<'_>, call: &'c Call) -> Option<&'c str> {
+    if unit.toolchain.abilities().has_seed || !call.has(MAKE_MODULE_ID) {
+        return None;
+    }
+    call.file(MODULE_ID_FILE)
+}
+
+/// Makes `action` read an id of ours from the working file `name`, and returns it.
+pub(super) fn supply(unit: &Unit<'_>, action: &mut Action<'_>, name: &str) -> Blob {
+    let digits = Digest::of(&unit.private_names.path).to_string();
     let id = Blob::new(format!("_{}_7_unit_cu_{}", &digits[..8], &digits[8..16]));
     action
         .arguments

@@ -1,317 +1,309 @@
-//! One object of a library, by the stages of nvcc's plan, or by nvcc itself where that is unknown.
+//! One object of a library, by the stages of nvcc's plan.
 
 use super::action::{Action, work};
-use super::cuda_object::CudaObject;
-use super::invocation::{Invocation, gencodes, needs_nvcc};
+use super::context::Context;
+use super::device::{self, FrontEnd};
+use super::dry_run::NvccPlan;
 use super::job::Job;
-use super::made::{Blob, Made};
-use super::run::read;
-use super::signatures::FUNCTIONS;
-use super::text::{Source, Text, listed_files};
-use super::{Context, Step};
-use crate::base::frames;
+use super::outputs::{Blob, Outputs, malformed};
+use super::preprocess::{Preprocessed, listed_files};
+use super::route::Staged;
+use super::run::{perform, run};
+use super::signatures::{self, Signatures};
+use super::step::Step;
+use super::unit::{OBJECT, Unit};
+use super::{caching, keys, module_id};
+use crate::Result;
 use crate::inputs::diagnostics::{anchor, locate};
-use crate::nvcc::stages::{Call, WORK};
-use crate::nvcc::{Role, Toolchain};
-use crate::plan::{Archs, Library, Member};
-use crate::store::Fields;
-use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::text::join;
-use cukiln_stamp::{Digest, elf};
+use crate::nvcc::stages::{Call, Pass, Stages, WORK, without_arch};
+use crate::store::Key;
 use std::collections::HashSet;
 
-pub(super) const STEPS: &[Step] = &[
-    Step::Preprocess,
-    Step::Split,
-    Step::FrontEnd,
-    Step::Ptxas,
-    Step::Pack,
-    Step::Compile,
-];
-pub(super) const PLAIN_STEPS: &[Step] = &[Step::Preprocess, Step::Compile];
-pub(super) const OBJECT: &str = "unit.o";
-
-pub(super) struct Object {
-    pub bytes: Blob,
-    /// The lines of the API of its `extern "C"` functions.
-    pub functions: String,
-}
-
-/// What to compile.
-pub(super) struct ObjectUnit<'a> {
-    pub archs: &'a Archs,
-    pub source: Source<'a>,
-    pub toolchain: &'a Toolchain,
-    /// Stands in for the source's path in the names of private symbols.
-    pub identity: String,
-}
-
-/// Relocatable code exports some of its private names, so they must differ from those of every
-/// other library in the same program.
-fn identity(context: &Context<'_>, library: &Library, source: &str) -> String {
-    let scope = match (library.options.needs_device_link(), library.shared) {
-        (false, _) => String::new(),
-        (true, true) => library.name.clone(),
-        (true, false) => format!("{} {} {}", context.package, context.set, library.name),
-    };
-    Digest::of(frames::encode([source, &scope])).short()
-}
-
-pub(super) fn build(job: &mut Job<'_>, library: &Library, member: &Member) -> Result<Object> {
+/// The object of a C or C++ source. The compiler reads the files itself, so their exact contents are its key.
+pub(super) fn make_plain(
+    job: &mut Job<'_>,
+    unit: &Unit<'_>,
+    plan: &NvccPlan<'_>,
+    compile: &Call,
+) -> Result<Outputs> {
+    const PREPROCESSED: &str = "unit.ii";
+    const LIST: &str = "unit.d";
     let context = job.context;
-    let source = Source {
-        name: &member.source,
-        options: &member.options,
+    let mut preprocess = compile.clone();
+    preprocess.set("-o", &work(PREPROCESSED));
+    preprocess.outputs = vec![PREPROCESSED.into()];
+    for argument in preprocess
+        .arguments
+        .iter_mut()
+        .filter(|argument| *argument == "-c")
+    {
+        *argument = "-E".into();
+    }
+    let source = Preprocessed::run(
+        job,
+        unit,
+        plan.action(context, Step::Preprocess, &preprocess),
+    )?;
+    source.add_as_host_code_to(job);
+
+    let mut action = plan.action(context, Step::Compile, compile);
+    action.read_source(context, unit, &source.headers, Some(source.digest));
+    action
+        .arguments
+        .extend(["-MD".into(), "-MF".into(), work(LIST)]);
+    let (key, demand) = (keys::action(context, &action), job.demand(Step::Compile, 0));
+    let outputs = caching::get_or_make(job, key, demand, |job| {
+        let ran = run(job, &action)?;
+        // A `#pragma GCC target` changes macros for the compiler, but not for `-E`.
+        let listed = listed_files(job, &ran, LIST)?.inputs;
+        let real = |name: &str| context.roots.path(name).canonicalize().ok();
+        let known: HashSet<_> = action.reads.iter().map(|seen| real(&seen.name)).collect();
+        if let Some(extra) = listed
+            .iter()
+            .find(|seen| seen.is_file() && !known.contains(&real(&seen.name)))
+        {
+            job.bypass_cache(format!(
+                "the compiler reads `{}`, which the preprocessor alone does not",
+                extra.name
+            ));
+            job.log.inputs.push(listed);
+        }
+        ran.outputs(&action)
+    })?;
+    job.log.warnings += &outputs.messages;
+    let signatures = Signatures {
+        unit,
+        source: &source,
+        arguments: &compile.arguments,
     };
-    let toolchain = context.toolchain_for(source.name, source.options);
-    let unit = ObjectUnit {
-        archs: &member.archs,
-        source,
-        toolchain,
-        identity: identity(context, library, source.name),
-    };
-    let made =
-        job.recall_source_or(source, &unit.fields().with("typed", context.typed), |job| {
-            unit.make(job)
-        })?;
-    let object = made.file(OBJECT)?;
-    check_processor(object.bytes(), source.name, &context.platform.target)?;
-    let functions = made.facts.get(FUNCTIONS).unwrap_or_default().into();
-    Ok(Object {
-        bytes: object,
-        functions,
+    signatures.add_to(job, outputs, |_| {
+        Ok(Some(signatures.compiling(source.read()?)))
     })
 }
 
-impl ObjectUnit<'_> {
-    pub fn is_cuda(&self) -> bool {
-        self.source.options.is_cuda(self.source.name)
+/// The object of a CUDA source. Each arch's device code is cached and scheduled by itself.
+pub(super) fn make_cuda(
+    job: &mut Job<'_>,
+    unit: &Unit<'_>,
+    Staged { plan, stages }: &Staged<'_>,
+) -> Result<Outputs> {
+    let (Some(host), Some(pack), Some(compile)) = (&stages.host, &stages.pack, &stages.compile)
+    else {
+        return Err(malformed());
+    };
+    let object = CudaObject {
+        unit,
+        plan,
+        stages,
+        host,
+        pack,
+        compile,
+    };
+    let sources = job.fan_out(stages.passes().collect(), |job, pass: &Pass| {
+        let action = plan.action(job.context, Step::Preprocess, &pass.preprocess);
+        Preprocessed::run(job, unit, action)
+    })?;
+    sources[0].add_as_host_code_to(job);
+    for source in &sources[1..] {
+        source.add_to(job);
     }
 
-    fn fields(&self) -> Fields {
-        let archs = self.archs;
-        let mut fields = self.toolchain.states(Role::Object);
-        fields.add("identity", &self.identity);
-        if self.is_cuda() {
-            fields
-                .add("arch", join(&archs.list, " "))
-                .add_all("virtual arch", archs.virtual_arch)
-                .add("share_front_end", archs.share_front_end);
+    // This entry serves every layout of the same tokens, so its messages are kept by token and not by line.
+    let key = object.key(job.context, &sources);
+    let lines: Vec<_> = sources.iter().map(|source| &source.lines).collect();
+    let outputs = if let Some(outputs) = caching::get(job, key) {
+        job.log.warnings += &locate(&outputs.messages, &lines);
+        outputs
+    } else {
+        let earlier_messages = job.log.warnings.len();
+        let mut outputs = object.make(job, &sources[0], &sources[1..])?;
+        outputs.messages = anchor(&job.log.warnings[earlier_messages..], &lines);
+        outputs.related.clone_from(&job.related);
+        caching::put(job, key, &outputs);
+        outputs
+    };
+    let signatures = Signatures {
+        unit,
+        source: &sources[0],
+        arguments: &host.preprocess.arguments,
+    };
+    signatures.add_to(job, outputs, |job| object.host_code(job, &sources[0]))
+}
+
+struct CudaObject<'a> {
+    unit: &'a Unit<'a>,
+    plan: &'a NvccPlan<'a>,
+    stages: &'a Stages,
+    host: &'a Pass,
+    pack: &'a Call,
+    compile: &'a Call,
+}
+
+impl<'a> CudaObject<'a> {
+    fn key(&self, context: &Context<'_>, sources: &[Preprocessed]) -> Key {
+        let parsers = self
+            .stages
+            .passes()
+            .map(|pass| device::parser(self.unit, pass));
+        let later = self.stages.assemble.iter().chain([self.pack, self.compile]);
+        let action = |call: Call| self.plan.action(context, Step::Compile, &call);
+        let actions: Vec<_> = parsers.chain(later.cloned()).map(action).collect();
+        keys::preprocessed_object(
+            context,
+            self.unit,
+            &actions,
+            sources.iter().map(|source| source.digest),
+        )
+    }
+
+    /// Runs every stage after the preprocessor. The working files gather under the names that the plan has for them.
+    fn make(
+        &self,
+        job: &mut Job<'_>,
+        for_host: &Preprocessed,
+        for_devices: &[Preprocessed],
+    ) -> Result<Outputs> {
+        let mut files = self.split(job, for_host)?;
+        let of_devices = job.fan_out(
+            self.front_ends(for_devices, &files),
+            |job, (front_end, passes)| self.device_code(job, &front_end, &passes),
+        )?;
+        files
+            .files
+            .extend(of_devices.into_iter().flat_map(|outputs| outputs.files));
+
+        // fatbinary packs every arch's code, and writes it out as C.
+        let pack = self.action(job.context, Step::Pack, self.pack, &files)?;
+        files.files.extend(perform(job, &pack)?.files);
+
+        let mut compile = self.action(job.context, Step::Compile, self.compile, &files)?;
+        // cudafe++'s output includes a stub that cicc wrote, and that includes the fatbin.
+        let stub = self.host.parse.value("--stub_file_name");
+        let fatbin = self
+            .stages
+            .devices
+            .first()
+            .and_then(|pass| pass.parse.value("--include_file_name"));
+        for name in stub.into_iter().chain(fatbin) {
+            compile.add_input(name, files.file(name)?);
         }
-        fields
+        // Keeps the working folder's path out of the debug information.
+        if self.unit.options.positional {
+            compile
+                .arguments
+                .push(format!("-fdebug-prefix-map={WORK}="));
+        }
+        Ok(Outputs::of(OBJECT, perform(job, &compile)?.file(OBJECT)?))
     }
 
-    fn gencodes(&self) -> Vec<String> {
-        let codes = if self.is_cuda() {
-            self.archs.codes()
-        } else {
-            Vec::new()
-        };
-        // For link-time optimisation, a program that is not yet optimised stands in for each cubin.
-        let code = if self.source.options.lto {
-            "code=lto_"
-        } else {
-            "code=sm_"
-        };
-        gencodes(&codes)
-            .map(|word| word.replace("code=sm_", code))
-            .collect()
+    fn action(
+        &self,
+        context: &Context<'_>,
+        step: Step,
+        call: &Call,
+        files: &Outputs,
+    ) -> Result<Action<'a>> {
+        let mut action = self.plan.action(context, step, call);
+        for name in &call.inputs {
+            action.add_input(name, files.file(name)?);
+        }
+        Ok(action)
     }
 
-    fn make(&self, job: &mut Job<'_>) -> Result<Made> {
-        let options = self.source.options.without_lto();
-        let seed = format!("x{}", self.identity);
-        let invocation = Invocation {
-            toolchain: self.toolchain,
-            options: &options,
-            source: Some(self.source.name),
-            seed: self.is_cuda().then_some(&seed),
-            own: self.gencodes(),
-        };
-        let why = match needs_nvcc(self.toolchain, self.source.options) {
-            Some(why) => why,
-            None => {
-                let planned = self.compiling(&invocation).plan(job, Step::Preprocess)?;
-                match planned.stages(&[]) {
-                    Ok(stages) => match (&stages.host, &stages.pack, &stages.compile) {
-                        (Some(host), Some(pack), Some(compile)) if self.is_cuda() => {
-                            return CudaObject {
-                                unit: self,
-                                planned: &planned,
-                                stages: &stages,
-                                host,
-                                pack,
-                                compile,
-                            }
-                            .build(job);
-                        }
-                        (None, None, Some(compile)) if stages.devices.is_empty() => {
-                            return self.plain(
-                                job,
-                                planned.action(job.context, Step::Compile, compile),
-                                compile,
-                            );
-                        }
-                        _ => "nvcc's plan lacks a stage that cukiln expects".into(),
-                    },
-                    Err(why) => why,
+    /// cudafe++ takes the device code out of the host's pass, and makes the module id.
+    fn split(&self, job: &mut Job<'_>, source: &Preprocessed) -> Result<Outputs> {
+        let call = device::parser(self.unit, self.host);
+        let mut action = self.plan.action(job.context, Step::Split, &call);
+        action
+            .inputs
+            .push((self.host.preprocess.outputs[0].clone(), source.as_input()));
+        let outputs = perform(job, &action)?;
+        match module_id::file_at_risk(self.unit, &call) {
+            Some(name) if module_id::is_random(outputs.file(name)?.bytes()) => {
+                let id = module_id::supply(self.unit, &mut action, name);
+                Ok(perform(job, &action)?.with_file(name, id))
+            }
+            _ => Ok(outputs),
+        }
+    }
+
+    /// The runs of cicc that are needed, each with the passes whose PTX it makes.
+    fn front_ends<'s>(
+        &'s self,
+        sources: &'s [Preprocessed],
+        from_host: &'s Outputs,
+    ) -> Vec<(FrontEnd<'s>, Vec<&'s Pass>)> {
+        let mut passes: Vec<_> = self.stages.devices.iter().zip(sources).collect();
+        passes.sort_by_key(|(pass, _)| pass.arch());
+        let mut runs: Vec<(FrontEnd<'s>, Vec<&Pass>)> = Vec::new();
+        for (pass, source) in passes {
+            let lower = Vec::from_iter(
+                pass.arch()
+                    .into_iter()
+                    .flat_map(|own| device::lower_fronts(self.unit, own)),
+            );
+            let serves = |run: &FrontEnd<'_>| {
+                run.pass.arch().is_some_and(|arch| lower.contains(&arch))
+                    && run.source.digest == source.digest
+            };
+            match runs.iter_mut().find(|(run, _)| serves(run)) {
+                Some((_, served)) => served.push(pass),
+                None => {
+                    let (unit, plan) = (self.unit, self.plan);
+                    runs.push((
+                        FrontEnd {
+                            unit,
+                            plan,
+                            pass,
+                            source,
+                            from_host,
+                        },
+                        vec![pass],
+                    ));
                 }
             }
-        };
-        job.log.opaque = Some(why);
-        self.opaque(job, &invocation)
-    }
-
-    /// `invocation`, with the arguments that make an object. `-objtemp` names the files in between
-    /// after the object, and not after nvcc's process.
-    fn compiling<'i>(&self, invocation: &Invocation<'i>) -> Invocation<'i> {
-        let mut invocation = invocation.clone();
-        invocation
-            .own
-            .extend(["-c".into(), "-objtemp".into(), "-o".into(), work(OBJECT)]);
-        invocation
-    }
-
-    /// Keeps the working folder's path out of the debug information.
-    pub fn hide_work_folder(&self, action: &mut Action<'_>) {
-        if self.source.options.positional {
-            action.arguments.push(format!("-fdebug-prefix-map={WORK}="));
         }
+        runs
     }
 
-    /// A C or C++ source. The compiler reads the files itself, so their exact contents are its key.
-    fn plain(&self, job: &mut Job<'_>, mut action: Action<'_>, call: &Call) -> Result<Made> {
-        const TEXT: &str = "unit.ii";
-        const LIST: &str = "unit.d";
-        let mut preprocess = call.clone();
-        preprocess.set("-o", &work(TEXT));
-        preprocess.outputs = vec![TEXT.into()];
-        for argument in preprocess
-            .arguments
-            .iter_mut()
-            .filter(|argument| *argument == "-c")
-        {
-            *argument = "-E".into();
+    /// cicc, and then ptxas for each arch that is made from its PTX.
+    fn device_code(
+        &self,
+        job: &mut Job<'_>,
+        front_end: &FrontEnd<'_>,
+        passes: &[&Pass],
+    ) -> Result<Outputs> {
+        let of_cicc = front_end.run(job, |_, outputs| Ok(outputs))?;
+        let mut files = Outputs::default();
+        for name in passes.iter().flat_map(|pass| &pass.parse.outputs) {
+            if let Ok(blob) = of_cicc.file(&without_arch(name)) {
+                files.files.push((name.clone(), blob));
+            }
         }
-        let text = Text::new(
-            job,
-            Action {
-                step: Step::Preprocess,
-                ..action.clone()
-            }
-            .running(&preprocess),
-            self.source,
-        )?;
-        job.use_host_text(&text);
-
-        let context = job.context;
-        action.read_source(context, self.source, &text);
-        action
-            .arguments
-            .extend(["-MD".into(), "-MF".into(), work(LIST)]);
-        let made = job.cached(action.key(context), job.demand(Step::Compile, 0), |job| {
-            let ran = job.run(&action)?;
-            // A `#pragma GCC target` changes macros for the compiler, but not for `-E`.
-            let listed = listed_files(context, &ran, LIST)?;
-            let real = |name: &str| context.roots.path(name).canonicalize().ok();
-            let known: HashSet<_> = action.reads.iter().map(|seen| real(&seen.name)).collect();
-            if let Some(extra) = listed
-                .iter()
-                .find(|seen| !known.contains(&real(&seen.name)))
-            {
-                job.bypass_cache(format!(
-                    "the compiler reads `{}`, which the preprocessor alone does not",
-                    extra.name
-                ));
-                job.log.inputs.push(listed);
-            }
-            job.collect(&action, &ran)
+        let calls = passes
+            .iter()
+            .flat_map(|pass| self.stages.assemblers_of(pass));
+        let cubins = job.fan_out(calls.collect(), |job, call: &Call| {
+            let cubin = device::assemble(job, self.plan, call, files.file(&call.inputs[0])?)?;
+            Ok(call.file("-o").map(String::from).zip(cubin))
         })?;
-        job.log.warnings += &made.messages;
-        self.with_functions(job, made, &text, |_| {
-            Ok(Some(self.compiling_text(&text, read(&text.file)?)))
-        })
+        files.files.extend(cubins.into_iter().flatten());
+        Ok(files)
     }
 
-    /// All of nvcc as one action. It is slower after an edit, and never wrong.
-    fn opaque(&self, job: &mut Job<'_>, invocation: &Invocation<'_>) -> Result<Made> {
-        let text = Text::through_nvcc(job, invocation, self.source)?;
-        job.use_host_text(&text);
-        let mut invocation = self.compiling(invocation);
-        if self.is_cuda() {
-            let name = format!("--orig_src_path_name,{}", self.identity);
-            invocation
-                .own
-                .extend(["-Xcicc".into(), name.clone(), "-Xcudafe".into(), name]);
-        }
-        invocation.own.extend(
-            self.toolchain
-                .dialect()
-                .repeatable_flag()
-                .map(|flag| format!("-Xcompiler={flag}")),
-        );
-        let mut action = invocation.opaque(job.context, Step::Compile)?;
-        action.outputs.push(OBJECT.into());
-        action.read_source(job.context, self.source, &text);
-        let made = job.perform_cached(&action)?;
-        self.with_functions(job, made, &text, |_| Ok(None))
-    }
-}
-
-impl Job<'_> {
-    /// As `use_text`, for a text whose assembly will be assembled.
-    pub fn use_host_text(&mut self, text: &Text) {
-        self.use_text(text);
-        if text.embeds {
-            self.bypass_cache("its assembly reads a file".into());
-        }
-    }
-
-    /// What `make` makes from `texts`, unless it is kept under `key`. The entry serves every layout
-    /// of their tokens, so its messages are kept by token and not by line.
-    pub fn cached_by_text(
-        &mut self,
-        key: crate::store::Key,
-        texts: &[Text],
-        make: impl FnOnce(&mut Self) -> Result<Made>,
-    ) -> Result<Made> {
-        let lines: Vec<_> = texts.iter().map(|text| &text.lines).collect();
-        if let Some(made) = self.get(key) {
-            self.reuse(key, &made);
-            self.log.warnings += &locate(&made.messages, &lines);
-            return Ok(made);
-        }
-        let earlier_messages = self.log.warnings.len();
-        let mut made = make(self)?;
-        made.messages = anchor(&self.log.warnings[earlier_messages..], &lines);
-        made.related.clone_from(&self.related);
-        self.put(key, &made);
-        Ok(made)
-    }
-}
-
-/// Refuses an object for another processor than the target's, which a chosen host compiler can make.
-fn check_processor(object: &[u8], source: &str, target: &str) -> Result<()> {
-    const MACHINES: [(&str, usize); 4] = [
-        ("x86_64", 62),
-        ("aarch64", 183),
-        ("powerpc64", 21),
-        ("riscv64", 243),
-    ];
-    match MACHINES
-        .iter()
-        .find(|(_, machine)| elf::machine(object) == Some(*machine))
-    {
-        Some((name, _)) if !target.starts_with(name) => {
-            let cause = format!(
-                "`{source}` was not compiled for {target}: the host compiler makes code for {name}"
-            );
-            let help = format!(
-                "name a cross compiler in CXX_{}, and unset NVCC_CCBIN",
-                target.replace(['-', '.'], "_")
-            );
-            Err(Error::new(ErrorKind::Toolchain, cause, help))
-        }
-        _ => Ok(()),
+    /// The action that compiles the source without its device code.
+    fn host_code(&self, job: &mut Job<'_>, source: &Preprocessed) -> Result<Option<Action<'a>>> {
+        let Some(name) = self.host.parse.file("--gen_c_file_name") else {
+            return Ok(None);
+        };
+        let messages = job.log.warnings.len();
+        let code = self.split(job, source)?.file(name)?;
+        job.log.warnings.truncate(messages);
+        let code = signatures::without_registration(&String::from_utf8_lossy(code.bytes()));
+        let mut action = self
+            .plan
+            .action(job.context, Step::Signatures, self.compile);
+        action.add_input(name, Blob::new(code));
+        Ok(Some(action))
     }
 }

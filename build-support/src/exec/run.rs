@@ -1,10 +1,14 @@
 //! Runs an action's tool: again if memory ran short, and with a clear error if it fails.
 
 use super::action::Action;
-use super::job::{Job, Span};
-use super::made::{Blob, Made};
-use super::step::{Step, Timing};
-use super::whole;
+use super::job::Job;
+use super::outputs::{Blob, Outputs};
+use super::report::log::Span;
+use super::schedule::timings::Timing;
+use super::step::Step;
+use super::unit::MODULE_SOURCE_NAME;
+use super::{caching, keys, whole};
+use crate::base::error::is_disk_full;
 use crate::base::process::{self, Finished};
 use crate::base::roots;
 use crate::base::scratch::TempDir;
@@ -12,31 +16,29 @@ use crate::inputs::files::Moment;
 use crate::inputs::{SearchPath, diagnostics};
 use crate::nvcc::Component;
 use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::files::read_limited;
-use cukiln_stamp::manifest::MAX_ARTIFACT_SIZE;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-/// Longer than a tick of a file system's clock, so that a file that was written before the build
-/// reads as older than it.
-const CLOCK_TICK: Duration = Duration::from_millis(12);
-
-/// A tool that has succeeded, and its working folder.
+/// A tool that has ended, and its working folder.
 pub(super) struct Ran {
     pub finished: Finished,
+    /// What it printed, in words that hold wherever the project and the toolkit are.
+    pub messages: String,
     pub folder: PathBuf,
     /// When it started, by the file system's clock and by the system's.
     pub moment: Moment,
     pub started: SystemTime,
     pub time: Duration,
     pub dir: TempDir,
+    /// The memory that it had reached, if we stopped it to free that.
+    stopped_at: Option<u64>,
 }
 
 impl Ran {
+    /// One of its files, which must be whole.
     pub fn read(&self, name: &str) -> Result<Blob> {
-        let path = self.folder.join(name);
-        let bytes = read(&path)?;
-        whole::check(name, &bytes).map_err(|why| {
+        let blob = Blob::read(&self.folder.join(name))?;
+        whole::check(name, blob.bytes()).map_err(|why| {
             let cause =
                 format!("a tool reported success, but its output `{name}` is cut short: {why}");
             Error::new(
@@ -45,211 +47,169 @@ impl Ran {
                 "check that the disk is not full, and build again",
             )
         })?;
-        Ok(Blob::new(bytes))
-    }
-}
-
-pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
-    read_limited(path, MAX_ARTIFACT_SIZE).map_err(Error::io("read", path))
-}
-
-impl Job<'_> {
-    /// A new folder, and the time of its making, which is later than any change before the build.
-    pub fn new_dir(&self, name: &str) -> Result<(TempDir, Moment)> {
-        std::thread::sleep(CLOCK_TICK.saturating_sub(self.context.started.elapsed()));
-        let dir = self.context.scratch.dir(name)?;
-        let moment = Moment::of(&dir);
-        Ok((dir, moment))
+        Ok(blob)
     }
 
-    /// What `action` makes, from the cache if it is there. Its messages are logged.
-    pub fn perform_cached(&mut self, action: &Action<'_>) -> Result<Made> {
-        self.perform_cached_as(action, Ok)
-    }
-
-    /// As `perform_cached`, with `keep` to turn the outputs into what is cached.
-    pub fn perform_cached_as(
-        &mut self,
-        action: &Action<'_>,
-        keep: impl FnOnce(Made) -> Result<Made>,
-    ) -> Result<Made> {
-        let demand = self.demand(action.step, action.input_size());
-        let made = self.cached(action.key(self.context), demand, |job| {
-            let ran = job.run(action)?;
-            keep(job.collect(action, &ran)?)
-        })?;
-        self.log.warnings += &made.messages;
-        Ok(made)
-    }
-
-    /// What `action` makes. Its messages are logged.
-    pub fn perform(&mut self, action: &Action<'_>) -> Result<Made> {
-        let ran = self.run(action)?;
-        let made = self.collect(action, &ran)?;
-        self.log.warnings += &made.messages;
-        Ok(made)
-    }
-
-    /// The outputs and the messages of an action that has run.
-    pub fn collect(&self, action: &Action<'_>, ran: &Ran) -> Result<Made> {
-        let files = action
-            .outputs
-            .iter()
-            .map(|name| Ok((name.clone(), ran.read(name)?)));
-        Ok(Made {
-            files: files.collect::<Result<_>>()?,
-            messages: self.messages(action, ran),
-            ..Made::default()
+    pub fn outputs(&self, action: &Action<'_>) -> Result<Outputs> {
+        let file = |name: &String| Ok((name.clone(), self.read(name)?));
+        Ok(Outputs {
+            files: action.outputs.iter().map(file).collect::<Result<_>>()?,
+            messages: self.messages.clone(),
+            ..Outputs::default()
         })
     }
+}
 
-    /// What a tool printed, in words that hold wherever the project and the toolkit are.
-    pub fn messages(&self, action: &Action<'_>, ran: &Ran) -> String {
-        self.printed(action, &ran.finished, &ran.folder)
-    }
+/// What `action` makes. Its messages are logged.
+pub(super) fn perform(job: &mut Job<'_>, action: &Action<'_>) -> Result<Outputs> {
+    let outputs = run(job, action)?.outputs(action)?;
+    job.log.warnings += &outputs.messages;
+    Ok(outputs)
+}
 
-    fn printed(&self, action: &Action<'_>, finished: &Finished, folder: &Path) -> String {
-        let dialect = action.toolchain.dialect();
-        // The linker's standard output is its list of files.
-        let is_trace = action.tool == Component::LinkDriver && dialect.is_transparent();
-        let output = if is_trace {
-            finished.stderr.clone()
+/// The same through the cache, which holds what `keep` makes of the outputs.
+pub(super) fn perform_cached(
+    job: &mut Job<'_>,
+    action: &Action<'_>,
+    keep: impl FnOnce(Outputs) -> Result<Outputs>,
+) -> Result<Outputs> {
+    let key = keys::action(job.context, action);
+    let demand = job.demand(action.step, action.input_size());
+    let outputs = caching::get_or_make(job, key, demand, |job| {
+        keep(run(job, action)?.outputs(action)?)
+    })?;
+    job.log.warnings += &outputs.messages;
+    Ok(outputs)
+}
+
+/// Runs the tool when its turn comes. It is an error unless the tool succeeds.
+pub(super) fn run(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
+    let context = job.context;
+    let mut demand = job.demand(action.step, action.input_size());
+    loop {
+        job.token.acquire(demand)?;
+        let ran = attempt(job, action)?;
+        if ran.dir.is_full() || ran.finished.lacked_space() {
+            return Err(Error::disk_full(context.scratch.path()));
+        }
+        if ran.finished.status.success() {
+            let timing = Timing {
+                millis: ran.time.as_millis() as u64,
+                peak: ran.finished.peak,
+                input: action.input_size(),
+            };
+            context.timings.record(&job.log.unit, action.step, timing);
+            context.scheduler.learn(action.step, timing);
+            // What it made can only be kept if it read what its key says.
+            job.may_store &= context.files.unchanged(&action.reads, ran.moment)
+                && context.files.unchanged(&action.copied, ran.moment);
+            return Ok(ran);
+        }
+        if let Some(peak) = ran.stopped_at {
+            demand.at_least = peak.max(demand.at_least);
+        } else if ran.finished.was_killed() && demand.at_least < u64::MAX {
+            // No other step fits beside one that needs everything.
+            demand.at_least = u64::MAX;
         } else {
-            finished.output()
-        };
-        let output = output.replace(&format!("{}/", roots::text(folder).unwrap_or_default()), "");
-        self.context
-            .roots
-            .contract(&dialect.without_echo(&output, &self.subject))
-    }
-
-    /// Runs the tool when its turn comes.
-    pub fn run(&mut self, action: &Action<'_>) -> Result<Ran> {
-        let mut demand = self.demand(action.step, action.input_size());
-        loop {
-            self.token.acquire(demand)?;
-            let Attempt {
-                ran,
-                was_stopped,
-                peak,
-            } = self.attempt(action)?;
-            if ran.dir.is_full() || ran.finished.lacked_space() {
-                return Err(Error::disk_full(self.context.scratch.path()));
-            }
-            if ran.finished.status.success() {
-                self.learn(action, &ran);
-                // What it made can only be kept if it read what its key says.
-                self.may_store &= [&action.reads, &action.copied]
-                    .iter()
-                    .all(|files| self.context.files.unchanged(files, ran.moment));
-                return Ok(ran);
-            }
-            if was_stopped {
-                demand.at_least = peak.max(demand.at_least);
-            } else if ran.finished.was_killed() && demand.at_least < u64::MAX {
-                // No other step fits beside one that needs everything.
-                demand.at_least = u64::MAX;
-            } else {
-                return Err(self.failure(action, &ran));
-            }
+            return Err(failure(job, action, &ran));
         }
-    }
-
-    fn attempt(&mut self, action: &Action<'_>) -> Result<Attempt> {
-        let context = self.context;
-        // Named by the key, so that paths repeat and a launcher's own cache can hit.
-        let (dir, moment) = self.new_dir(&action.key(context).digest.short())?;
-        let folder = action.prepare(context, &dir)?;
-        let mut command = action.command(context, &folder)?;
-        let started = SystemTime::now();
-        let start = Instant::now();
-        let handle = self.token.begin(&self.log.unit);
-        let finished = process::run_with(&mut command, &dir, &handle);
-        let seen_peak = self.token.end();
-        let time = start.elapsed();
-        let finished = finished.map_err(|error| {
-            if crate::base::error::is_disk_full(&error) {
-                return Error::disk_full(&dir);
-            }
-            let cause = format!("cannot run `{}`: {error}", command.get_program().display());
-            Error::new(
-                ErrorKind::Toolchain,
-                cause,
-                "check that it is installed, and CUKILN_LAUNCHER if that is set",
-            )
-        })?;
-        let peak = finished.peak.max(seen_peak);
-        self.log.spans.push(Span {
-            step: action.step,
-            start: start - context.started,
-            time,
-            peak,
-        });
-        context.tally.spend(&self.log.unit, time);
-        Ok(Attempt {
-            ran: Ran {
-                finished,
-                folder,
-                moment,
-                started,
-                time,
-                dir,
-            },
-            was_stopped: handle.was_stopped(),
-            peak,
-        })
-    }
-
-    fn learn(&self, action: &Action<'_>, ran: &Ran) {
-        let timing = Timing {
-            millis: ran.time.as_millis() as u64,
-            peak: ran.finished.peak,
-            input: action.input_size(),
-        };
-        self.context
-            .timings
-            .set(&self.log.unit, action.step, timing);
-        self.context.scheduler.learn(action.step, timing);
-    }
-
-    fn failure(&self, action: &Action<'_>, ran: &Ran) -> Error {
-        let (_, output) = SearchPath::extract(&self.printed(action, &ran.finished, &ran.folder));
-        let mut output = self
-            .context
-            .roots
-            .expand(&diagnostics::distinct([&*output]).join("\n"));
-        for (name, _) in &action.inputs {
-            if name.ends_with(".ptx") && !self.subject.ends_with(".ptx") {
-                output = output.replace(name, &format!("{} (as PTX)", self.subject));
-            } else if name.ends_with(".ptx") {
-                output = output.replace(name, &self.subject);
-            }
-        }
-        let output = output.replace(super::module::TEXT, &self.subject);
-        let cause = format!(
-            "cannot build `{}` (step `{}` of {}, {}):\n{output}",
-            self.subject,
-            action.step.name(),
-            self.log.unit,
-            ran.finished.status
-        );
-        if let Some(help) = action.toolchain.explain_clash(&output, &ran.dir) {
-            return Error::new(ErrorKind::Toolchain, cause, help);
-        }
-        let help = if ran.finished.was_killed() && action.step != Step::Link {
-            "the compiler was killed, most likely for lack of memory, even when it ran alone: \
-             free some memory, or split the file. What finished stays cached"
-        } else {
-            "fix what the tool reports and build again; what finished stays cached"
-        };
-        Error::new(ErrorKind::Compile, cause, help)
     }
 }
 
-/// One start of a tool, however it ended.
-struct Attempt {
-    ran: Ran,
-    /// Whether we stopped it, to free its memory.
-    was_stopped: bool,
-    peak: u64,
+/// One start of the tool, however it ends.
+fn attempt(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
+    let context = job.context;
+    // Named by the key, so that paths repeat and a launcher's own cache can hit.
+    let (dir, moment) = context.new_dir(&keys::action(context, action).digest.short())?;
+    let folder = action.prepare(context, &dir)?;
+    let mut command = action.command(context, &folder)?;
+    let started = SystemTime::now();
+    let start = Instant::now();
+    let handle = job.token.begin(&job.log.unit);
+    let finished = process::run_with(&mut command, &dir, &handle);
+    let seen_peak = job.token.end();
+    let time = start.elapsed();
+    let finished = finished.map_err(|error| {
+        if is_disk_full(&error) {
+            return Error::disk_full(&dir).caused_by(error);
+        }
+        let cause = format!("cannot run `{}`: {error}", command.get_program().display());
+        let help = "check that it is installed, and CUKILN_LAUNCHER if that is set";
+        Error::new(ErrorKind::Toolchain, cause, help).caused_by(error)
+    })?;
+    let peak = finished.peak.max(seen_peak);
+    job.log.spans.push(Span {
+        step: action.step,
+        start: start - context.started,
+        time,
+        peak,
+    });
+    context.tally.spend(&job.log.unit, time);
+
+    let dialect = action.toolchain.dialect();
+    // The linker's standard output is its list of files.
+    let printed = if action.tool == Component::LinkDriver && dialect.is_transparent() {
+        finished.stderr.clone()
+    } else {
+        finished.output()
+    };
+    let printed = printed.replace(&format!("{}/", roots::text(&folder)?), "");
+    Ok(Ran {
+        finished,
+        messages: context
+            .roots
+            .contract(&dialect.without_echo(&printed, &job.subject)),
+        folder,
+        moment,
+        started,
+        time,
+        dir,
+        stopped_at: handle.was_stopped().then_some(peak),
+    })
+}
+
+fn failure(job: &Job<'_>, action: &Action<'_>, ran: &Ran) -> Error {
+    let subject = &job.subject;
+    let (_, output) = SearchPath::extract(&ran.messages);
+    let mut output = job
+        .context
+        .roots
+        .expand(&diagnostics::distinct([&*output]).join("\n"));
+    for (name, _) in action
+        .inputs
+        .iter()
+        .filter(|(name, _)| name.ends_with(".ptx"))
+    {
+        let remark = if subject.ends_with(".ptx") {
+            ""
+        } else {
+            " (as PTX)"
+        };
+        output = output.replace(name, &format!("{subject}{remark}"));
+    }
+    let output = output.replace(MODULE_SOURCE_NAME, subject);
+    let cause = format!(
+        "cannot build `{subject}` (step `{}` of {}, {}):\n{output}",
+        action.step.name(),
+        job.log.unit,
+        ran.finished.status
+    );
+    if let Some(help) = action.toolchain.explain_clash(&output, &ran.dir) {
+        return Error::new(ErrorKind::Toolchain, cause, help);
+    }
+    let help = if ran.finished.was_killed() && action.step != Step::Link {
+        "the compiler was killed, most likely for lack of memory, even when it ran alone: \
+         free some memory, or split the file. What finished stays cached"
+    } else {
+        "fix what the tool reports and build again; what finished stays cached"
+    };
+    Error::new(ErrorKind::Compile, cause, help)
+}
+
+/// For a run that may fail: `None` if the compiler refused the code.
+pub(super) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Compile => Ok(None),
+        result => result.map(Some),
+    }
 }

@@ -1,18 +1,17 @@
 //! Has the host compiler describe the `extern "C"` functions of a library's source.
 
-use super::Step;
 use super::action::{Action, work};
 use super::job::Job;
-use super::made::{Blob, Made};
-use super::object::{OBJECT, ObjectUnit};
-use super::run::read;
-use super::text::Text;
+use super::outputs::{Blob, Outputs};
+use super::preprocess::Preprocessed;
+use super::run::{perform_cached, unless_refused};
+use super::step::Step;
+use super::unit::{OBJECT, Product, Unit};
+use crate::Result;
 use crate::interface::launchers::{self, Slice};
 use crate::nvcc::Component;
-use crate::plan::extension;
-use crate::{ErrorKind, Result};
 
-/// The fact of an object's [`Made`] that holds the lines of its functions' API.
+/// The fact of an object's [`Outputs`] that holds the lines of its functions' API.
 pub(super) const FUNCTIONS: &str = "functions";
 const SOURCE: &str = "signatures.ii";
 /// These give debug information in the one form that we read, whatever the compiler's defaults.
@@ -26,60 +25,63 @@ const FLAGS: [&str; 7] = [
     "-fno-lto",
 ];
 
-impl ObjectUnit<'_> {
-    /// Adds the API of its functions to `made`. They are defined in `text`. If its slice doesn't
-    /// compile, `whole` may give an action that compiles all of the source's host code.
-    pub fn with_functions<'s>(
-        &'s self,
+pub(super) struct Signatures<'a> {
+    pub unit: &'a Unit<'a>,
+    /// The host's pass, and the host compiler's arguments for it.
+    pub source: &'a Preprocessed,
+    pub arguments: &'a [String],
+}
+
+impl<'a> Signatures<'a> {
+    /// Adds the API of its functions to an object's `outputs`. If the slice of the source that declares them doesn't
+    /// compile, `whole` may give an action that compiles all of its host code.
+    pub fn add_to(
+        &self,
         job: &mut Job<'_>,
-        mut made: Made,
-        text: &Text,
-        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Action<'s>>>,
-    ) -> Result<Made> {
-        if !job.context.typed
-            || !text.is_known()
-            || !launchers::may_define_any(made.file(OBJECT)?.bytes())
-        {
-            return Ok(made);
+        mut outputs: Outputs,
+        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Action<'a>>>,
+    ) -> Result<Outputs> {
+        let is_wanted = matches!(
+            self.unit.product,
+            Product::Object {
+                has_signatures: true
+            }
+        );
+        if !is_wanted || !launchers::may_define_any(outputs.file(OBJECT)?.bytes()) {
+            return Ok(outputs);
         }
-        let whole_text = read(&text.file)?;
-        let Some(slice) = Slice::of(&String::from_utf8_lossy(&whole_text), self.is_c()) else {
-            return Ok(made);
+        let text = self.source.read()?;
+        let Some(slice) = Slice::of(&String::from_utf8_lossy(text.bytes()), self.unit.is_c())
+        else {
+            return Ok(outputs);
         };
-        let mut object =
-            self.describe(job, self.compiling_text(text, slice.text.clone().into()))?;
+        let mut object = self.describe(job, self.compiling(Blob::new(slice.text.clone())))?;
         if object.is_none()
             && let Some(whole) = whole(job)?
         {
             object = self.describe(job, whole)?;
         }
-        let api = launchers::describe(&slice, self.source.name, object.unwrap_or_default().bytes());
-        made.facts.add(FUNCTIONS, api);
-        Ok(made)
+        let api = launchers::describe(&slice, self.unit.source, object.unwrap_or_default().bytes());
+        outputs.facts.add(FUNCTIONS, api);
+        Ok(outputs)
     }
 
-    fn is_c(&self) -> bool {
-        extension(self.source.name) == "c" && !self.is_cuda()
-    }
-
-    /// The action that compiles `source`, which is all or part of the preprocessed `text`.
-    pub fn compiling_text(&self, text: &Text, source: Vec<u8>) -> Action<'_> {
-        let language = if self.is_c() {
+    /// The action that compiles `text`, which is all or part of the preprocessed source.
+    pub fn compiling(&self, text: Blob) -> Action<'a> {
+        let language = if self.unit.is_c() {
             "cpp-output"
         } else {
             "c++-cpp-output"
         };
-        let mut action = Action::new(Step::Signatures, self.toolchain, Component::HostCompiler);
-        action.arguments = text.language_flags.clone();
-        action.arguments.extend([
-            "-c".into(),
-            "-x".into(),
-            language.into(),
-            work(SOURCE),
-            "-o".into(),
-            work(OBJECT),
-        ]);
-        action.add_input(SOURCE, Blob::new(source));
+        let mut action = Action::new(
+            Step::Signatures,
+            self.unit.toolchain,
+            Component::HostCompiler,
+        );
+        action.arguments = language_flags(self.arguments.iter().map(String::as_str));
+        let own = ["-c", "-x", language, &work(SOURCE), "-o", &work(OBJECT)];
+        action.arguments.extend(own.map(String::from));
+        action.add_input(SOURCE, text);
         action.outputs.push(OBJECT.into());
         action
     }
@@ -88,24 +90,16 @@ impl ObjectUnit<'_> {
     fn describe(&self, job: &mut Job<'_>, mut action: Action<'_>) -> Result<Option<Blob>> {
         action.arguments.extend(FLAGS.map(String::from));
         // Otherwise clang leaves out a class that it expects another object to describe.
-        if self.toolchain.is_clang() {
+        if self.unit.toolchain.is_clang() {
             action.arguments.push("-fstandalone-debug".into());
         }
-        match job.perform_cached_as(&action, |made| {
-            Ok(Made {
-                messages: String::new(),
-                ..made
-            })
-        }) {
-            Ok(made) => made.file(OBJECT).map(Some),
-            Err(error) if error.kind() == ErrorKind::Compile && !error.is_cancelled() => Ok(None),
-            Err(error) => Err(error),
-        }
+        let outputs = perform_cached(job, &action, |outputs| Ok(outputs.without_messages()));
+        unless_refused(outputs.and_then(|outputs| outputs.file(OBJECT)))
     }
 }
 
 /// Those of the host compiler's `arguments` that can change what a type means.
-pub(super) fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<String> {
+fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<String> {
     const STARTS: [&str; 12] = [
         "-std=",
         "-m",

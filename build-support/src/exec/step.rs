@@ -1,9 +1,6 @@
-//! The kinds of work that a unit's tools do, and how long each took before.
+//! The kinds of work that a unit's tools do.
 
-use crate::base::threads::lock;
 use crate::nvcc::Role;
-use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 /// In the order in which a unit goes through them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,7 +25,7 @@ pub(crate) enum Step {
 }
 
 impl Step {
-    const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Preprocess,
         Self::Split,
         Self::Parse,
@@ -88,84 +85,5 @@ impl Step {
             Self::Compile => 500 + size / 100,
             Self::Pack | Self::Signatures | Self::Link => 150,
         }
-    }
-}
-
-/// One run of one step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Timing {
-    pub millis: u64,
-    /// Its peak memory, and the size of its input, in bytes.
-    pub peak: u64,
-    pub input: u64,
-}
-
-/// The last run of each step of each unit of a set.
-#[derive(Default)]
-pub(crate) struct Timings(Mutex<BTreeMap<(String, Step), Timing>>);
-
-impl Timings {
-    pub fn decode(bytes: &[u8]) -> Self {
-        let entry = |line: &str| {
-            let mut words = line.splitn(5, '\t');
-            let name = words.next()?;
-            let step = Step::ALL.into_iter().find(|step| step.name() == name)?;
-            let mut number = || words.next()?.parse::<u64>().ok();
-
-            let timing = Timing {
-                millis: number()?,
-                peak: number()?,
-                input: number()?,
-            };
-            Some(((words.next()?.to_owned(), step), timing))
-        };
-        Self(Mutex::new(
-            String::from_utf8_lossy(bytes)
-                .lines()
-                .filter_map(entry)
-                .collect(),
-        ))
-    }
-
-    pub fn encode(&self) -> String {
-        let mut text = String::new();
-        for (
-            (unit, step),
-            Timing {
-                millis,
-                peak,
-                input,
-            },
-        ) in lock(&self.0).iter()
-        {
-            text += &format!("{}\t{millis}\t{peak}\t{input}\t{unit}\n", step.name());
-        }
-        text
-    }
-
-    pub fn get(&self, unit: &str, step: Step) -> Option<Timing> {
-        lock(&self.0).get(&(unit.to_owned(), step)).copied()
-    }
-
-    pub(super) fn set(&self, unit: &str, step: Step, timing: Timing) {
-        lock(&self.0).insert((unit.into(), step), timing);
-    }
-
-    pub(super) fn all(&self) -> Vec<(Step, Timing)> {
-        lock(&self.0)
-            .iter()
-            .map(|((_, step), timing)| (*step, *timing))
-            .collect()
-    }
-
-    /// The milliseconds of all of a unit's steps, if it has been compiled.
-    pub fn total(&self, unit: &str) -> Option<u64> {
-        let timings = Step::ALL
-            .into_iter()
-            .filter(|step| *step != Step::Parse)
-            .filter_map(|step| self.get(unit, step));
-        timings
-            .map(|timing| timing.millis)
-            .reduce(|sum, millis| sum + millis)
     }
 }

@@ -16,6 +16,24 @@ pub(super) fn check(name: &str, bytes: &[u8]) -> Result<(), &'static str> {
     }
 }
 
+/// The same for the program that cicc writes when it stops after parsing. That is a header and then scrambled 32-bit
+/// words, and nothing in it gives their number.
+pub(super) fn check_parsed_program(bytes: &[u8]) -> Result<(), &'static str> {
+    const MAGIC: [u8; 4] = 0x7f4e_43ed_u32.to_le_bytes();
+    /// A program without any function is several times as long.
+    const SHORTEST: usize = 256;
+    /// A full disk ends a file with a block. The few whole programs that end so only lose the shortcut.
+    const BLOCK: usize = 4096;
+    let length = bytes.len();
+    if !bytes.starts_with(&MAGIC) {
+        Err("it has no header")
+    } else if length < SHORTEST || !length.is_multiple_of(4) || length.is_multiple_of(BLOCK) {
+        Err("it may have lost its end")
+    } else {
+        Ok(())
+    }
+}
+
 fn check_length(bytes: &[u8], wanted: Option<u64>) -> Result<(), &'static str> {
     match wanted {
         Some(length) if length <= bytes.len() as u64 => Ok(()),
@@ -72,7 +90,20 @@ fn check_ptx(ptx: &[u8]) -> Result<(), &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::check;
+    use super::{check, check_parsed_program};
+
+    #[test]
+    fn a_parsed_program_needs_its_header_and_a_likely_length() {
+        let program = [&[0xed, 0x43, 0x4e, 0x7f][..], &[7; 5000]].concat();
+        assert!(check_parsed_program(&program).is_ok());
+        assert!(check_parsed_program(&program[4..]).is_err());
+        for length in [0, 4, 44, 4096, 5001] {
+            assert!(
+                check_parsed_program(&program[..length]).is_err(),
+                "{length}"
+            );
+        }
+    }
 
     #[test]
     fn an_elf_file_is_whole_only_with_its_last_byte() {

@@ -223,6 +223,19 @@ impl<'a> Files<'a> {
         }))
     }
 
+    pub fn get_all(&self, names: &[String]) -> Inputs {
+        names.iter().map(|name| self.get(name)).collect()
+    }
+
+    /// The state of each path, under its name.
+    pub fn states(&self, names: &[String]) -> Fields {
+        let mut fields = Fields::default();
+        for name in names {
+            fields.add(Fields::file_label(name), self.get(name).state);
+        }
+        fields
+    }
+
     /// The `__has_include` tests of a file.
     pub(super) fn probes<'s>(&self, seen: &'s Seen) -> &'s Probes {
         const MAX_SOURCE_SIZE: u64 = 1 << 30;

@@ -1,6 +1,7 @@
 //! Repeats the preprocessor's searches, to list each path that it opened or would have opened first.
 
-use super::files::{Files, Inputs, Seen, State};
+use super::discovered::Discovered;
+use super::files::{Files, Moment, Seen, State};
 use super::markers::Directive;
 use super::text::{Include, Scanned};
 use crate::base::roots::{join, parent};
@@ -61,18 +62,6 @@ fn ignored_folder(line: &str) -> Option<&str> {
         .strip_prefix("nonexistent directory \"")
         .or(rest.strip_prefix("duplicate directory \""))?;
     quoted.strip_suffix('"')
-}
-
-/// Every path that a text depends on.
-pub(crate) struct Resolved {
-    /// Sorted by name, and without the source itself.
-    pub inputs: Inputs,
-    /// The names of paths that a `__has_include` didn't find.
-    pub missed: Vec<String>,
-    /// Why `inputs` may not be all that the text depends on.
-    pub incomplete: Option<String>,
-    /// Where an unknown input could appear, if there is doubt.
-    pub folders: Vec<String>,
 }
 
 struct IncludeResolver<'a> {
@@ -252,7 +241,8 @@ pub(crate) fn resolve(
     scanned: &Scanned,
     search: Option<&SearchPath>,
     files: &Files<'_>,
-) -> Resolved {
+    moment: Moment,
+) -> Discovered {
     let unknown = SearchPath::default();
     let mut resolver = IncludeResolver {
         files,
@@ -292,7 +282,8 @@ pub(crate) fn resolve(
         incomplete,
         ..
     } = resolver;
-    Resolved {
+    Discovered {
+        moment,
         inputs: inputs.into_values().collect(),
         missed,
         incomplete,

@@ -4,8 +4,9 @@
 //! paths that it tried first, and those that `__has_include` tested. `includes` and `probes` work
 //! those out, and say why the list is *incomplete* where they can't.
 
-pub(crate) mod depfile;
+mod depfile;
 pub(crate) mod diagnostics;
+mod discovered;
 pub(crate) mod files;
 mod includes;
 pub(crate) mod listing;
@@ -15,5 +16,6 @@ mod probes;
 mod text;
 pub(crate) mod tokens;
 
+pub(crate) use discovered::Discovered;
 pub(crate) use includes::{SearchPath, resolve};
 pub(crate) use text::{Paths, Scanned};

@@ -30,7 +30,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 /// Whether a program only passes its work on, to one that `PATH` may decide.
-pub(super) fn is_wrapper(path: &Path) -> bool {
+pub(crate) fn is_wrapper(path: &Path) -> bool {
     let mut start = [0; 2];
     let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
     let real = path.canonicalize().unwrap_or_default();

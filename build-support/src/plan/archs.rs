@@ -20,6 +20,11 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    /// Whether it is a cubin that any PTX of a lower arch can be assembled to.
+    pub fn is_plain_cubin(self) -> bool {
+        is_plain_cubin(self.arch)
+    }
+
     /// The value of nvcc's `-gencode`.
     pub fn gencode(self) -> String {
         format!("arch={},code={}", self.front, self.arch)

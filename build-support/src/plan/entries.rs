@@ -2,6 +2,7 @@
 
 use super::archs::{self, Asked};
 use super::conditions::capability;
+use super::flags::OptionsReader;
 use super::sources::Matched;
 use super::{Archs, Argument, Limit, Options, Planner, budget, extension, instances};
 use crate::base::names::is_identifier;
@@ -140,7 +141,14 @@ impl Planner<'_> {
     fn entry_options(&mut self, entry: &Entry, settings: &Settings) -> Result<Options> {
         let mut options = Options::default();
         if let Some(version) = self.facts.version() {
-            options = self.options(settings)?;
+            let mut reader = OptionsReader::new(self.facts.env, self.facts.listing, self.roots);
+            reader.read_settings(settings)?;
+            options = reader.options;
+            self.plan.files.extend(reader.files);
+            self.plan.notes.extend(reader.notes);
+            if self.facts.fast {
+                options.add_flag("-Ofc=max");
+            }
             let required = Dialect::of(self.facts.platform).required_flag(version);
             options
                 .arguments

@@ -4,11 +4,14 @@
 //! libraries, and hand on the rest in order.
 
 use super::options::macro_name;
-use super::{Argument, Options, Planner};
+use super::{Argument, Options, paths};
 use crate::base::names::is_identifier;
+use crate::base::roots::Roots;
 use crate::base::words::first_shell_character;
+use crate::config::env::Env;
 use crate::config::flags::{self, HOST_COMPILER, Names, names, passes_next_word};
 use crate::config::{Settings, Spanned};
+use crate::inputs::listing::Listing;
 use crate::{Error, Result};
 use std::collections::BTreeMap;
 
@@ -23,7 +26,7 @@ const PREPROCESSOR_VARIABLES: [&str; 7] = [
     "SOURCE_DATE_EPOCH",
 ];
 /// Variables that add arguments to a tool, or change how it works.
-const COMPILER_VARIABLES: [&str; 15] = [
+const COMPILER_VARIABLES: [&str; 18] = [
     "PTXAS_FLAGS",
     "CUDAFE_FLAGS",
     "OCG_FLAGS",
@@ -33,6 +36,9 @@ const COMPILER_VARIABLES: [&str; 15] = [
     "LLVMC_FLAGS",
     "LLVMDIS_FLAGS",
     "NV_NVVM_VERSION",
+    "NVVMCCWIZ",
+    "NVVM_IR_VER_CHK",
+    "LLVM_OVERRIDE_PRODUCER",
     "EDG_BASE",
     "GCC_COMPARE_DEBUG",
     "CCC_OVERRIDE_OPTIONS",
@@ -210,48 +216,58 @@ impl Options {
     }
 }
 
-/// Options that are being read.
-struct Reader<'a, 'p> {
-    planner: &'a mut Planner<'p>,
-    options: Options,
-    files_read: usize,
+/// Reads options. It needs no configuration, so the words may as well be those of a command line.
+pub(super) struct OptionsReader<'a> {
+    env: &'a Env,
+    listing: &'a dyn Listing,
+    roots: &'a mut Roots,
+    pub options: Options,
+    /// The names of the options files that were read, and what the user should know.
+    pub files: Vec<String>,
+    pub notes: Vec<String>,
 }
 
-impl Planner<'_> {
-    /// The options in `settings` and the variables, in the order that a call of nvcc would have.
-    pub(super) fn options(&mut self, settings: &Settings) -> Result<Options> {
-        let env = self.facts.env;
-        let variable = |name| env.spanned(name).iter().flat_map(flags::split).collect();
-        let mut reader = Reader {
-            planner: self,
-            options: Options::default(),
-            files_read: 0,
-        };
-        reader.read(variable(PREPENDED))?;
-        reader.read_keys(settings)?;
-        reader.read(flags::words(&settings.flags))?;
-        reader.read(variable(APPENDED))?;
-        let mut options = reader.options;
-        if settings.debug == Some(true) {
-            options.add_flag("-G");
-            options.add_flag("-g");
-        } else if settings.lineinfo == Some(true) {
-            options.add_flag("-lineinfo");
-        }
-        if self.facts.fast {
-            options.add_flag("-Ofc=max");
-        }
+impl<'a> OptionsReader<'a> {
+    /// `roots` gains those that paths name.
+    pub fn new(env: &'a Env, listing: &'a dyn Listing, roots: &'a mut Roots) -> Self {
+        let mut options = Options::default();
         for name in PREPROCESSOR_VARIABLES {
             options.preprocessor_env.add_all(name, env.var(name));
         }
         for name in COMPILER_VARIABLES {
             options.compiler_env.add_all(name, env.var(name));
         }
-        Ok(options)
+        Self {
+            env,
+            listing,
+            roots,
+            options,
+            files: Vec::new(),
+            notes: Vec::new(),
+        }
     }
-}
 
-impl Reader<'_, '_> {
+    /// Reads `settings` and nvcc's own variables, in the order that a call of nvcc would have.
+    pub fn read_settings(&mut self, settings: &Settings) -> Result<()> {
+        let env = self.env;
+        let variable = |name| env.spanned(name).iter().flat_map(flags::split).collect();
+        self.read(variable(PREPENDED))?;
+        self.read_keys(settings)?;
+        self.read(flags::words(&settings.flags))?;
+        self.read(variable(APPENDED))?;
+        if settings.debug == Some(true) {
+            self.options.add_flag("-G");
+            self.options.add_flag("-g");
+        } else if settings.lineinfo == Some(true) {
+            self.options.add_flag("-lineinfo");
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, place: &str, text: String) {
+        self.notes.push(format!("{place}: {text}"));
+    }
+
     /// Takes `include`, `system_include` and `defines`.
     fn read_keys(&mut self, settings: &Settings) -> Result<()> {
         for dir in &settings.include {
@@ -281,7 +297,7 @@ impl Reader<'_, '_> {
     fn add_path(&mut self, kind: fn(String) -> Argument, path: &str, place: &str) -> Result<()> {
         self.options
             .arguments
-            .push(kind(self.planner.name(path, place)?));
+            .push(kind(paths::name(path, place, self.env, self.roots)?));
         Ok(())
     }
 
@@ -362,7 +378,7 @@ impl Reader<'_, '_> {
             Meaning::HostCompiler => {}
             // The variables are set for every call of nvcc on a machine, so they can't be an error.
             Meaning::Arch if [PREPENDED, APPENDED].contains(&place) => {
-                self.planner.note(
+                self.note(
                     place,
                     format!("`{value}` is not built: `archs` and CUKILN_ARCHS choose the archs"),
                 );
@@ -389,7 +405,7 @@ impl Reader<'_, '_> {
             let note = format!(
                 "`{text}` has no effect, because cukiln runs nvcc's steps itself: see `cargo cukiln explain`"
             );
-            self.planner.note(place, note);
+            self.note(place, note);
             return Ok(());
         }
         if is_among(text, &[RELOCATABLE, WHOLE_PROGRAM]) {
@@ -398,7 +414,7 @@ impl Reader<'_, '_> {
         }
         if LINKER_SCRIPT.matches(text) {
             let note = format!("`{text}` has no effect, because cukiln makes no partial link");
-            self.planner.note(place, note);
+            self.note(place, note);
         } else if is_among(text, &REPORTING) {
             self.options.uncacheable = Some(text.clone());
             self.options.needs_nvcc = Some(text.clone());
@@ -427,17 +443,18 @@ impl Reader<'_, '_> {
 
     /// Takes the words of one of nvcc's options files.
     fn read_file(&mut self, path: &str, place: &str) -> Result<()> {
-        let name = self.planner.name(path, place)?;
-        self.files_read += 1;
-        let text = self
-            .planner
-            .facts
-            .listing
-            .text(&self.planner.roots.path(&name), MAX_FILE_SIZE);
-        let text = text.ok().filter(|_| self.files_read <= MAX_FILES).ok_or_else(|| {
-            let help = format!("it must be UTF-8 text, under 1 MiB, and not include itself; an entry may read {MAX_FILES}");
-            Error::config(place, format!("cannot read the options file `{name}`"), help)
-        })?;
+        let name = paths::name(path, place, self.env, self.roots)?;
+        let text = self.listing.text(&self.roots.path(&name), MAX_FILE_SIZE);
+        let (Ok(text), ..MAX_FILES) = (text, self.files.len()) else {
+            let help = format!(
+                "it must be UTF-8 text, under 1 MiB, and not include itself; an entry may read {MAX_FILES}"
+            );
+            return Err(Error::config(
+                place,
+                format!("cannot read the options file `{name}`"),
+                help,
+            ));
+        };
         let words = flags::split(&Spanned::new(text.trim_start_matches('\u{feff}'), &name));
         if flags::host_compiler(words.clone())?.is_some() {
             return Err(Error::config(
@@ -446,7 +463,7 @@ impl Reader<'_, '_> {
                 "set NVCC_CCBIN",
             ));
         }
-        self.planner.plan.files.push(name);
+        self.files.push(name);
         self.read(words)
     }
 }

@@ -72,7 +72,7 @@ impl Planner<'_> {
         if let Some(standard) = standard {
             self.choose_standard(&mut options, standard);
         }
-        self.find_implied(&mut options);
+        super::implied::find(&mut options, self.roots, self.facts.listing);
         options
     }
 

@@ -1,7 +1,9 @@
 //! What arguments imply for the cache: the files that they name, and whether paths reach the output.
 
+use super::Options;
 use super::flags::{MAX_FILE_SIZE, MAX_FILES};
-use super::{Options, Planner};
+use crate::base::roots::Roots;
+use crate::inputs::listing::Listing;
 
 /// Arguments that put positions and paths in the output, and starts of others that do.
 const POSITIONAL: [&str; 5] = ["-G", "-g", "-g1", "-g2", "-g3"];
@@ -51,53 +53,48 @@ fn starts_with_any(word: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| word.starts_with(start))
 }
 
-impl Planner<'_> {
-    /// Reads all that `options` tell any tool. It doesn't know each tool's syntax, so it takes any
-    /// word that names a file for an input, and that file for more arguments.
-    pub(super) fn find_implied(&self, options: &mut Options) {
-        let variables = options
-            .compiler_env
-            .iter()
-            .map(|field| field.value.as_str());
-        let said: Vec<_> = options
-            .flags()
-            .chain(variables)
-            .chain(options.host_arguments())
-            .collect();
-        let text = said.join(" ");
-        self.study(&text, options);
-    }
+/// Reads all that `options` tell any tool. It doesn't know each tool's syntax, so it takes any
+/// word that names a file for an input, and that file for more arguments.
+pub(super) fn find(options: &mut Options, roots: &Roots, listing: &dyn Listing) {
+    let variables = options
+        .compiler_env
+        .iter()
+        .map(|field| field.value.as_str());
+    let said: Vec<_> = options
+        .flags()
+        .chain(variables)
+        .chain(options.host_arguments())
+        .collect();
+    let text = said.join(" ");
+    study(&text, options, roots, listing);
+}
 
-    fn study(&self, text: &str, options: &mut Options) {
-        let is_separator = |c: char| c.is_whitespace() || matches!(c, ',' | '=' | '@' | '"' | '\'');
-        for word in text
-            .replace("\\,", ",")
-            .split(is_separator)
-            .filter(|word| !word.is_empty())
+fn study(text: &str, options: &mut Options, roots: &Roots, listing: &dyn Listing) {
+    let is_separator = |c: char| c.is_whitespace() || matches!(c, ',' | '=' | '@' | '"' | '\'');
+    for word in text
+        .replace("\\,", ",")
+        .split(is_separator)
+        .filter(|word| !word.is_empty())
+    {
+        options.positional |=
+            POSITIONAL.contains(&word) || starts_with_any(word, &POSITIONAL_STARTS);
+        if word == "native"
+            || starts_with_any(word, &UNKNOWABLE_STARTS) && !starts_with_any(word, &BINDINGS)
         {
-            options.positional |=
-                POSITIONAL.contains(&word) || starts_with_any(word, &POSITIONAL_STARTS);
-            if word == "native"
-                || starts_with_any(word, &UNKNOWABLE_STARTS) && !starts_with_any(word, &BINDINGS)
-            {
-                options.uncacheable = Some(word.into());
-            }
-            let name = self.roots.name(word);
-            let path = self.roots.path(&name);
-            if word.starts_with('-')
-                || options.named_files.contains(&name)
-                || !self.facts.listing.is_file(&path)
-            {
-                continue;
-            }
-            if options.named_files.len() == MAX_FILES {
-                options.uncacheable = Some(word.into());
-                return;
-            }
-            options.named_files.push(name);
-            if let Ok(text) = self.facts.listing.text(&path, MAX_FILE_SIZE) {
-                self.study(&text, options);
-            }
+            options.uncacheable = Some(word.into());
+        }
+        let name = roots.name(word);
+        let path = roots.path(&name);
+        if word.starts_with('-') || options.named_files.contains(&name) || !listing.is_file(&path) {
+            continue;
+        }
+        if options.named_files.len() == MAX_FILES {
+            options.uncacheable = Some(word.into());
+            return;
+        }
+        options.named_files.push(name);
+        if let Ok(text) = listing.text(&path, MAX_FILE_SIZE) {
+            study(&text, options, roots, listing);
         }
     }
 }

@@ -7,9 +7,7 @@ use crate::config::compiler::{Language, words_of};
 use crate::config::flags::{FOR_ARCHIVER, FOR_HOST_COMPILER};
 use crate::config::{Entry, Kind, Platform, Spanned};
 use crate::nvcc::Dialect;
-use crate::store::Fields;
 use crate::{Error, Result};
-use cukiln_stamp::text::join;
 use cukiln_stamp::{Arch, CudaVersion};
 use std::sync::Arc;
 
@@ -37,8 +35,9 @@ pub(crate) struct Member {
     pub source: String,
     pub options: Arc<Options>,
     pub archs: Archs,
-    /// How its settings differ from the library's, for a bundle's recipe.
-    own_settings: Fields,
+    /// What the configuration says of this source alone, for a bundle's recipe.
+    pub has_own_archs: bool,
+    pub own_options: Option<Options>,
 }
 
 /// One file of a `[[library]]` entry. With `per_arch`, several have the same name.
@@ -66,37 +65,6 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    /// Everything that the configuration says about it, under the labels of released bundles.
-    pub fn settings(&self, platform: &Platform) -> Fields {
-        let spell = |link: &Link| {
-            format!(
-                "{}{}",
-                if link.is_static { "static=" } else { "" },
-                link.name
-            )
-        };
-        let mut fields = self.options.preprocessor_fields();
-        fields
-            .append(&self.options.compiler_fields())
-            .add_all("source", self.members.iter().map(|member| &member.source))
-            .add("archs", join(&self.archs.list, " "))
-            .add_all("link", self.links.iter().map(spell))
-            .add_all("link_search", &self.link_search)
-            .add("target", &platform.target)
-            .add("shared", self.shared)
-            .add("cudart", format!("{:?}", self.cudart))
-            .add_all("virtual_arch", self.archs.virtual_arch);
-        for member in &self.members {
-            for field in member.own_settings.iter() {
-                fields.add(
-                    format!("{} of `{}`", field.label, member.source),
-                    &field.value,
-                );
-            }
-        }
-        fields
-    }
-
     /// The archs of the GPUs that it serves. There are none if nothing in it depends on the GPU.
     ///
     /// A source with archs of its own is taken to be called only on those, so it widens the list
@@ -126,27 +94,6 @@ impl Library {
             Some(arch) => format!("{}.{arch}", self.name),
             None => self.name.clone(),
         }
-    }
-
-    /// All else that goes into it.
-    pub fn other_settings(&self) -> Fields {
-        let mut fields = self.link_options.environment_fields();
-        if let Some(c) = self.members.iter().find(|member| {
-            !self.options.is_cuda(&member.source) && extension(&member.source) == "c"
-        }) {
-            fields.add_all("C compiler flag", c.options.host_arguments());
-        }
-        fields
-            .add_all(
-                "C++ runtime",
-                self.shared
-                    .then(|| self.cxx_runtime.as_deref().unwrap_or("none")),
-            )
-            .add_all(
-                "share_front_end",
-                self.archs.share_front_end.then_some(true),
-            );
-        fields
     }
 
     pub fn file(&self, platform: &Platform) -> String {
@@ -236,7 +183,7 @@ impl Planner<'_> {
                 options.add_flag("--compress-mode=size");
             }
         }
-        self.find_implied(&mut options);
+        super::implied::find(&mut options, self.roots, self.facts.listing);
         options
     }
 
@@ -370,21 +317,14 @@ impl Planner<'_> {
             ..
         } in sources
         {
-            let mut own_settings = Fields::default();
-            own_settings.add_all("archs", own_archs.as_ref().map(|own| join(&own.list, " ")));
+            let own_options = own_options.map(|own| self.for_objects(own, entry));
             let kind = match extension(&source) {
                 _ if own_options.as_ref().unwrap_or(options).is_cuda(&source) => SourceKind::Cuda,
                 "c" => SourceKind::Plain(Language::C),
                 _ => SourceKind::Plain(Language::Cxx),
             };
-            let options = match (own_options, known.iter().find(|(other, _)| *other == kind)) {
-                (Some(own), _) => {
-                    let own = self.for_objects(own, entry);
-                    own_settings
-                        .append(&own.preprocessor_fields())
-                        .append(&own.compiler_fields());
-                    Arc::new(self.with_variable_flags(&own, kind))
-                }
+            let options = match (&own_options, known.iter().find(|(other, _)| *other == kind)) {
+                (Some(own), _) => Arc::new(self.with_variable_flags(own, kind)),
                 (None, Some((_, options))) => Arc::clone(options),
                 (None, None) => {
                     let options = Arc::new(self.with_variable_flags(options, kind));
@@ -395,8 +335,9 @@ impl Planner<'_> {
             members.push(Member {
                 source,
                 options,
+                has_own_archs: own_archs.is_some(),
                 archs: own_archs.unwrap_or_else(|| archs.clone()),
-                own_settings,
+                own_options,
             });
         }
         members

@@ -26,7 +26,7 @@ pub(crate) use archs::{Archs, Code};
 pub(crate) use budget::Limit;
 pub(crate) use libraries::{Cudart, Library, Link, Member};
 pub(crate) use modules::Module;
-pub(crate) use options::{Argument, Options};
+pub(crate) use options::{Argument, Options, macro_name};
 pub(crate) use variants::Variant;
 
 use crate::base::roots::Roots;
@@ -194,6 +194,10 @@ impl Plan {
 impl Planner<'_> {
     fn note(&mut self, place: &str, text: impl std::fmt::Display) {
         self.plan.notes.insert(format!("{place}: {text}"));
+    }
+
+    fn name(&mut self, typed: &str, place: &str) -> Result<String> {
+        paths::name(typed, place, self.facts.env, self.roots)
     }
 
     fn count_units(&mut self, units: usize, place: &str) -> Result<()> {

@@ -5,10 +5,9 @@ use super::host_flags::SourceKind;
 use super::names::{self, Candidate};
 use super::{Archs, Limit, Options, Planner, Variant, extension, variants};
 use crate::config::flags::{FOR_FATBINARY, FOR_PTXAS};
-use crate::store::Fields;
 use crate::{Error, Result};
 use cukiln_stamp::Arch;
-use cukiln_stamp::text::{join, list};
+use cukiln_stamp::text::list;
 use std::sync::Arc;
 
 pub(crate) struct Module {
@@ -25,26 +24,6 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    /// Everything that the configuration says about it, under the labels of released bundles.
-    pub fn settings(&self) -> Fields {
-        let mut fields = self.options.preprocessor_fields();
-        fields
-            .append(&self.options.compiler_fields())
-            .add_all("source", &self.sources)
-            .add("archs", join(&self.archs.list, " "))
-            .add_all(
-                "variant",
-                self.variants
-                    .iter()
-                    .map(Variant::name)
-                    .filter(|name| !name.is_empty()),
-            )
-            .add("share_front_end", self.archs.share_front_end)
-            .add("fatbin", self.fatbin)
-            .add_all("virtual_arch", self.archs.virtual_arch);
-        fields
-    }
-
     /// The file of one image.
     pub fn image_file(&self, variant: &Variant, arch: Arch) -> String {
         let ending = if arch.is_ptx() { "ptx" } else { "cubin" };

@@ -1,8 +1,9 @@
 //! Everything that is said to the compilers about one entry.
 
 use super::extension;
+use crate::base::roots::{TOOLKIT, below};
 use crate::config::Spanned;
-use crate::config::flags::{FOR_HOST_COMPILER, FOR_LINKER, Names};
+use crate::config::flags::{FOR_HOST_COMPILER, Names};
 use crate::store::Fields;
 
 /// One thing that nvcc is told. Only the first five reach the preprocessor alone.
@@ -72,6 +73,10 @@ impl Options {
         self.all_cuda || extension(source) == "cu"
     }
 
+    pub fn is_c(&self, source: &str) -> bool {
+        !self.all_cuda && extension(source) == "c"
+    }
+
     /// Whether the configuration said the same for both.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         let for_link = |options: &Self| {
@@ -85,6 +90,12 @@ impl Options {
         self.arguments == other.arguments
             && self.all_cuda == other.all_cuda
             && for_link(self) == for_link(other)
+    }
+
+    /// Whether compiling `source` is told of the root `root`. Only such roots are in its keys.
+    pub fn uses_root(&self, root: &str, source: &str) -> bool {
+        let mut names = self.paths().chain([source]);
+        root == TOOLKIT || names.any(|name| below(name, root).is_some())
     }
 
     pub fn flags(&self) -> impl Iterator<Item = &str> {
@@ -160,87 +171,5 @@ impl Options {
             )
         };
         (1..).zip(&self.instances).map(line).collect()
-    }
-
-    /// The flags that a shared library's stamp lists for its link, spelt as released stamps have them.
-    pub fn stamped_linker_flags(&self) -> Vec<String> {
-        let mut flags = Vec::new();
-        let mut words = self.flags().map(|word| Spanned::new(word, ""));
-        while let Some(word) = words.next() {
-            if let Ok(Some(list)) = FOR_LINKER.value(&word, &mut words) {
-                flags.push(format!("-Wl,{}", list.replace(' ', ",")));
-            } else {
-                let passed = word
-                    .text
-                    .trim_start_matches("-Xcompiler=")
-                    .split([',', ' ']);
-                flags.extend(
-                    passed
-                        .filter(|flag| flag.starts_with("-fopenmp") || *flag == "-pthread")
-                        .map(String::from),
-                );
-            }
-        }
-        flags
-    }
-
-    /// What only the preprocessor is told. Released bundles hold these labels, in this order.
-    pub fn preprocessor_fields(&self) -> Fields {
-        let mut fields = Fields::default();
-        fields
-            .add_all("include folder", values!(self, Include))
-            .add_all("system include folder", values!(self, SystemInclude))
-            .add_all("forced include", values!(self, Forced))
-            .add_all("undefine", values!(self, Undefine))
-            .add_all("define", self.defines())
-            .add_all("define and then undefine", self.cancelled_macros())
-            .add_all("instance", &self.instances);
-        fields
-    }
-
-    /// The macros that end up undefined although they are defined. With these, the two lists above
-    /// say all that the order of `-D` and `-U` does.
-    fn cancelled_macros(&self) -> Vec<&str> {
-        let mut defined = std::collections::HashSet::new();
-        let mut cancelled = std::collections::BTreeSet::new();
-        for argument in &self.arguments {
-            match argument {
-                Argument::Define(define) => {
-                    defined.insert(macro_name(define));
-                    cancelled.remove(macro_name(define));
-                }
-                Argument::Undefine(name) if defined.contains(name.as_str()) => {
-                    cancelled.insert(name.as_str());
-                }
-                _ => {}
-            }
-        }
-        cancelled.into_iter().collect()
-    }
-
-    /// What nvcc's other steps are told. Released bundles hold these labels, in this order.
-    pub fn compiler_fields(&self) -> Fields {
-        let mut fields = self.compiler_env.clone();
-        fields
-            .add_all("flag", self.flags())
-            .add_all("language", self.all_cuda.then_some("cu"));
-        fields
-    }
-
-    /// What comes from the builder's environment and is in neither of the other lists.
-    pub fn environment_fields(&self) -> Fields {
-        // Packagers and Visual Studio's prompt set these two for every build, and they are as little a
-        // part of a bundle's recipe as the clock and the system's headers are.
-        let is_ambient = |name: &str| matches!(name, "SOURCE_DATE_EPOCH" | "INCLUDE");
-        let mut fields = Fields::default();
-        for variable in self
-            .preprocessor_env
-            .iter()
-            .filter(|variable| !is_ambient(&variable.label))
-        {
-            fields.add(&variable.label, &variable.value);
-        }
-        fields.add_all("host compiler flag", self.host_arguments());
-        fields
     }
 }

@@ -270,6 +270,7 @@ impl Planner<'_> {
                 cause,
                 "make the folder readable, or narrow the glob",
             )
+            .caused_by(error)
         })?;
         // Opening a folder costs as much as many matches.
         self.count_matches(names.len() + 20, walk.glob)?;

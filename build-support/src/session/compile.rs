@@ -5,12 +5,15 @@ use crate::Result;
 use crate::base::memory;
 use crate::base::roots::{Roots, TOOLKIT};
 use crate::base::scratch::Scratch;
+use crate::base::threads::Memo;
 use crate::bundle::Maker;
 use crate::bundle::recipes::Recipes;
 use crate::config::compiler::HostCompiler;
 use crate::config::{Spanned, env, variables};
-use crate::exec::report::Report;
-use crate::exec::{self, Context, Limits, Log, Outputs, Parsing, Reuse, Scheduler, Timings};
+use crate::exec::report::explain::Report;
+use crate::exec::{
+    Context, Limits, Linker, Log, Parsing, Products, Reuse, Rounds, Scheduler, Timings,
+};
 use crate::inputs::files::{Files, Seen};
 use crate::inputs::lookup::Lookup;
 use crate::nvcc::find::{self, FoundNvcc};
@@ -70,8 +73,9 @@ impl Session<'_> {
             scratch,
         };
 
-        let mut outputs = self.run(&plan, &roots, &workshop)?;
-        let logs = std::mem::take(&mut outputs.logs);
+        let files = Files::new(&roots, cache);
+        let mut products = self.run(&plan, &files, &workshop)?;
+        let logs = std::mem::take(&mut products.logs);
         self.show_warnings(&logs, &roots);
         let inputs = all_inputs(&logs);
         let report = Report::record(
@@ -91,11 +95,12 @@ impl Session<'_> {
                 roots: &roots,
             },
             toolchain: &workshop.toolchain,
+            files: &files,
             fast,
             jobs: self.jobs,
             notify: &|text| self.note(text),
         };
-        let bundle = maker.make(outputs, &inputs)?;
+        let bundle = maker.make(products, &inputs)?;
         let mut watch = self.watch(&plan, &roots, inputs);
         self.watch_machine(&mut watch, &workshop, &logs, &roots);
         Ok(Product {
@@ -253,15 +258,13 @@ impl Session<'_> {
         })
     }
 
-    fn run(&self, plan: &Plan, roots: &Roots, workshop: &Workshop<'_>) -> Result<Outputs> {
+    fn run(&self, plan: &Plan, files: &Files<'_>, workshop: &Workshop<'_>) -> Result<Products> {
         let Workshop { cache, fast, .. } = *workshop;
-        let files = Files::new(roots, cache);
         let mut link_env = Fields::default();
-        for name in LINKER_VARIABLES
-            .iter()
-            .filter(|_| plan.libraries.iter().any(|library| library.shared))
-        {
-            link_env.add_all(name, self.env.var(name));
+        if plan.libraries.iter().any(|library| library.shared) {
+            for name in LINKER_VARIABLES {
+                link_env.add_all(name, self.env.var(name));
+            }
         }
         let launcher = self
             .env
@@ -269,54 +272,67 @@ impl Session<'_> {
             .map(|value| variables::launcher(&value));
         let limits = Limits {
             jobs: self.jobs,
-            remote_jobs: variables::count("CUKILN_LAUNCHER_JOBS")?.filter(|_| launcher.is_some()),
+            remote_jobs: launcher
+                .as_ref()
+                .and(variables::count("CUKILN_LAUNCHER_JOBS")?),
             jobserver: env::jobserver(),
             memory: variables::size("CUKILN_MEMORY")?,
             free_memory: memory::available,
         };
         let context = Context {
-            set: &self.identity.name,
-            package: self.package.as_ref().map_or("", |package| &package.name),
-            roots,
-            files: &files,
+            roots: files.roots,
+            files,
             cache,
-            lookup: Lookup::new(cache, &files),
-            toolchain: &workshop.toolchain,
-            c_toolchain: workshop.c_toolchain.as_ref(),
-            library_dirs: &workshop.library_dirs,
-            platform: &self.platform,
+            lookup: Lookup::new(cache, files),
             scratch: workshop.scratch,
             scheduler: Scheduler::new(limits),
             timings: self.timings(cache, fast),
             tally: Default::default(),
-            dry_runs: Default::default(),
+            dry_runs: Memo::new(),
             launcher: launcher.unwrap_or_default(),
-            link_env,
             parsing: self.parsing()?,
-            typed: plan.bindings.is_some(),
-            verify: self.verify,
             started: Instant::now(),
             on_event: self.on_event,
         };
-        let outputs = exec::run(&context, plan, Reuse::FromCache);
+        let rounds = Rounds {
+            context: &context,
+            plan,
+            set: &self.identity.name,
+            package: self.package.as_ref().map_or("", |package| &package.name),
+            linker: &Linker {
+                toolchain: &workshop.toolchain,
+                platform: &self.platform,
+                library_dirs: &workshop.library_dirs,
+                variables: link_env,
+            },
+            c_toolchain: workshop.c_toolchain.as_ref(),
+            reuse: Reuse::FromCache,
+            verify: self.verify,
+        };
+        let products = rounds.run();
         // What a failed build has learned serves the next one too.
-        let is_all_hits = outputs
+        let is_all_hits = products
             .as_ref()
-            .is_ok_and(|outputs| outputs.logs.iter().all(|log| log.spans.is_empty()));
+            .is_ok_and(|products| products.logs.iter().all(|log| log.spans.is_empty()));
         if !is_all_hits {
             cache.put(self.timings_key(fast), context.timings.encode().as_bytes());
         }
-        let outputs = outputs?;
+        let products = products?;
         if fast {
-            self.note_slow_fast_mode(&outputs.logs, &self.timings(cache, false));
+            self.note_slow_fast_mode(&products.logs, &self.timings(cache, false));
         }
         if self.verify {
             self.compare(
-                &outputs.logs,
-                &exec::run(&context, plan, Reuse::Nothing)?.logs,
+                &products.logs,
+                &Rounds {
+                    reuse: Reuse::Nothing,
+                    ..rounds
+                }
+                .run()?
+                .logs,
             )?;
         }
-        Ok(outputs)
+        Ok(products)
     }
 
     /// Adds the tools, and the places where something new would change the build.

@@ -35,7 +35,7 @@ struct Editor<'a> {
 impl Editor<'_> {
     fn arguments(&self, source: &str, options: &Options, archs: &Archs) -> Vec<String> {
         let path = |name: &str| self.roots.path(name).display().to_string();
-        let is_c = extension(source) == "c" && !options.is_cuda(source);
+        let is_c = options.is_c(source);
         let mut arguments = vec![if is_c { "clang" } else { "clang++" }.to_owned()];
         if options.is_cuda(source) {
             arguments.extend(self.cuda_arguments(archs));

@@ -19,7 +19,7 @@ use crate::config::compiler::HostCompiler;
 use crate::config::env::{self, Env};
 use crate::config::{self, Config, Features, Package, Platform, Profile, Spanned, variables};
 use crate::exec::Event;
-use crate::exec::report::Report;
+use crate::exec::report::explain::Report;
 use crate::fetch::Fetcher;
 use crate::fetch::headers::Pin;
 use crate::inputs::listing::Disk;

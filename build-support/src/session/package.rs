@@ -162,7 +162,12 @@ impl Session<'_> {
                 .iter()
                 .map(|library| &library.link_options),
         );
-        if options.any(|options| options.environment_fields().iter().next().is_some()) {
+        if options.any(|options| {
+            crate::bundle::frozen::variables(options)
+                .iter()
+                .next()
+                .is_some()
+        }) {
             self.note("variables such as CXXFLAGS or CPATH went into this bundle, so it serves only builds that have the same values");
         }
         for variable in self

@@ -7,7 +7,7 @@ use crate::bundle::downloads;
 use crate::bundle::prebuilt::{Prebuilt, Taken};
 use crate::bundle::recipes::{self, Recipes};
 use crate::config::Spanned;
-use crate::exec::report::Report;
+use crate::exec::report::explain::Report;
 use crate::inputs::files::{Files, Seen};
 use crate::nvcc::find::{self, FoundNvcc};
 use crate::nvcc::gpus;

@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::base::roots::Roots;
-use crate::exec::progress::short_time;
+use crate::exec::report::progress::short_time;
 use crate::exec::{Event, Log, Step, Timings};
 use crate::inputs::diagnostics;
 use crate::{Error, ErrorKind, Result};

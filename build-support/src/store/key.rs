@@ -34,21 +34,17 @@ pub(crate) enum Bucket {
 impl Bucket {
     pub const SHARED: [Self; 4] = [Self::Blob, Self::Action, Self::Result, Self::Manifests];
 
-    /// Raise a bucket's number when its entries change their layout or meaning. The old entries are
-    /// then never found, and age out.
-    fn version(self) -> u8 {
+    /// What sets this build of cukiln's entries apart from every other's. Our own code decides what a
+    /// result holds, so a change to it must never meet an old entry. The rest mean the same to all.
+    fn salt(self) -> &'static str {
         match self {
-            Self::Blob => 1,
-            Self::Action => 2,
-            Self::Result => 2,
-            Self::Manifests => 1,
-            Self::Toolchain => 1,
-            Self::FileDigest => 1,
-            Self::Report => 1,
-            Self::Timings => 1,
-            Self::Earlier => 1,
-            Self::Ledger => 1,
-            Self::Packed => 1,
+            Self::Action
+            | Self::Result
+            | Self::Manifests
+            | Self::Toolchain
+            | Self::Earlier
+            | Self::Packed => env!("CUKILN_SOURCE_DIGEST"),
+            Self::Blob | Self::FileDigest | Self::Report | Self::Timings | Self::Ledger => "",
         }
     }
 
@@ -64,7 +60,10 @@ impl Bucket {
     /// The key of the entry that `subject` stands for.
     pub fn key_of(self, subject: Digest) -> Key {
         let mut hasher = Hasher::new("key");
-        hasher.field([self as u8, self.version()]).field(subject.0);
+        hasher
+            .field([self as u8])
+            .field(self.salt())
+            .field(subject.0);
         Key {
             bucket: self,
             digest: hasher.finish(),

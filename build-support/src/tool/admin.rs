@@ -1,8 +1,8 @@
 //! What the `cache` commands and `doctor` do with the caches.
 
 use crate::config::variables;
-use crate::exec::progress::Progress;
-use crate::exec::report::Report;
+use crate::exec::report::explain::Report;
+use crate::exec::report::progress::Progress;
 use crate::store::limit::{self, Usage};
 use crate::store::{Cache, transfer};
 use crate::{Error, ErrorKind, Result};

@@ -14,8 +14,8 @@ mod vendor;
 
 pub use crate::config::{Features, Part, bump_version};
 pub use crate::exec::Event;
-pub use crate::exec::progress::{Pace, Progress, short_size, short_time};
-pub use crate::exec::report::{Outcome, Report, Run, Unit};
+pub use crate::exec::report::explain::{Outcome, Report, Run, UnitReport};
+pub use crate::exec::report::progress::{Pace, Progress, short_size, short_time};
 pub use crate::nvcc::find::data_dir;
 pub use crate::store::limit::Usage;
 pub use admin::{CacheAdmin, check_team_cache, last_reports, progress_switch, running_builds};

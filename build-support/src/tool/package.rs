@@ -8,7 +8,7 @@ use crate::bundle::downloads::{self, Archive, Downloads};
 use crate::bundle::prebuilt::LINK_DIR;
 use crate::bundle::{Bundle, Folder};
 use crate::config::{Features, variables};
-use crate::exec::report::Report;
+use crate::exec::report::explain::Report;
 use crate::fetch::archive;
 use crate::session::package::{self, Answer, Handover};
 use crate::{Error, ErrorKind, Result};

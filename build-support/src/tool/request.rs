@@ -3,7 +3,7 @@
 use crate::bundle::Folder;
 use crate::config::{Config, Features, Profile, Spanned, env};
 use crate::exec::Event;
-use crate::exec::report::Report;
+use crate::exec::report::explain::Report;
 use crate::session::{Prebuilts, Product, Session};
 use crate::{Error, Result};
 use cukiln_stamp::manifest::Manifest;

@@ -158,7 +158,7 @@ macro_rules! check_modules {
                 Stream::new($device)?,
             );
             let error = axpy($device, |x, y| {
-                Ok(unsafe { module.axpy_f32(linear.stream(&stream), N, ALPHA, x, y) }?)
+                Ok(unsafe { module.axpy_f32(linear.on(&stream), N, ALPHA, x, y) }?)
             })?;
             Ok(format!("{error}, from {}", module.untyped().image().file()))
         });
@@ -275,7 +275,7 @@ fn check_tuning(device: &Device) -> Result<String> {
                 (SIZE / variant.tile, SIZE / variant.tile),
                 (variant.tile, variant.tile),
             )
-            .stream(stream);
+            .on(stream);
             unsafe { module.matmul_f32(launch, SIZE, SIZE, SIZE, &a, &a, &mut c) }
         })?;
         Ok::<_, cukiln::Error>((best, runs, tuner.top("512x512x512", usize::MAX)))

@@ -71,7 +71,7 @@ fn measure(device: &Device) -> Result<(f64, f64, usize)> {
     let raw = unsafe { *libloading::Library::new(name)?.get::<RawLaunch>("cuLaunchKernel")? };
     let (function, launch) = (
         module.kernel("axpy_f32")?.as_raw()?,
-        Launch::new(1, 32).stream(&stream),
+        Launch::new(1, 32).on(&stream),
     );
     let (mut n, mut alpha, mut x, mut y) = (0u32, 0f32, 0u64, 0u64);
     let mut args: [Handle; 4] = [

@@ -1,6 +1,6 @@
 //! What happened to each unit of a build, and why. The last report of each set is kept in the cache.
 
-use super::Log;
+use super::log::{Log, Span};
 use crate::base::frames;
 use crate::inputs::files::{Seen, State};
 use crate::store::{Bucket, Cache, Fields, Key};
@@ -60,7 +60,7 @@ pub struct Run {
 
 /// One image, object or library.
 #[derive(Clone, Debug)]
-pub struct Unit {
+pub struct UnitReport {
     /// Its file's name.
     pub name: String,
     /// How it came to be.
@@ -74,7 +74,7 @@ pub struct Unit {
     fields: Fields,
 }
 
-impl Unit {
+impl UnitReport {
     /// The time of all its processes together.
     pub fn time(&self) -> Duration {
         self.runs.iter().map(|run| run.time).sum()
@@ -146,7 +146,7 @@ pub struct Report {
     /// The set's name.
     pub set: String,
     /// Its units.
-    pub units: Vec<Unit>,
+    pub units: Vec<UnitReport>,
     /// The state of each path that it depended on.
     files: Fields,
     /// The shareable cache entries that it used.
@@ -244,14 +244,14 @@ impl<'a> Previous<'a> {
         }
     }
 
-    fn unit(&self, log: &Log) -> Unit {
-        let run = |span: &super::job::Span| Run {
+    fn unit(&self, log: &Log) -> UnitReport {
+        let run = |span: &Span| Run {
             step: span.step.name().into(),
             start: span.start,
             time: span.time,
             peak: span.peak,
         };
-        Unit {
+        UnitReport {
             name: log.unit.clone(),
             outcome: Outcome::of(log),
             steps: log
@@ -335,7 +335,7 @@ impl Report {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let units = frames::encode(self.units.iter().map(Unit::encode));
+        let units = frames::encode(self.units.iter().map(UnitReport::encode));
         frames::encode([
             self.set.clone().into(),
             units,
@@ -350,7 +350,7 @@ impl Report {
             set: str::from_utf8(set).ok()?.into(),
             units: frames::decode(units)?
                 .into_iter()
-                .map(Unit::decode)
+                .map(UnitReport::decode)
                 .collect::<Option<_>>()?,
             files: Fields::decode(files)?,
             entries: Key::decode_all(entries)?,

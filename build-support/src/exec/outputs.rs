@@ -7,6 +7,9 @@ use crate::base::frames;
 use crate::store::{Bucket, Cache, Fields, Key};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
+use cukiln_stamp::files::read_limited;
+use cukiln_stamp::manifest::MAX_ARTIFACT_SIZE;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 /// A file's bytes. It is cheap to clone, and is hashed at most once.
@@ -25,6 +28,11 @@ impl Blob {
             bytes: bytes.into(),
             digest: OnceLock::new(),
         }))
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = read_limited(path, MAX_ARTIFACT_SIZE).map_err(Error::io("read", path))?;
+        Ok(Self::new(bytes))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -52,8 +60,9 @@ impl Blob {
     }
 }
 
+/// The files that an action or a unit made.
 #[derive(Clone, Default)]
-pub(super) struct Made {
+pub(crate) struct Outputs {
     pub files: Vec<(String, Blob)>,
     /// What else is known about it.
     pub facts: Fields,
@@ -63,7 +72,7 @@ pub(super) struct Made {
     pub related: Vec<Key>,
 }
 
-impl Made {
+impl Outputs {
     pub fn of(name: &str, blob: Blob) -> Self {
         Self {
             files: vec![(name.into(), blob)],
@@ -74,6 +83,17 @@ impl Made {
     pub fn file(&self, name: &str) -> Result<Blob> {
         let found = self.files.iter().find(|(known, _)| known == name);
         found.map(|(_, blob)| blob.clone()).ok_or_else(malformed)
+    }
+
+    pub fn with_file(mut self, name: &str, blob: Blob) -> Self {
+        self.files.retain(|(known, _)| known != name);
+        self.files.push((name.into(), blob));
+        self
+    }
+
+    pub fn without_messages(mut self) -> Self {
+        self.messages.clear();
+        self
     }
 
     pub fn fact<T: std::str::FromStr>(&self, label: &str) -> Result<T> {

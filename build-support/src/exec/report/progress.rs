@@ -3,10 +3,9 @@
 //! A build that runs tools keeps a locked file in the cache's `running` folder, and rewrites it as
 //! it goes. A file that nobody has locked was left by a build that was killed.
 
-use super::schedule::Running;
-use super::{Context, Event};
 use crate::base::publish::unique_name;
 use crate::base::threads::lock;
+use crate::exec::schedule::scheduler::{Running, Scheduler};
 use crate::store::Fields;
 use cukiln_stamp::files::{children, read_limited};
 use cukiln_stamp::text::{list, printable};
@@ -23,6 +22,19 @@ const FOLDER: &str = "running";
 const TICK: Duration = Duration::from_millis(200);
 /// How many running steps a line names.
 const NAMED_STEPS: usize = 2;
+
+/// Something to show while a build runs.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// How far it is. This comes several times a second.
+    Progress(&'a Progress),
+    /// What is being downloaded, and how far that is.
+    Download(&'a str),
+    /// A note of cukiln's own.
+    Note(&'a str),
+    /// A compiler's message.
+    Warning(&'a str),
+}
 
 /// One moment of a build.
 #[derive(Clone, Debug, Default)]
@@ -199,7 +211,7 @@ struct OpenUnit {
 }
 
 impl Tally {
-    pub(super) fn add(&self, unit: &str, recorded: Option<Duration>, guess: Duration) {
+    pub(in crate::exec) fn add(&self, unit: &str, recorded: Option<Duration>, guess: Duration) {
         let mut counts = lock(&self.0);
         counts.total += 1;
         counts.open.insert(
@@ -212,19 +224,21 @@ impl Tally {
         );
     }
 
-    pub(super) fn clear(&self) {
+    pub(in crate::exec) fn clear(&self) {
         *lock(&self.0) = Counts::default();
     }
 
-    pub(super) fn spend(&self, unit: &str, time: Duration) {
+    pub(in crate::exec) fn spend(&self, unit: &str, time: Duration) {
         if let Some(open) = lock(&self.0).open.get_mut(unit) {
             open.spent += time;
         }
     }
 
-    pub(super) fn finish(&self, unit: &str, was_compiled: bool) {
+    pub(in crate::exec) fn finish(&self, unit: &str, was_compiled: bool) {
         let mut counts = lock(&self.0);
-        if let Some(open) = counts.open.remove(unit).filter(|_| was_compiled) {
+        if let Some(open) = counts.open.remove(unit)
+            && was_compiled
+        {
             counts.compiled.push(open.spent);
         }
     }
@@ -254,59 +268,71 @@ impl Counts {
     }
 }
 
-fn snapshot(context: &Context<'_>, mut running: Vec<Running>, started: Instant) -> Progress {
-    running.sort_by_key(|step| step.started);
-    let describe = |step: &Running| {
-        let time = short_time(step.started.elapsed());
-        format!(
-            "{} ({}, {time}, {})",
-            step.unit,
-            step.step.name(),
-            short_size(step.resident)
-        )
-    };
-    let counts = lock(&context.tally.0);
-    Progress {
-        set: context.set.into(),
-        project: context.roots.project.display().to_string(),
-        done: counts.total.saturating_sub(counts.open.len()),
-        total: counts.total,
-        elapsed: started.elapsed(),
-        remaining: counts.estimate(&running, context.scheduler.jobs()),
-        running: running.iter().map(describe).collect(),
-        growth: running.iter().map(|step| step.growth).sum(),
-    }
+/// Watches a build's memory and reports its progress.
+pub(in crate::exec) struct Monitor<'a> {
+    pub set: &'a str,
+    pub project: &'a Path,
+    pub cache_dir: Option<&'a Path>,
+    pub scheduler: &'a Scheduler,
+    pub tally: &'a Tally,
+    pub on_event: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-/// Does `work`, while another thread watches its memory and reports its progress.
-pub(super) fn monitored<T>(context: &Context<'_>, work: impl FnOnce() -> T) -> T {
-    let (alive, ended) = mpsc::channel::<()>();
-    let monitor = move || {
-        let started = Instant::now();
-        let root = context.cache.root();
-        let mut posted: Option<Posted> = None;
-        while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
-            posted = posted.or_else(|| Posted::new(root?));
-            let own = posted.as_ref().map(|posted| posted.path.as_path());
-            let others = root
-                .map(|root| Progress::of_builds(root, own))
-                .unwrap_or_default();
-            let running = context
-                .scheduler
-                .watch(others.iter().map(|other| other.growth).sum());
-            let progress = snapshot(context, running, started);
-            if let Some(posted) = &mut posted {
-                let _ = posted.write(&progress);
-            }
-            (context.on_event)(Event::Progress(&progress));
+impl Monitor<'_> {
+    fn snapshot(&self, mut running: Vec<Running>, started: Instant) -> Progress {
+        running.sort_by_key(|step| step.started);
+        let describe = |step: &Running| {
+            let time = short_time(step.started.elapsed());
+            format!(
+                "{} ({}, {time}, {})",
+                step.unit,
+                step.step.name(),
+                short_size(step.resident)
+            )
+        };
+        let counts = lock(&self.tally.0);
+        Progress {
+            set: self.set.into(),
+            project: self.project.display().to_string(),
+            done: counts.total.saturating_sub(counts.open.len()),
+            total: counts.total,
+            elapsed: started.elapsed(),
+            remaining: counts.estimate(&running, self.scheduler.jobs()),
+            running: running.iter().map(describe).collect(),
+            growth: running.iter().map(|step| step.growth).sum(),
         }
-    };
-    std::thread::scope(|scope| {
-        // Without the thread, the build only goes unwatched.
-        let _ = std::thread::Builder::new().spawn_scoped(scope, monitor);
-        let _alive = alive;
-        work()
-    })
+    }
+
+    /// Does `work`, and watches it from another thread.
+    pub fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (alive, ended) = mpsc::channel::<()>();
+        let monitor = move || {
+            let started = Instant::now();
+            let root = self.cache_dir;
+            let mut posted: Option<Posted> = None;
+            while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
+                posted = posted.or_else(|| Posted::new(root?));
+                let own = posted.as_ref().map(|posted| posted.path.as_path());
+                let others = root
+                    .map(|root| Progress::of_builds(root, own))
+                    .unwrap_or_default();
+                let running = self
+                    .scheduler
+                    .watch(others.iter().map(|other| other.growth).sum());
+                let progress = self.snapshot(running, started);
+                if let Some(posted) = &mut posted {
+                    let _ = posted.write(&progress);
+                }
+                (self.on_event)(Event::Progress(&progress));
+            }
+        };
+        std::thread::scope(|scope| {
+            // Without the thread, the build only goes unwatched.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, monitor);
+            let _alive = alive;
+            work()
+        })
+    }
 }
 
 /// Spaces out the lines of a display that can't redraw one.

@@ -1,0 +1,106 @@
+//! Device code, for modules and objects alike: preprocessed source → cicc → PTX → ptxas → cubin.
+//!
+//! Each of the two tools has a cache entry of its own for each arch. Their files are named without the arch, which
+//! nvcc adds only when there are several, so that one arch's keys don't depend on which others are built.
+
+use super::dry_run::NvccPlan;
+use super::job::Job;
+use super::outputs::{Blob, Outputs};
+use super::preprocess::Preprocessed;
+use super::run::perform_cached;
+use super::shortcut::Cicc;
+use super::step::Step;
+use super::unit::{MODULE_SOURCE_NAME, Product, Unit};
+use super::{caching, keys, module_id};
+use crate::Result;
+use crate::inputs::diagnostics::{anchor, locate};
+use crate::nvcc::stages::{Call, Pass, without_arch};
+use cukiln_stamp::Arch;
+
+/// The call of cicc or cudafe++ in `pass`, without the source's path, which they would put in symbols' names.
+pub(super) fn parser(unit: &Unit<'_>, pass: &Pass) -> Call {
+    let mut call = pass.parse.clone();
+    call.set("--orig_src_path_name", &unit.private_names.path);
+    if let Product::Image { .. } = unit.product {
+        call.set("--orig_src_file_name", MODULE_SOURCE_NAME);
+    }
+    call
+}
+
+/// The virtual archs whose PTX may serve in place of that of `own`, the lowest first. The first whose preprocessed
+/// source is the same does. PTX that is shipped, and code for an arch such as sm_90a, must be its arch's own.
+pub(super) fn lower_fronts(unit: &Unit<'_>, own: Arch) -> impl Iterator<Item = Arch> {
+    let mut served = unit.codes.iter().filter(|code| code.front == own);
+    let may_share = own.is_plain() && served.all(|code| code.is_plain_cubin());
+    let shared = unit.shared_fronts.iter().copied();
+    shared.filter(move |front| may_share && front.is_plain() && *front < own)
+}
+
+/// One arch's way through the front end.
+pub(super) struct FrontEnd<'a> {
+    pub unit: &'a Unit<'a>,
+    pub plan: &'a NvccPlan<'a>,
+    pub pass: &'a Pass,
+    pub source: &'a Preprocessed,
+    /// What the host's pass has made, if there is one.
+    pub from_host: &'a Outputs,
+}
+
+impl FrontEnd<'_> {
+    /// cicc's outputs, as far as `keep` keeps them. Its messages are logged.
+    pub fn run(
+        &self,
+        job: &mut Job<'_>,
+        keep: impl FnOnce(&Call, Outputs) -> Result<Outputs>,
+    ) -> Result<Outputs> {
+        let call = parser(self.unit, self.pass).without_arch_names();
+        let input_name = without_arch(&self.pass.preprocess.outputs[0]);
+        let mut action = self.plan.action(job.context, Step::FrontEnd, &call);
+        // These are large, and no later tool reads them. An image's signatures come from the second.
+        let mut unread = vec![call.file("--gen_c_file_name")];
+        if let Product::Object { .. } = self.unit.product {
+            unread.push(call.file("--gen_device_file_name"));
+        }
+        action.outputs.retain(|name| !unread.contains(&Some(name)));
+        for name in call.inputs.iter().filter(|name| **name != input_name) {
+            action.add_input(name, self.from_host.file(name)?);
+        }
+        if let Some(name) = module_id::file_at_risk(self.unit, &call) {
+            module_id::supply(self.unit, &mut action, name);
+        }
+        let cicc = Cicc {
+            action,
+            call: &call,
+            input_name: &input_name,
+        };
+
+        // The entry serves every layout of the same tokens, so its messages are kept by token and not by line.
+        let lines = [&self.source.lines];
+        let whole_run = cicc.on(self.source.as_input());
+        let key = keys::action(job.context, &whole_run);
+        let demand = job.demand(Step::FrontEnd, whole_run.input_size());
+        let outputs = caching::get_or_make(job, key, demand, |job| {
+            let outputs = cicc.compile(job, self.source)?;
+            Ok(Outputs {
+                messages: anchor(&outputs.messages, &lines),
+                ..keep(&call, outputs)?
+            })
+        })?;
+        job.log.warnings += &locate(&outputs.messages, &lines);
+        Ok(outputs)
+    }
+}
+
+/// Runs one of the plan's calls of ptxas on `ptx`. There is no cubin if that call only checks the PTX.
+pub(super) fn assemble(
+    job: &mut Job<'_>,
+    plan: &NvccPlan<'_>,
+    call: &Call,
+    ptx: Blob,
+) -> Result<Option<Blob>> {
+    let call = call.without_arch_names();
+    let mut action = plan.action(job.context, Step::Ptxas, &call);
+    action.add_input(&call.inputs[0], ptx);
+    let outputs = perform_cached(job, &action, Ok)?;
+    call.file("-o").map(|name| outputs.file(name)).transpose()
+}

@@ -1,0 +1,202 @@
+//! Asks nvcc for its plan: the commands that it would run.
+//!
+//! nvcc pastes its arguments into shell commands. So here it gets a placeholder such as `cukiln_text_3_` for each path
+//! and macro. We put the values in after the commands have been split into words, where no character has a meaning.
+
+use super::action::{Action, Place, work};
+use super::context::Context;
+use super::invocation::{Invocation, Word, host_flag};
+use super::job::Job;
+use super::run::run;
+use super::step::Step;
+use crate::Result;
+use crate::nvcc::Component;
+use crate::nvcc::dry_run::DryRun;
+use crate::nvcc::stages::{Call, Stages};
+use crate::plan::extension;
+use std::sync::Arc;
+
+const PLACEHOLDER: &str = "cukiln_text_";
+
+/// The values of the placeholders.
+#[derive(Default)]
+struct Placeholders(Vec<Placeholder>);
+
+struct Placeholder {
+    /// The text around the placeholder that goes with it.
+    before: &'static str,
+    after: String,
+    value: String,
+}
+
+impl Placeholders {
+    fn add(&mut self, before: &'static str, after: String, value: String) -> String {
+        let text = format!("{before}{PLACEHOLDER}{}_{after}", self.0.len());
+        self.0.push(Placeholder {
+            before,
+            after,
+            value,
+        });
+        text
+    }
+
+    /// In one pass, so that a value is never read as a placeholder.
+    fn fill(&self, word: &str) -> String {
+        let mut pieces = word.split(PLACEHOLDER);
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let placeholder = |(number, rest): (&str, _)| {
+                Some((self.0.get(number.parse::<usize>().ok()?)?, rest))
+            };
+            match piece.split_once('_').and_then(placeholder) {
+                Some((
+                    Placeholder {
+                        before,
+                        after,
+                        value,
+                    },
+                    rest,
+                )) => {
+                    filled.truncate(filled.strip_suffix(before).unwrap_or(&filled).len());
+                    filled.extend([value, rest.strip_prefix(after.as_str()).unwrap_or(rest)]);
+                }
+                None => filled.extend([PLACEHOLDER, piece]),
+            }
+        }
+        filled
+    }
+}
+
+/// nvcc's plan, with what its tools need to run.
+pub(super) struct NvccPlan<'a> {
+    dry_run: Arc<DryRun>,
+    placeholders: Placeholders,
+    invocation: Invocation<'a>,
+}
+
+impl<'a> NvccPlan<'a> {
+    pub fn ask(job: &mut Job<'_>, mut invocation: Invocation<'a>, step: Step) -> Result<Self> {
+        let context = job.context;
+        invocation.options = invocation.options.without_threads();
+        let mut action = invocation.bare_action(context, step);
+        action.place = Place::Nowhere;
+        let mut placeholders = Placeholders::default();
+        let arguments = &mut action.arguments;
+        if let Some(seed) = &invocation.seed {
+            let seed = placeholders.add("", String::new(), seed.clone());
+            arguments.push(format!("--frandom-seed={seed}"));
+        }
+        for word in invocation.words(context)? {
+            match word {
+                Word::Plain(flag) => arguments.push(flag),
+                Word::Value("-x", language) => arguments.extend(["-x".into(), language]),
+                Word::Value(option, value) => {
+                    arguments.extend([option.into(), placeholders.add("", String::new(), value)])
+                }
+                Word::Host(argument) => arguments.push(match host_flag(&argument) {
+                    Some(flag) => flag,
+                    None => format!(
+                        "-Xcompiler={}",
+                        placeholders.add("-D", String::new(), argument)
+                    ),
+                }),
+            }
+        }
+        arguments.extend(invocation.own.iter().cloned().chain(["--dryrun".into()]));
+        if let Some(source) = invocation.source {
+            arguments.push(placeholders.add(
+                "",
+                format!("/unit.{}", extension(source)),
+                invocation.path(context, source)?,
+            ));
+        }
+        let dry_run = job.once(&context.dry_runs, action.arguments.clone(), |job| {
+            let output = run(job, &action)?.finished.output();
+            Ok(Arc::new(DryRun::parse(
+                &output.replace(&work("./"), &work("")),
+            )))
+        })?;
+        job.log.warnings += &dry_run.messages;
+        Ok(Self {
+            dry_run,
+            placeholders,
+            invocation,
+        })
+    }
+
+    /// The variables with which nvcc helps its tools find each other.
+    pub fn setup(&self) -> Arc<[(String, String)]> {
+        self.dry_run.variables.clone().into()
+    }
+
+    /// The plan's stages, or why nvcc must run as one command. `given` are the working files that
+    /// exist at the start.
+    pub fn stages(&self, given: &[&str]) -> Result<Stages, String> {
+        let compiler = self
+            .invocation
+            .toolchain
+            .program(Component::HostCompiler)
+            .map_err(|error| error.cause().to_owned())?;
+        let name = compiler.file_name().unwrap_or_default().to_string_lossy();
+        let mut stages = Stages::read(&self.dry_run, &name, given)
+            .map_err(|why| format!("nvcc's plan is new to cukiln: {why}"))?;
+        for call in stages.calls_mut() {
+            call.arguments = call
+                .arguments
+                .iter()
+                .map(|word| self.placeholders.fill(word))
+                .collect();
+        }
+        Ok(stages)
+    }
+
+    /// The arguments of the plan's last command, if its program's name ends in `program`.
+    pub fn last_arguments(&self, program: &str) -> Option<Vec<String>> {
+        let words = self.dry_run.words(self.dry_run.commands.last()?)?;
+        let (_, arguments) = words
+            .split_first()
+            .filter(|(name, _)| name.ends_with(program))?;
+        Some(
+            arguments
+                .iter()
+                .map(|word| self.placeholders.fill(word))
+                .collect(),
+        )
+    }
+
+    /// The action for one of the plan's commands, without its inputs.
+    pub fn action(&self, context: &Context<'_>, step: Step, call: &Call) -> Action<'a> {
+        let Invocation {
+            toolchain, options, ..
+        } = &self.invocation;
+        let action = Action::with_options(context, step, toolchain, call.tool, options);
+        Action {
+            setup: self.setup(),
+            ..action
+        }
+        .running(call)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn placeholders_are_filled_once_with_any_text() {
+        let mut placeholders = Placeholders::default();
+        let dir = placeholders.add("", String::new(), "my $(dir)/cukiln_text_1_".into());
+        let host = placeholders.add("-D", String::new(), "-Wl,a b".into());
+        let source = placeholders.add("", "/unit.cu".into(), "cuda/a.cu".into());
+        assert_eq!(
+            placeholders.fill(&format!("-I{dir}")),
+            "-Imy $(dir)/cukiln_text_1_"
+        );
+        assert_eq!(placeholders.fill(&host), "-Wl,a b");
+        assert_eq!(
+            placeholders.fill(&format!("--ident={source}")),
+            "--ident=cuda/a.cu"
+        );
+        assert_eq!(placeholders.fill("cukiln_text_9_"), "cukiln_text_9_");
+    }
+}

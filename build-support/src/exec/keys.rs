@@ -1,0 +1,299 @@
+//! Every key of a result.
+//!
+//! | | Look-up of a unit | Look-up of a link | Action |
+//! |---|---|---|---|
+//! | The toolchain's programs, by content | ✓ | ✓ | ✓ |
+//! | Flags, the files that they name, and the compilers' variables | ✓ | ✓ | As its arguments |
+//! | Include folders, macros and the preprocessor's variables | ✓ | | Through its input |
+//! | The source, by content | ✓ | | Through its input |
+//! | Headers, or the libraries that the linker read | Through a manifest | Through a manifest | Through its input |
+//! | Archs | ✓ | ✓ | Only its own |
+//! | The names of private symbols | ✓ | | As its arguments |
+//! | Objects and images, by content | | ✓ | ✓ |
+//! | Whether a launcher is used | ✓ | | Where it runs the tool |
+//! | Absolute paths | Where they reach the output | The same | The same |
+//! | cukiln's own source | ✓ | ✓ | ✓ |
+//!
+//! A look-up key is known before any process runs, and `inputs::lookup` adds the manifest to it. It may hold more than
+//! the result depends on: that only costs a run of the preprocessor, after which the actions' keys decide.
+//!
+//! Values are destructured here, so that a new field won't compile until it is keyed. The labels appear in `explain`.
+
+use super::action::{Action, Input, Place, work};
+use super::context::Context;
+use super::image::Image;
+use super::link::inputs::{Linker, SharedLink};
+use super::unit::{PrivateNames, Product, Unit};
+use crate::inputs::files::Seen;
+use crate::nvcc::{Role, Toolchain};
+use crate::plan::links::Dependency;
+use crate::plan::{Argument, Code, Options};
+use crate::store::{Bucket, Fields, Key};
+use cukiln_stamp::Digest;
+use cukiln_stamp::text::join;
+
+/// The look-up key of a unit.
+pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
+    let Unit {
+        toolchain,
+        source,
+        options,
+        codes,
+        shared_fronts,
+        private_names: PrivateNames { path, seed },
+        product,
+    } = unit;
+    let mut fields = toolchain.states(Role::Fingerprint);
+    match product {
+        Product::Image { has_stamp } => fields.add("stamped", has_stamp),
+        Product::Object { has_signatures } => fields
+            .append(&toolchain.states(Role::Object))
+            .add("bindings", has_signatures),
+    };
+    let from_lower = codes.iter().filter(|code| code.front != code.arch.to_ptx());
+    fields
+        .append(&self::options(context, options, Some(source)))
+        .add("launcher", !context.launcher.is_empty())
+        .add_all(
+            "the host compiler's include folder",
+            toolchain.system_includes(),
+        )
+        .add("source", source)
+        .add(Fields::file_label(source), context.files.get(source).state)
+        .add("arch", join(codes.iter().map(|code| code.arch), " "))
+        .add_all("virtual arch", from_lower.map(|code| code.gencode()))
+        .add_all("shared arch", shared_fronts)
+        .add("identity", format!("{path} {seed}"));
+    fields
+}
+
+/// What the tools are told, in its order. Without a `source`, nothing is preprocessed.
+fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fields {
+    let Options {
+        arguments,
+        named_files,
+        preprocessor_env,
+        compiler_env,
+        positional,
+        all_cuda,
+        instances,
+        // These follow from the arguments.
+        uncacheable: _,
+        needs_nvcc: _,
+        rdc: _,
+        lto: _,
+        // These have become a library's dependencies.
+        cudart: _,
+        links: _,
+        link_search: _,
+    } = options;
+    let mut fields = compiler_env.clone();
+    for argument in arguments {
+        match argument {
+            Argument::Flag(flag) => fields.add("flag", flag),
+            Argument::Host(flag) => fields.add("host compiler flag", flag),
+            _ if source.is_none() => continue,
+            Argument::Include(dir) => fields.add("include folder", dir),
+            Argument::SystemInclude(dir) => fields.add("system include folder", dir),
+            Argument::Forced(file) => fields.add("forced include", file),
+            Argument::Define(define) => fields.add("define", define),
+            Argument::Undefine(name) => fields.add("undefine", name),
+        };
+    }
+    fields.append(&context.files.states(named_files));
+    if source.is_some() {
+        fields
+            .append(preprocessor_env)
+            .add_all("language", all_cuda.then_some("cu"))
+            .add_all("instance", instances);
+    }
+    if *positional {
+        let roots = context.roots.named().iter();
+        let used = roots.filter(|root| options.uses_root(&root.name, source.unwrap_or_default()));
+        fields
+            .add("the project's path", context.roots.project.display())
+            .add_all("a root's path", used.map(|root| &root.path));
+    }
+    fields
+}
+
+/// The look-up key of one cubin that is linked from the images of several sources and the device `runtime`.
+pub(super) fn linked_cubin(
+    context: &Context<'_>,
+    toolchain: &Toolchain,
+    options: &Options,
+    code: Code,
+    runtime: &Seen,
+    parts: &[(&String, Image)],
+) -> Fields {
+    let mut fields = toolchain.states(Role::Fingerprint);
+    fields
+        .append(&self::options(context, options, None))
+        .add("arch", code.gencode())
+        .add("the device runtime", runtime.state);
+    for (source, image) in parts {
+        fields.add(format!("the cubin of `{source}`"), image.bytes.digest());
+    }
+    fields
+}
+
+/// The look-up key of a module's fatbin.
+pub(super) fn fatbin(
+    context: &Context<'_>,
+    toolchain: &Toolchain,
+    options: &Options,
+    images: &[Image],
+) -> Fields {
+    let mut fields = toolchain.states(Role::Fingerprint);
+    fields.append(&self::options(context, options, None));
+    for image in images {
+        fields.add(format!("the {} image", image.arch), image.bytes.digest());
+    }
+    fields
+}
+
+/// The look-up key of a shared library.
+pub(super) fn shared_library(context: &Context<'_>, link: &SharedLink<'_>) -> Fields {
+    let SharedLink {
+        linker,
+        name: _,
+        options,
+        objects,
+        siblings,
+        dependencies,
+        search,
+        soname,
+    } = link;
+    // The folders only led to the dependencies.
+    let Linker {
+        toolchain,
+        platform,
+        library_dirs: _,
+        variables,
+    } = linker;
+    let mut fields = toolchain.states(Role::Link);
+    fields
+        .add("toolchain", toolchain.fingerprint())
+        .add("crt-static", platform.crt_static)
+        .append(&objects.digests())
+        .append(&self::options(context, options, None))
+        .append(variables)
+        .add_all("link", dependencies.iter().map(Dependency::spelling))
+        .add_all("link_search", search)
+        .add_all("soname", soname);
+    for (name, sibling) in siblings {
+        fields.add(name, sibling.digest());
+    }
+    for file in dependencies
+        .iter()
+        .filter_map(|dependency| dependency.file.as_deref())
+    {
+        fields.add(
+            "linked file",
+            context.roots.shortest_name(&file.to_string_lossy()),
+        );
+    }
+    fields
+}
+
+pub(super) fn action(context: &Context<'_>, action: &Action<'_>) -> Key {
+    Bucket::Action.key(&action_fields(context, action))
+}
+
+fn action_fields(context: &Context<'_>, action: &Action<'_>) -> Fields {
+    let Action {
+        step,
+        toolchain,
+        tool,
+        arguments,
+        variables,
+        // It follows from the toolchain.
+        setup: _,
+        inputs,
+        outputs,
+        reads,
+        // They are among the inputs.
+        copied: _,
+        preprocessed,
+        place,
+        positional,
+    } = action;
+    // An argument's path may be spelt with its root's name only if it doesn't reach the output.
+    let portable = |argument: &String| {
+        if *positional {
+            argument.clone()
+        } else {
+            context.roots.contract(argument)
+        }
+    };
+    let mut fields = Fields::default();
+    fields
+        .add("toolchain", toolchain.fingerprint())
+        .add("tool", tool.name());
+    for role in step.roles() {
+        fields.append(&toolchain.states(*role));
+    }
+    fields
+        .add("launcher", action.is_launched(context))
+        .add_all("argument", arguments.iter().map(portable))
+        .append(variables)
+        .add_all("output", outputs)
+        .add_all("preprocessed", *preprocessed);
+    for (name, input) in inputs {
+        let digest = match input {
+            Input::Bytes(blob) => blob.digest(),
+            Input::Preprocessed { digest, .. } | Input::Copy { digest, .. } => *digest,
+        };
+        fields.add(work(name), digest);
+    }
+    for seen in reads {
+        fields.add(Fields::file_label(&seen.name), seen.state);
+    }
+    if *positional && *place == Place::Project {
+        fields.add("folder", context.roots.project.display());
+    }
+    fields
+}
+
+/// The key of a CUDA object once it is preprocessed: all its later `actions`, still without their inputs, and the
+/// digests of what they start from.
+pub(super) fn preprocessed_object(
+    context: &Context<'_>,
+    unit: &Unit<'_>,
+    actions: &[Action<'_>],
+    preprocessed: impl Iterator<Item = Digest>,
+) -> Key {
+    let mut fields = Fields::default();
+    for action in actions {
+        fields.append(&action_fields(context, action));
+    }
+    fields
+        .add_all("preprocessed", preprocessed)
+        .add_all("shared arch", &unit.shared_fronts);
+    Bucket::Action.key(&fields)
+}
+
+/// The key of the PTX that `cicc` makes of any input that parses to `program`.
+pub(super) fn parsed_program(context: &Context<'_>, cicc: &Action<'_>, program: Digest) -> Key {
+    Bucket::Action.key(&action_fields(context, cicc).with("parse", program))
+}
+
+/// The key of what `cicc` was last given for this source, in this checkout.
+pub(super) fn earlier_input(
+    context: &Context<'_>,
+    cicc: &Action<'_>,
+    unit: &str,
+    source: &str,
+) -> Key {
+    let fields = action_fields(context, cicc).with("project", context.roots.project.display());
+    Bucket::Earlier.key(&fields.with("unit", unit).with("source", source))
+}
+
+/// The key of whether this cicc's parsed programs tell edits apart.
+pub(super) fn parsing_trial(cicc: &Action<'_>) -> Key {
+    let fields = cicc
+        .variables
+        .clone()
+        .with("trial of parsing", cicc.toolchain.fingerprint());
+    Bucket::Toolchain.key(&fields)
+}

@@ -1,0 +1,188 @@
+//! The fallback, for a plan that we can't run ourselves: nvcc, as one action. It is slower after an edit, and never
+//! wrong.
+
+use super::action::{Action, work};
+use super::image::{KernelFiles, Ptx};
+use super::invocation::Invocation;
+use super::job::Job;
+use super::outputs::{Blob, Outputs};
+use super::preprocess::{Preprocessed, TELLING, listed_files};
+use super::run::{perform_cached, run};
+use super::signatures::Signatures;
+use super::step::Step;
+use super::unit::{OBJECT, PTX, Product, Unit};
+use crate::base::roots::{self, file_name};
+use crate::inputs::Discovered;
+use crate::plan::Code;
+use crate::{Error, Result};
+use cukiln_stamp::files::children;
+use std::sync::Arc;
+
+/// What can be learned of a source before nvcc compiles it.
+struct Survey {
+    headers: Arc<Discovered>,
+    /// Microsoft's compiler doesn't give it.
+    preprocessed: Option<Preprocessed>,
+}
+
+/// `why` says what keeps us from running the plan.
+pub(super) fn make(job: &mut Job<'_>, unit: &Unit<'_>, why: String) -> Result<Outputs> {
+    if !unit.options.instances.is_empty() {
+        let cause =
+            format!("`instantiate` can't be used, because nvcc must run as one command: {why}");
+        return Err(Error::config(
+            unit.source,
+            cause,
+            "instantiate the kernels in a .cu file",
+        ));
+    }
+    job.log.opaque = Some(why);
+    match unit.product {
+        Product::Object { .. } => object(job, unit),
+        Product::Image { .. } => {
+            // The stamp's place goes in between the two.
+            let ptx = if unit.is_ptx() {
+                Ptx::given(job.context, unit)?
+            } else {
+                ptx(job, unit)?
+            };
+            let cubin = cubin(job, unit, &ptx)?;
+            ptx.into_outputs(unit, &job.log.unit, cubin)
+        }
+    }
+}
+
+fn object(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Outputs> {
+    let survey = Survey::run(job, unit)?;
+    let mut nvcc = Invocation::of(unit).making_object();
+    if unit.is_cuda() {
+        let path = path_option(unit);
+        nvcc = nvcc.with(&["-Xcicc", &path, "-Xcudafe", &path]);
+    }
+    if let Some(flag) = unit.toolchain.dialect().repeatable_flag() {
+        nvcc = nvcc.with(&[&format!("-Xcompiler={flag}")]);
+    }
+    let mut action = survey.action(job, unit, &nvcc, Step::Compile)?;
+    action.outputs.push(OBJECT.into());
+    let outputs = perform_cached(job, &action, Ok)?;
+    let Some(source) = &survey.preprocessed else {
+        return Ok(outputs);
+    };
+    let arguments = &unit.options.for_host_compiler();
+    Signatures {
+        unit,
+        source,
+        arguments,
+    }
+    .add_to(job, outputs, |_| Ok(None))
+}
+
+fn ptx(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Ptx> {
+    let front = unit.codes[0].front;
+    let unit = &Unit {
+        codes: vec![Code { front, arch: front }],
+        ..unit.clone()
+    };
+    let survey = Survey::run(job, unit)?;
+    // nvcc names the files that it keeps after the source.
+    let stem = file_name(unit.source).trim_end_matches(".cu");
+    let files = KernelFiles {
+        ptx: format!("{stem}.ptx"),
+        stub: format!("{stem}.cudafe1.stub.c"),
+        device: format!("{stem}.cudafe1.gpu"),
+    };
+    let nvcc = Invocation::of(unit)
+        .making_fatbin()
+        .with(&["-Xcicc", &path_option(unit)]);
+    let mut action = survey.action(job, unit, &nvcc, Step::FrontEnd)?;
+    action.outputs = vec![files.ptx.clone(), files.stub.clone(), files.device.clone()];
+    let summary = perform_cached(job, &action, |outputs| match &survey.preprocessed {
+        Some(source) => {
+            files.summarise(unit, &outputs, source.read()?.bytes(), source.names_int128)
+        }
+        None => files.summarise(unit, &outputs, &[], true),
+    })?;
+    Ptx::compiled(&summary, front)
+}
+
+fn cubin(job: &mut Job<'_>, unit: &Unit<'_>, ptx: &Ptx) -> Result<Option<Blob>> {
+    const CUBIN: &str = "unit.cubin";
+    if unit.codes[0].arch.is_ptx() {
+        return Ok(None);
+    }
+    let nvcc = Invocation::new(unit.toolchain, unit.options.without_reports())
+        .for_codes(&unit.codes)
+        .with(&[&work(PTX), "-cubin", "-o", &work(CUBIN)]);
+    let mut action = nvcc.action(job.context, Step::Ptxas)?;
+    action.add_input(PTX, ptx.for_assembling(unit));
+    action.outputs.push(CUBIN.into());
+    perform_cached(job, &action, Ok)?.file(CUBIN).map(Some)
+}
+
+/// What keeps the source's path out of symbols' names.
+fn path_option(unit: &Unit<'_>) -> String {
+    format!("--orig_src_path_name,{}", unit.private_names.path)
+}
+
+impl Survey {
+    /// `-M` runs every pass of the preprocessor and lists the files. `--keep` keeps what the passes wrote.
+    fn run(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Self> {
+        const LIST: &str = "unit.d";
+        let mut nvcc = Invocation::of(unit).with(&["-M", "-o", &work(LIST)]);
+        nvcc.options = nvcc.options.without_reports();
+        if unit.toolchain.dialect().is_transparent() {
+            nvcc = nvcc
+                .with(&["-Xcompiler", &TELLING.join(",")])
+                .keeping_files();
+        }
+        let action = nvcc.action(job.context, Step::Preprocess)?;
+        let ran = run(job, &action)?;
+        let mut kept = children(&ran.folder);
+        kept.retain(|path| {
+            path.extension()
+                .is_some_and(|ending| ending == "ii" || ending == "i")
+        });
+        if !kept.is_empty() && unit.toolchain.dialect().is_transparent() {
+            let source = Preprocessed::scan(job.context, unit, ran, &kept)?;
+            match unit.product {
+                Product::Image { .. } => source.add_to(job),
+                Product::Object { .. } => source.add_as_host_code_to(job),
+            }
+            return Ok(Self {
+                headers: Arc::clone(&source.headers),
+                preprocessed: Some(source),
+            });
+        }
+
+        // A new file could come before one of the listed ones, so the list is asked for at every build.
+        let mut headers = listed_files(job, &ran, LIST)?;
+        headers.incomplete =
+            Some("the host compiler does not say where it looked for headers".into());
+        let folders = headers
+            .inputs
+            .iter()
+            .map(|seen| roots::parent(&seen.name).to_owned());
+        headers.folders = folders.filter(|dir| !roots::is_absolute(dir)).collect();
+        let headers = Arc::new(headers);
+        job.discovered.push(Arc::clone(&headers));
+        job.log.warnings += &ran.messages;
+        Ok(Self {
+            headers,
+            preprocessed: None,
+        })
+    }
+
+    /// The action in which `nvcc` compiles the surveyed source.
+    fn action<'a>(
+        &self,
+        job: &Job<'_>,
+        unit: &Unit<'_>,
+        nvcc: &Invocation<'a>,
+        step: Step,
+    ) -> Result<Action<'a>> {
+        let mut action = nvcc.action(job.context, step)?;
+        let digest = self.preprocessed.as_ref().map(|source| source.digest);
+        action.read_source(job.context, unit, &self.headers, digest);
+        Ok(action)
+    }
+}

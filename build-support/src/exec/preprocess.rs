@@ -1,0 +1,176 @@
+//! Runs the preprocessor, and learns from its output which files a source depends on.
+
+use super::action::{Action, Input};
+use super::context::Context;
+use super::job::Job;
+use super::outputs::Blob;
+use super::run::{Ran, run};
+use super::unit::Unit;
+use crate::base::roots;
+use crate::base::scratch::TempDir;
+use crate::inputs::diagnostics::Lines;
+use crate::inputs::files::{Inputs, Seen};
+use crate::inputs::{self, Discovered, Paths, Scanned, SearchPath};
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::Digest;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// With these, the preprocessor also prints the `#include` lines that it obeyed, and where it looks.
+pub(super) const TELLING: [&str; 3] = ["-dI", "-Xpreprocessor", "-v"];
+
+/// A preprocessed source.
+pub(super) struct Preprocessed {
+    /// Of its tokens, or of its exact text where positions reach the output.
+    pub digest: Digest,
+    file: PathBuf,
+    size: u64,
+    /// How many bytes of its tokens are the project's own.
+    own_size: u64,
+    pub lines: Lines,
+    /// Whether source positions reach the output.
+    pub positional: bool,
+    /// Whether its assembly reads a file.
+    embeds: bool,
+    /// Whether the project's code names a 128-bit integer.
+    pub names_int128: bool,
+    pub headers: Arc<Discovered>,
+    messages: String,
+    _dir: TempDir,
+}
+
+impl Preprocessed {
+    /// Runs a command that preprocesses the unit's source into its one output.
+    pub fn run(job: &mut Job<'_>, unit: &Unit<'_>, mut action: Action<'_>) -> Result<Self> {
+        action.arguments.splice(0..0, TELLING.map(String::from));
+        let ran = run(job, &action)?;
+        let outputs = Vec::from_iter(action.outputs.iter().map(|name| ran.folder.join(name)));
+        Self::scan(job.context, unit, ran, &outputs)
+    }
+
+    /// Reads the `outputs` of a run that was given [`TELLING`].
+    pub fn scan(
+        context: &Context<'_>,
+        unit: &Unit<'_>,
+        ran: Ran,
+        outputs: &[PathBuf],
+    ) -> Result<Self> {
+        let options = unit.options;
+        let paths = if options.positional {
+            Paths::Kept
+        } else {
+            Paths::Named
+        };
+        let mut scanned = Scanned::default();
+        for output in outputs {
+            let mut text = Blob::read(output)?.into_bytes();
+            text.extend(options.instantiations().bytes());
+            scanned.add(&text, context.roots, paths);
+            let _ = std::fs::remove_file(output);
+        }
+        if !scanned.text.starts_with(b"# ") {
+            let cause = format!(
+                "the preprocessor left no text with line markers for `{}`",
+                unit.source
+            );
+            let help = "remove flags that change what it writes, such as -P";
+            return Err(Error::new(ErrorKind::Toolchain, cause, help));
+        }
+        let mut words = options
+            .defines()
+            .chain(options.flags())
+            .chain(options.host_arguments());
+        if words.any(|word| word.contains("__has_")) {
+            scanned.incomplete = Some("a macro on the command line tests for a file".into());
+        }
+        let file = ran.folder.join("text");
+        std::fs::write(&file, &scanned.text).map_err(Error::io("write", &file))?;
+        let (search, _) = SearchPath::extract(&ran.finished.stderr);
+        let (_, messages) = SearchPath::extract(&ran.messages);
+        let source = context.files.get(unit.source);
+        let mut headers = inputs::resolve(
+            &source,
+            &scanned,
+            search.as_ref(),
+            context.files,
+            ran.moment,
+        );
+        headers.inputs = without_unused_roots(context, unit, &headers.inputs);
+        let positional = scanned.positional || options.positional;
+        Ok(Self {
+            digest: if positional {
+                Digest::of(&scanned.text)
+            } else {
+                scanned.token_digest()
+            },
+            file,
+            size: scanned.text.len() as u64,
+            own_size: scanned.own_size,
+            lines: scanned.lines,
+            positional,
+            embeds: scanned.embeds,
+            names_int128: scanned.wide,
+            headers: Arc::new(headers),
+            messages,
+            _dir: ran.dir,
+        })
+    }
+
+    pub fn read(&self) -> Result<Blob> {
+        Blob::read(&self.file)
+    }
+
+    pub fn as_input(&self) -> Input {
+        Input::Preprocessed {
+            file: self.file.clone(),
+            digest: self.digest,
+            size: self.size,
+        }
+    }
+
+    /// Counts it as something that the unit of `job` is made from.
+    pub fn add_to(&self, job: &mut Job<'_>) {
+        job.discovered.push(Arc::clone(&self.headers));
+        job.log.warnings += &self.messages;
+        job.size = job.size.max(self.own_size);
+    }
+
+    /// The same for the host's pass, whose assembly will be assembled.
+    pub fn add_as_host_code_to(&self, job: &mut Job<'_>) {
+        self.add_to(job);
+        if self.embeds {
+            job.bypass_cache("its assembly reads a file".into());
+        }
+    }
+}
+
+/// A path below a root that the compiler was not told of was written out somewhere. It won't move
+/// with the root, so it keeps its absolute name.
+fn without_unused_roots(context: &Context<'_>, unit: &Unit<'_>, inputs: &Inputs) -> Inputs {
+    let roots = context.roots.named().iter().map(|root| root.name.as_str());
+    let unused: Vec<_> = roots
+        .filter(|root| !unit.options.uses_root(root, unit.source))
+        .collect();
+    let rename = |seen: &Arc<Seen>| {
+        if unused
+            .iter()
+            .any(|root| roots::below(&seen.name, root).is_some())
+        {
+            context.files.get(&context.roots.arg(&seen.name))
+        } else {
+            Arc::clone(seen)
+        }
+    };
+    inputs.iter().map(rename).collect()
+}
+
+/// The files in the list for make that a tool wrote to the working file `name`. If one of them can't be found, then
+/// nothing of `job` is cached.
+pub(super) fn listed_files(job: &mut Job<'_>, ran: &Ran, name: &str) -> Result<Discovered> {
+    let list = Blob::read(&ran.folder.join(name))?;
+    let listed = Discovered::from_depfile(list.bytes(), job.context.files, ran.moment);
+    if let Some(name) = listed.unfound() {
+        job.bypass_cache(format!("the compiler lists `{name}`, which can't be found"));
+    }
+    Ok(listed)
+}

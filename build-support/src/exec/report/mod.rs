@@ -1,0 +1,5 @@
+//! What a build tells of itself: while it runs, and afterwards.
+
+pub(crate) mod explain;
+pub(crate) mod log;
+pub(crate) mod progress;

@@ -1,0 +1,93 @@
+//! One source, and all that decides what it is compiled to.
+
+use super::step::Step;
+use crate::nvcc::Toolchain;
+use crate::plan::{Code, Options, extension};
+
+/// The name that cicc knows a module's source by. It is part of the names of private symbols.
+pub(super) const MODULE_SOURCE_NAME: &str = "unit.cup";
+
+/// The names of a unit's files, in its tools' working folders and among its outputs.
+pub(super) const OBJECT: &str = "unit.o";
+pub(super) const PTX: &str = "unit.ptx";
+
+/// Its look-up key and nvcc's arguments both come from this value alone, so they can't disagree. It refers to no
+/// configuration: an nvcc command line says as much.
+#[derive(Clone)]
+pub(crate) struct Unit<'a> {
+    pub toolchain: &'a Toolchain,
+    /// The source's name.
+    pub source: &'a str,
+    pub options: &'a Options,
+    /// The device code to make. An image has one, and a C or C++ source has none.
+    pub codes: Vec<Code>,
+    /// The virtual archs whose PTX may serve a higher arch that preprocesses to the same, the lowest first.
+    pub shared_fronts: Vec<cukiln_stamp::Arch>,
+    pub private_names: PrivateNames,
+    pub product: Product,
+}
+
+/// What NVIDIA's tools derive the names of private symbols from. Left alone they would take the source's absolute
+/// path and the time, and no two builds would be alike.
+#[derive(Clone)]
+pub(crate) struct PrivateNames {
+    /// Takes the place of the path.
+    pub path: String,
+    /// For `--frandom-seed`, where the toolkit has that.
+    pub seed: String,
+}
+
+/// What is wanted of the source.
+#[derive(Clone, Copy)]
+pub(crate) enum Product {
+    /// A cubin or PTX, with its kernels' signatures. Of the cubins that are linked into one, only the first has a
+    /// place for the stamp.
+    Image { has_stamp: bool },
+    /// An object for the host, and perhaps the signatures of its `extern "C"` functions.
+    Object { has_signatures: bool },
+}
+
+impl PrivateNames {
+    /// For a module that is linked with nothing.
+    pub fn of_lone_module() -> Self {
+        Self {
+            path: "unit.cu".into(),
+            seed: "1".into(),
+        }
+    }
+
+    /// For code that is linked with other code, whose private names must differ.
+    pub fn distinct(by: cukiln_stamp::Digest) -> Self {
+        Self {
+            path: by.short(),
+            seed: format!("x{}", by.short()),
+        }
+    }
+}
+
+impl Unit<'_> {
+    pub fn is_cuda(&self) -> bool {
+        self.options.is_cuda(self.source)
+    }
+
+    pub fn is_c(&self) -> bool {
+        self.options.is_c(self.source)
+    }
+
+    /// Whether the source is PTX already.
+    pub fn is_ptx(&self) -> bool {
+        extension(self.source) == "ptx"
+    }
+
+    /// The steps that it may go through.
+    pub fn steps(&self) -> &'static [Step] {
+        use Step::{Compile, FrontEnd, Pack, Preprocess, Ptxas, Split};
+        match self.product {
+            Product::Image { .. } => &[Preprocess, FrontEnd, Ptxas],
+            Product::Object { .. } if self.is_cuda() => {
+                &[Preprocess, Split, FrontEnd, Ptxas, Pack, Compile]
+            }
+            Product::Object { .. } => &[Preprocess, Compile],
+        }
+    }
+}
