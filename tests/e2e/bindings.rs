@@ -165,3 +165,28 @@ fn an_edited_interface_file_cannot_add_code() {
         .env("CUKILN_SKIP", "1")
         .fails(&["kernels.interface:3", "cannot read this line"]);
 }
+
+#[test]
+fn a_crate_that_names_no_edition_is_told_of_a_wrong_type() {
+    let project = simple();
+    // The first edition takes a system header's 128-bit integer for `long long`.
+    project.write("system/wide.h", "struct Sum { __int128 total; };\n");
+    project.write(
+        "cuda/b.cu",
+        "#include <wide.h>\nextern \"C\" __global__ void add(Sum* sum) { sum->total += 1; }",
+    );
+    for (edition, notes) in [("", 1), ("bindings = 1", 0), ("bindings = 2", 0)] {
+        let config = format!(
+            "{edition}\nsystem_include = ['system']\n{}",
+            crate::ONE_MODULE
+        );
+        project.write("kernels.toml", config);
+        assert_eq!(
+            project
+                .build()
+                .ok()
+                .times("a wrong type: add. Set `bindings = 2`"),
+            notes
+        );
+    }
+}

@@ -57,7 +57,7 @@ const PRELUDE: &str = "#![allow(unused)]
 #![deny(deprecated)]
 cukiln::include_kernels!();
 use cudarc::driver::{CudaContext, CudaStream};
-use cukiln::{Buffer, Bundle, Device, F16, Launch, Stream};
+use cukiln::{Buffer, Bundle, Device, Launch, Stream, types::F16};
 use half::f16;
 use kernels::axpy::Module as Axpy;
 use std::sync::Arc;

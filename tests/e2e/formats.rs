@@ -7,8 +7,7 @@ use cukiln_tests::{Project, checkout};
 fn a_built_bundle_has_the_layout_of_the_cache_version() {
     let project = Project::from_dir(&checkout().join("tests/fixtures/format"));
     project.build().ok();
-    let layout =
-        cukiln_build::tool::format_sample(&project.dir.join("out"), CACHE_VERSION).unwrap();
+    let layout = xtask::format_sample(&project.dir.join("out"), CACHE_VERSION).unwrap();
     assert!(
         layout == include_str!("../fixtures/format-pin.txt"),
         "the format has changed and the cache version hasn't: run `cargo xtask bump-cache-version minor`. It is now:\n{layout}"

@@ -30,7 +30,7 @@ const EDITS: [(&str, &str, Noticed); 32] = [
     ("#top", "virtual_arch = 'compute_80'", ByAll),
     ("#top", "share_front_end = true", ByAll),
     ("#top", "ptx = 'highest'", ByAll),
-    ("#top", "host_compiler = './other/gcc'", ByAll),
+    ("'-O2'", "'-O2', '-ccbin', './other/gcc'", ByAll),
     ("'sm_86'", "'sm_89'", ByAll),
     ("'-DA', '-UA'", "'-UA', '-DA'", ByAll),
     ("'-Xcompiler=-O1', '-O2'", "'-O2', '-Xcompiler=-O1'", ByAll),
@@ -170,11 +170,11 @@ int main(int count, char** words) {
 fn a_listed_file_that_cannot_be_found_prevents_caching() {
     // The compiler and then the linker list a file by a name that leads nowhere.
     let additions = [
-        "case \"$*\" in *' -MF '*) for last; do :; done; echo 'unit.o: /no/such.h' >> \"$last\";; esac",
+        "case \"$*\" in *' -MF '*) for last; do :; done; sed -i '1s|: |: /no/such.h |' \"$last\";; esac",
         "case \"$*\" in *-Wl,-t*) echo /no/such.h;; esac",
     ];
     for addition in additions {
-        let config = "archs = [80]\nhost_compiler = './bin/g++'\n[[library]]\nname = 'host'\nsources = ['l.cpp']\n";
+        let config = "archs = [80]\nflags = ['-ccbin', './bin/g++']\n[[library]]\nname = 'host'\nsources = ['l.cpp']\n";
         let project = Project::new(&[("kernels.toml", config), ("l.cpp", &host("1"))]);
         project.script("bin/g++", &format!("g++ \"$@\" || exit\n{addition}"));
         project.build().ok();

@@ -107,9 +107,11 @@ fn used_files(path: &Path, source: &str, files: &BTreeMap<PathBuf, Vec<u8>>) -> 
             (_, Some(rest)) => (Path::new(""), rest),
             _ => continue,
         };
-        for item in rest
-            .strip_prefix('{')
-            .map_or(vec![rest], |list| list.split([',', '}']).collect())
+        let (start, list) = rest.split_once('{').unwrap_or((rest, ""));
+        for item in list
+            .trim_end_matches(['}', ','])
+            .split(',')
+            .map(|item| format!("{start}{item}"))
         {
             let mut module = folder.to_owned();
             let file = item.split("::").find_map(|name| {
@@ -119,11 +121,7 @@ fn used_files(path: &Path, source: &str, files: &BTreeMap<PathBuf, Vec<u8>>) -> 
                     .then(|| module.with_extension("rs"))
             });
             // What comes through a `mod.rs` would hide where it is defined.
-            assert!(
-                file.is_some() || item.is_empty(),
-                "{} uses `{item}`",
-                path.display()
-            );
+            assert!(file.is_some(), "{} uses `{item}`", path.display());
             used.extend(file);
         }
     }

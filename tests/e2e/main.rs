@@ -36,6 +36,7 @@ mod properties;
 mod released;
 mod shared_libraries;
 mod shipping;
+mod signatures;
 mod staleness;
 mod stand_in;
 mod switches;

@@ -103,7 +103,14 @@ fn a_host_edit_compiles_only_the_host_code() {
     project.edit("host/a.cu", "return 1;", "return 2;");
     assert_eq!(
         steps(&build(&project)),
-        ["preprocess", "split", "parse", "pack", "compile"]
+        [
+            "preprocess",
+            "split",
+            "parse",
+            "pack",
+            "compile",
+            "signatures"
+        ]
     );
     assert_eq!(project.call("out", "host", "value"), 2);
     project

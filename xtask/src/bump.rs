@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::shell::{cargo, read, root, target, toolchain};
-use cukiln_build::tool::{Features, Part, Request, bump_version, format_sample};
+use cukiln_build::tool::{Features, Part, Request, bump_version};
 use cukiln_stamp::Version;
 use std::{fs, path::Path};
 
@@ -65,7 +65,7 @@ fn build_pin(version: Version) -> Result<String> {
     };
     let out = target().join(format!("format-sample-{}", std::process::id()));
     request.build(&out)?;
-    let pin = format_sample(&out, version)?;
+    let pin = xtask::format_sample(&out, version)?;
     fs::remove_dir_all(&out)?;
     Ok(pin)
 }

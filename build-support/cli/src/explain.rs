@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode};
 pub struct UnitJson<'a> {
     name: &'a str,
     outcome: &'static str,
-    steps: &'a [String],
+    steps: Vec<&'static str>,
     causes: &'a [String],
     seconds: f64,
     peak_bytes: u64,
@@ -24,7 +24,7 @@ impl<'a> UnitJson<'a> {
         Self {
             name: &unit.name,
             outcome: unit.outcome.name(),
-            steps: &unit.steps,
+            steps: unit.steps(),
             causes: &unit.causes,
             seconds: unit.time().as_millis() as f64 / 1000.0,
             peak_bytes: unit.peak(),
@@ -66,12 +66,7 @@ pub fn slowest_first(report: &Report) -> Vec<&UnitReport> {
 }
 
 fn line(unit: &UnitReport) -> String {
-    let UnitReport {
-        name,
-        causes,
-        steps,
-        ..
-    } = unit;
+    let UnitReport { name, causes, .. } = unit;
     let causes = causes.join("; ");
     let cost = format!(
         "({:.1}s, {})",
@@ -81,7 +76,10 @@ fn line(unit: &UnitReport) -> String {
     match unit.outcome {
         Outcome::Hit => format!("{name}: hit"),
         Outcome::Preprocessed => format!("{name}: hit after preprocessing: {causes} {cost}"),
-        Outcome::Compiled => format!("{name}: compiled: {causes} [{}] {cost}", steps.join(", ")),
+        Outcome::Compiled => format!(
+            "{name}: compiled: {causes} [{}] {cost}",
+            unit.steps().join(", ")
+        ),
     }
 }
 

@@ -51,10 +51,10 @@ pub(crate) fn from_windows(path: &str) -> String {
 /// The path in what follows `file://`.
 pub(crate) fn of_file_url(rest: &str) -> PathBuf {
     // `file:///C:/cache` has a slash before its drive.
-    let path = rest
-        .strip_prefix('/')
-        .filter(|_| cfg!(windows))
-        .unwrap_or(rest);
+    let path = match rest.strip_prefix('/') {
+        Some(from_drive) if cfg!(windows) => from_drive,
+        _ => rest,
+    };
     #[cfg(any(feature = "remote", feature = "archives"))]
     let path = &*percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     path.into()

@@ -64,7 +64,9 @@ pub(super) fn of_library(builds: &[Library], linked: &[Linked]) -> Result<Api> {
         let exports = cukiln_stamp::exports(linked.bytes.bytes()).ok();
         for lines in &linked.functions {
             let mut part = parse(lines)?.built_for(&join(&build.archs.list, ","));
-            if let Some(exports) = &exports.as_ref().filter(|_| build.shared) {
+            if build.shared
+                && let Some(exports) = &exports
+            {
                 part.keep_functions(|symbol| exports.binary_search(&symbol).is_ok());
             }
             parts.push(part);

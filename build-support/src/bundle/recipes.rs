@@ -96,8 +96,10 @@ impl Recipes<'_> {
     pub(super) fn entries(&self, with_variables: bool) -> Vec<EntrySettings> {
         let entry = |name, mut settings: Fields, variables: Fields| {
             // A path in a variable is the same if it is the same below a root.
-            for field in variables.iter().filter(|_| with_variables) {
-                settings.add(&field.label, self.roots.contract(&field.value));
+            if with_variables {
+                for field in variables.iter() {
+                    settings.add(&field.label, self.roots.contract(&field.value));
+                }
             }
             settings.add_all("headers", &self.plan.headers);
             EntrySettings { name, settings }

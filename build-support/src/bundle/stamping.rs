@@ -26,20 +26,8 @@ pub(crate) struct Maker<'a> {
     pub notify: Notify<'a>,
 }
 
-/// A file that has no stamp yet.
-struct Unstamped {
-    file: String,
-    variant: String,
-    name: String,
-    target: Target,
-    driver: CudaVersion,
-    switches: String,
-    interface: Digest,
-    inputs: Digest,
-    signatures: Option<Digest>,
-    device_code: Option<DeviceCode>,
-    bytes: Blob,
-}
+/// A file that has no stamp in it yet, and whose stamp lacks the file's digests.
+type Unstamped = (Artifact, Blob);
 
 impl Maker<'_> {
     /// `inputs` are the paths that the units read or looked for.
@@ -62,17 +50,10 @@ impl Maker<'_> {
             files.extend(self.library_files(builds, linked, &api));
             apis.push(api);
         }
-        let origin = Origin {
-            cache_version: CACHE_VERSION,
-            set: self.identity.name.clone(),
-            version: self.identity.version,
-            toolchain: self.toolchain.summary(),
-            fingerprint: self.toolchain.fingerprint(),
-        };
-        let stamped = parallel(files, self.jobs, |file| file.stamp(&origin));
+        let stamped = parallel(files, self.jobs, put_stamp);
         let (artifacts, contents) = stamped.into_iter().collect::<Result<_>>()?;
         let manifest = Manifest {
-            origin,
+            origin: self.origin(),
             toolkit: self.toolchain.abilities().release.clone(),
             archs: join(&plan.archs, " "),
             artifacts,
@@ -87,20 +68,38 @@ impl Maker<'_> {
         })
     }
 
-    /// The settings that were on, of those that can make other code than plain nvcc's.
-    fn switches(&self, archs: &Archs) -> String {
+    fn origin(&self) -> Origin {
+        Origin {
+            cache_version: CACHE_VERSION,
+            set: self.identity.name.clone(),
+            version: self.identity.version,
+            toolchain: self.toolchain.summary(),
+            fingerprint: self.toolchain.fingerprint(),
+        }
+    }
+
+    /// What all the stamps of one entry share.
+    fn stamp(&self, name: &str, archs: &Archs, target: Target, interface: Digest) -> Stamp {
+        // The settings that can make other code than plain nvcc's.
         let switches = [
-            ("fast", self.fast),
-            ("share_front_end", archs.share_front_end),
-            ("virtual_arch", archs.virtual_arch.is_some()),
+            self.fast.then_some("fast"),
+            archs.share_front_end.then_some("share_front_end"),
+            archs.virtual_arch.and(Some("virtual_arch")),
         ];
-        join(
-            switches
-                .iter()
-                .filter(|(_, is_on)| *is_on)
-                .map(|(name, _)| name),
-            " ",
-        )
+        let unknown = Digest::of("");
+        Stamp {
+            origin: self.origin(),
+            name: name.into(),
+            target,
+            driver: CudaVersion::new(self.toolchain.version().major, 0),
+            switches: join(switches.into_iter().flatten(), " "),
+            interface,
+            signatures: None,
+            device_code: None,
+            inputs: unknown,
+            code: unknown,
+            checksum: unknown,
+        }
     }
 
     fn module_files(
@@ -110,37 +109,31 @@ impl Maker<'_> {
         Images { images, fatbin }: Images,
         [interface, signatures]: [Digest; 2],
     ) -> Vec<Unstamped> {
-        let member = |file, target, driver, inputs, bytes| Unstamped {
-            file,
-            variant: variant.name(),
-            name: module.name.clone(),
-            target,
-            driver,
-            switches: self.switches(&module.archs),
-            signatures: Some(signatures),
-            device_code: None,
-            interface,
-            inputs,
-            bytes,
+        let artifact = |file, target, driver, inputs| {
+            let stamp = Stamp {
+                driver,
+                inputs,
+                signatures: Some(signatures),
+                ..self.stamp(&module.name, &module.archs, target, interface)
+            };
+            let variant = variant.name();
+            Artifact {
+                file,
+                variant,
+                stamp,
+            }
         };
         let fatbin = fatbin.map(|bytes| {
             let inputs = frozen::fatbin_inputs(self.files, module, &images);
-            member(
-                module.fatbin_file(variant),
-                Target::Fatbin(module.archs.list.clone()),
-                images[0].driver,
-                inputs,
-                bytes,
-            )
+            let target = Target::Fatbin(module.archs.list.clone());
+            let file = module.fatbin_file(variant);
+            (artifact(file, target, images[0].driver, inputs), bytes)
         });
         let files = images.into_iter().map(|image| {
-            member(
-                module.image_file(variant, image.arch),
-                Target::Gpu(image.arch),
-                image.driver,
-                frozen::image_inputs(self.files, module, &image),
-                image.bytes,
-            )
+            let inputs = frozen::image_inputs(self.files, module, &image);
+            let file = module.image_file(variant, image.arch);
+            let target = Target::Gpu(image.arch);
+            (artifact(file, target, image.driver, inputs), image.bytes)
         });
         files.chain(fatbin).collect()
     }
@@ -158,19 +151,22 @@ impl Maker<'_> {
             } else {
                 Target::Static
             };
-            Unstamped {
-                file: library.file(platform),
-                variant: String::new(),
-                name: library.name.clone(),
-                target: target(platform.target.clone()),
-                driver: CudaVersion::new(self.toolchain.version().major, 0),
-                switches: self.switches(&library.archs),
-                interface,
+            let target = target(platform.target.clone());
+            let stamp = Stamp {
                 signatures: plan.bindings.map(|_| api.exact.digest()),
                 device_code: self.device_code(library),
                 inputs: frozen::library_inputs(self.files, library, &linked.made_from),
-                bytes: linked.bytes,
-            }
+                ..self.stamp(&library.name, &library.archs, target, interface)
+            };
+            let (file, variant) = (library.file(platform), String::new());
+            (
+                Artifact {
+                    file,
+                    variant,
+                    stamp,
+                },
+                linked.bytes,
+            )
         };
         builds.iter().zip(linked).map(file).collect()
     }
@@ -193,66 +189,23 @@ impl Maker<'_> {
     }
 }
 
-impl Unstamped {
-    fn stamp(self, origin: &Origin) -> Result<(Artifact, Vec<u8>)> {
-        let Self {
-            file,
-            variant,
-            name,
-            target,
-            driver,
-            switches,
-            interface,
-            signatures,
-            device_code,
-            inputs,
-            bytes,
-        } = self;
-        let code = bytes.digest();
-        let mut stamp = Stamp {
-            origin: origin.clone(),
-            name,
-            target,
-            driver,
-            switches,
-            interface,
-            signatures,
-            device_code,
-            inputs,
-            code,
-            checksum: code,
-        };
-        let mut bytes = match stamp.target {
-            // In PTX the stamp is a comment. Eight bytes before it keep it aligned.
-            Target::Gpu(arch) if arch.is_ptx() => [
-                &b"//      "[..],
-                &stamp::placeholder(),
-                b"\n",
-                bytes.bytes(),
-            ]
-            .concat(),
-            _ => bytes.into_bytes(),
-        };
-        // A static library's stamp is only in the manifest.
-        if !matches!(stamp.target, Target::Static(_)) {
-            let help = "remove that text from it, or shorten its name and archs";
-            apply(&mut stamp, &mut bytes).map_err(|why| {
-                Error::new(
-                    ErrorKind::Compile,
-                    format!("cannot stamp `{file}`: {why}"),
-                    help,
-                )
-            })?;
-        }
-        Ok((
-            Artifact {
-                file,
-                variant,
-                stamp,
-            },
-            bytes,
-        ))
+fn put_stamp((mut artifact, bytes): Unstamped) -> Result<(Artifact, Vec<u8>)> {
+    let Artifact { file, stamp, .. } = &mut artifact;
+    (stamp.code, stamp.checksum) = (bytes.digest(), bytes.digest());
+    let mut bytes = bytes.into_bytes();
+    // In PTX the stamp is a comment. Eight bytes before it keep it aligned.
+    if matches!(stamp.target, Target::Gpu(arch) if arch.is_ptx()) {
+        bytes = [&b"//      "[..], &stamp::placeholder(), b"\n", &bytes].concat();
     }
+    // A static library's stamp is only in the manifest.
+    if !matches!(stamp.target, Target::Static(_)) {
+        let help = "remove that text from it, or shorten its name and archs";
+        apply(stamp, &mut bytes).map_err(|why| {
+            let cause = format!("cannot stamp `{file}`: {why}");
+            Error::new(ErrorKind::Compile, cause, help)
+        })?;
+    }
+    Ok((artifact, bytes))
 }
 
 fn apply(stamp: &mut Stamp, bytes: &mut [u8]) -> Result<(), String> {

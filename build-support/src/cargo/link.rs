@@ -178,10 +178,8 @@ impl<'a> Linker<'a> {
             .parse::<cukiln_stamp::CudaVersion>()
             .unwrap_or_default()
             .major;
-        let Some(archive) = user
-            .filter(|_| self.dialect() == Dialect::Gnu)
-            .and_then(|(_, bytes)| runtime_guard::archive(major, bytes))
-        else {
+        let archive = user.and_then(|(_, bytes)| runtime_guard::archive(major, bytes));
+        let (Some(archive), Dialect::Gnu) = (archive, self.dialect()) else {
             return Ok(None);
         };
         let package = self

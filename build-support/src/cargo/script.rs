@@ -360,28 +360,16 @@ impl Script<'_> {
         let entry_archs = of_modules
             .chain(plan.libraries.iter().map(|library| &library.archs))
             .flat_map(|archs| &archs.list);
-        let with_values: [(_, BTreeSet<String>); 3] = [
-            (
-                "cukiln_module",
-                plan.modules
-                    .iter()
-                    .map(|module| module.name.clone())
-                    .collect(),
-            ),
-            (
-                "cukiln_library",
-                plan.libraries
-                    .iter()
-                    .map(|library| library.name.clone())
-                    .collect(),
-            ),
-            (
-                "cukiln_arch",
-                entry_archs
-                    .filter(|_| !is_skipped)
-                    .map(ToString::to_string)
-                    .collect(),
-            ),
+        let modules = plan.modules.iter().map(|module| module.name.clone());
+        let libraries = plan.libraries.iter().map(|library| library.name.clone());
+        let mut archs = BTreeSet::new();
+        if !is_skipped {
+            archs.extend(entry_archs.map(ToString::to_string));
+        }
+        let with_values = [
+            ("cukiln_module", modules.collect()),
+            ("cukiln_library", libraries.collect()),
+            ("cukiln_arch", archs),
         ];
         for (name, values) in with_values {
             self.directives

@@ -94,7 +94,8 @@ fn has_layout_of(api: &Api, old: &str, new: &Type) -> bool {
 impl Bridges {
     pub fn of(apis: &[Api], edition: Edition) -> Self {
         let mut meanings = HashMap::<_, BTreeSet<_>>::new();
-        for api in apis.iter().filter(|_| edition == Edition::First) {
+        let bridged = if edition == Edition::First { apis } else { &[] };
+        for api in bridged {
             for (old, all) in replaced(api) {
                 meanings
                     .entry(key(&api.first, old))

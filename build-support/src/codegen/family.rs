@@ -98,11 +98,11 @@ impl<'a> Family<'a> {
     /// The method `name`, for the template that C++ calls `spelling`. `None` if its instances have too little in common.
     pub fn method(&self, name: &str, spelling: &str, mut scope: Scope) -> Option<String> {
         let first = self.instances.first()?.1;
-        let shape = |item: &Item| (arguments(item).len(), item.params.len());
-        if self.items().any(|item| shape(item) != shape(first)) {
+        let counts = |item: &Item| (arguments(item).len(), item.params.len());
+        if self.items().any(|item| counts(item) != counts(first)) {
             return None;
         }
-        let selectors: Vec<_> = (0..shape(first).0)
+        let selectors: Vec<_> = (0..counts(first).0)
             .map(|position| self.selector(position))
             .collect::<Option<_>>()?;
         let mut params = Params::default();

@@ -162,7 +162,7 @@ fn method(name: &str, index: usize, function: &Item, mut scope: Scope) -> String
         .iter()
         .map(|name| format!("let {name}: ::cukiln::StreamRef<'_> = {name}.into();\n"))
         .collect();
-    if params.conversions.contains("__stream") {
+    if params.has_pointer {
         body += &format!(
             "let __stream = {};\n",
             streams

@@ -21,8 +21,9 @@ pub(super) fn method_scope<'a>(interfaces: impl IntoIterator<Item = &'a Interfac
 pub(super) struct Params {
     /// Each is `, name: Type`.
     pub declarations: String,
-    /// Statements after which each name holds its C type. They need `__stream`.
+    /// Statements after which each name holds its C type. A pointer's needs `__stream`.
     pub conversions: String,
+    pub has_pointer: bool,
     pub names: Vec<String>,
 }
 
@@ -41,6 +42,7 @@ impl Params {
     }
 
     pub fn add_pointer(&mut self, name: String, rust: &str) {
+        self.has_pointer = true;
         self.conversions += &format!("let ({name}, __guard) = {name}.__pass(__stream)?;\n");
         self.add_value(name, &format!("impl ::cukiln::Pointer<{rust}>"));
     }
@@ -57,7 +59,7 @@ impl Params {
             .iter()
             .map(|name| format!("::cukiln::__private::arg(&{name})"))
             .collect();
-        let stream = if self.conversions.contains("__stream") {
+        let stream = if self.has_pointer {
             "let __stream = launch.__stream();\n"
         } else {
             ""

@@ -77,12 +77,18 @@ pub(super) fn definitions_with(
             .entry(key(interface, name))
             .or_insert_with(|| module.into());
         if owner == module {
-            let text = define(&rust_identifier(name), definition, interface, edition);
-            source += &if derives_debug(name) {
-                text
+            let derives = if derives_debug(name) {
+                "Clone, Copy, Debug"
             } else {
-                text.replacen(", Debug", "", 1)
+                "Clone, Copy"
             };
+            source += &define(
+                &rust_identifier(name),
+                definition,
+                derives,
+                interface,
+                edition,
+            );
         } else {
             let up = "super::".repeat(module.split("::").count());
             source += &format!("pub use {up}{owner}::{};\n", rust_identifier(name));
@@ -94,14 +100,15 @@ pub(super) fn definitions_with(
 fn define(
     name: &str,
     Definition { size, align, body }: &Definition,
+    derives: &str,
     interface: &Interface,
     edition: Edition,
 ) -> String {
     let item = match body {
-        Body::Opaque => opaque(name, *size, *align),
-        Body::Union { fields } => union(name, *size, *align, fields, interface),
-        Body::Enum { repr, enumerators } => enumeration(name, *repr, enumerators),
-        Body::Struct { pack, fields } => structure(name, *align, *pack, fields),
+        Body::Opaque => opaque(name, derives, *size, *align),
+        Body::Union { fields } => union(name, derives, *size, *align, fields, interface),
+        Body::Enum { repr, enumerators } => enumeration(name, derives, *repr, enumerators),
+        Body::Struct { pack, fields } => structure(name, derives, *align, *pack, fields),
     };
     let for_cudarc = match edition {
         Edition::First => "__for_cudarc_with_half",
@@ -124,7 +131,14 @@ impl Default for {name} {{
 }
 
 /// A union is its bytes, with a pair of methods for each member. Unlike Rust's own, that can be read safely.
-fn union(name: &str, size: usize, align: usize, fields: &[Field], interface: &Interface) -> String {
+fn union(
+    name: &str,
+    derives: &str,
+    size: usize,
+    align: usize,
+    fields: &[Field],
+    interface: &Interface,
+) -> String {
     let mut scope = Scope::with(["clone", "default"]);
     let mut methods = String::new();
     for field in fields {
@@ -160,7 +174,7 @@ unsafe {{ self.0.as_mut_ptr().cast::<{ty}>().write_unaligned(__value) }}
     }
     format!(
         r#"/// A C++ union.
-#[derive(Clone, Copy, Debug)]
+#[derive({derives})]
 #[repr(C, align({align}))]
 pub struct {name}(pub [u8; {size}]);
 impl {name} {{
@@ -169,17 +183,17 @@ impl {name} {{
     )
 }
 
-fn opaque(name: &str, size: usize, align: usize) -> String {
+fn opaque(name: &str, derives: &str, size: usize, align: usize) -> String {
     format!(
         r#"/// Bytes of the size and alignment that the kernel expects. Their type has no exact Rust form.
-#[derive(Clone, Copy, Debug)]
+#[derive({derives})]
 #[repr(C, align({align}))]
 pub struct {name}(pub [u8; {size}]);
 "#
     )
 }
 
-fn enumeration(name: &str, repr: Number, enumerators: &[Enumerator]) -> String {
+fn enumeration(name: &str, derives: &str, repr: Number, enumerators: &[Enumerator]) -> String {
     let mut scope = Scope::default();
     let mut constants = String::new();
     for Enumerator { name, value } in enumerators {
@@ -190,7 +204,7 @@ fn enumeration(name: &str, repr: Number, enumerators: &[Enumerator]) -> String {
     }
     format!(
         r#"/// A C++ enum, which may hold any value of its integer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive({derives}, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct {name}(pub {repr});
 impl {name} {{
@@ -199,7 +213,13 @@ impl {name} {{
     )
 }
 
-fn structure(name: &str, align: usize, pack: Option<usize>, fields: &[Field]) -> String {
+fn structure(
+    name: &str,
+    derives: &str,
+    align: usize,
+    pack: Option<usize>,
+    fields: &[Field],
+) -> String {
     let mut members = String::new();
     let mut checks = String::new();
     for (Field { ty, offset, .. }, field) in fields.iter().zip(field_names(fields)) {
@@ -213,7 +233,7 @@ fn structure(name: &str, align: usize, pack: Option<usize>, fields: &[Field]) ->
     };
     format!(
         r#"/// A C++ struct, with its layout.
-#[derive(Clone, Copy, Debug)]
+#[derive({derives})]
 #[repr(C, {repr})]
 pub struct {name} {{
 {members}}}

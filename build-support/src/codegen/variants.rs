@@ -15,10 +15,16 @@ impl Column {
     /// The `values` as the first type that holds them all.
     fn of(values: &[&str]) -> Self {
         // `inf` and `nan` parse as floats, but are no literals.
-        let is_finite = |value: &&str| value.parse().is_ok_and(f64::is_finite);
+        let are_finite = values
+            .iter()
+            .all(|value| value.parse().is_ok_and(f64::is_finite));
         Self::typed::<u32>("u32", values)
             .or_else(|| Self::typed::<i64>("i64", values))
-            .or_else(|| Self::typed::<f64>("f64", values).filter(|_| values.iter().all(is_finite)))
+            .or_else(|| {
+                are_finite
+                    .then(|| Self::typed::<f64>("f64", values))
+                    .flatten()
+            })
             .or_else(|| Self::typed::<bool>("bool", values))
             .unwrap_or_else(|| Self {
                 ty: "&'static str",

@@ -59,7 +59,13 @@ pub(crate) fn user_dir(xdg: &str, below_home: &str) -> Option<PathBuf> {
             .filter(|path| path.is_absolute())
     };
     let base = absolute(xdg)
-        .or_else(|| absolute("LOCALAPPDATA").filter(|_| cfg!(windows)))
+        .or_else(|| {
+            if cfg!(windows) {
+                absolute("LOCALAPPDATA")
+            } else {
+                None
+            }
+        })
         .or_else(|| Some(absolute("HOME")?.join(below_home)))?;
     Some(base.join("cukiln"))
 }

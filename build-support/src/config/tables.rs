@@ -103,7 +103,9 @@ impl TomlReader<'_> {
 
     pub(super) fn settings(&self, table: &DeTable<'_>) -> Result<Settings> {
         let archs = self.list(table, "archs")?;
-        if let Some(empty) = table.get("archs").filter(|_| archs.is_empty()) {
+        if archs.is_empty()
+            && let Some(empty) = table.get("archs")
+        {
             return Err(Error::config(
                 &self.place(empty.span().start),
                 "`archs` is empty",

@@ -139,9 +139,9 @@ pub(crate) fn count(name: &str) -> Result<Option<usize>> {
 
 fn parse_seconds(text: &str) -> Option<Duration> {
     let seconds: f64 = text.trim().trim_end_matches('s').parse().ok()?;
-    Duration::try_from_secs_f64(seconds)
-        .ok()
-        .filter(|_| seconds < 1e6)
+    (0.0..1e6)
+        .contains(&seconds)
+        .then(|| Duration::from_secs_f64(seconds))
 }
 
 /// Reads a size such as `10GiB`, `500 MB`, `1.5g` or `4096`.

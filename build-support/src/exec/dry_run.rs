@@ -16,54 +16,30 @@ use crate::nvcc::stages::{Call, Stages};
 use crate::plan::extension;
 use std::sync::Arc;
 
-const PLACEHOLDER: &str = "cukiln_text_";
-
-/// The values of the placeholders.
+/// Each placeholder, with the value that it stands for.
 #[derive(Default)]
-struct Placeholders(Vec<Placeholder>);
-
-struct Placeholder {
-    /// The text around the placeholder that goes with it.
-    before: &'static str,
-    after: String,
-    value: String,
-}
+struct Placeholders(Vec<(String, String)>);
 
 impl Placeholders {
-    fn add(&mut self, before: &'static str, after: String, value: String) -> String {
-        let text = format!("{before}{PLACEHOLDER}{}_{after}", self.0.len());
-        self.0.push(Placeholder {
-            before,
-            after,
-            value,
-        });
+    /// `form` is how nvcc must see it, with `{}` for the word that no other text holds.
+    fn add(&mut self, form: &str, value: String) -> String {
+        let text = form.replace("{}", &format!("cukiln_text_{}_", self.0.len()));
+        self.0.push((text.clone(), value));
         text
     }
 
-    /// In one pass, so that a value is never read as a placeholder.
+    /// From left to right, so that a value is never read as a placeholder.
     fn fill(&self, word: &str) -> String {
-        let mut pieces = word.split(PLACEHOLDER);
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let placeholder = |(number, rest): (&str, _)| {
-                Some((self.0.get(number.parse::<usize>().ok()?)?, rest))
-            };
-            match piece.split_once('_').and_then(placeholder) {
-                Some((
-                    Placeholder {
-                        before,
-                        after,
-                        value,
-                    },
-                    rest,
-                )) => {
-                    filled.truncate(filled.strip_suffix(before).unwrap_or(&filled).len());
-                    filled.extend([value, rest.strip_prefix(after.as_str()).unwrap_or(rest)]);
-                }
-                None => filled.extend([PLACEHOLDER, piece]),
+        let found = self
+            .0
+            .iter()
+            .filter_map(|(text, value)| Some((word.find(text)?, text, value)));
+        match found.min() {
+            Some((at, text, value)) => {
+                [&word[..at], value, &self.fill(&word[at + text.len()..])].concat()
             }
+            None => word.into(),
         }
-        filled
     }
 }
 
@@ -83,7 +59,7 @@ impl<'a> NvccPlan<'a> {
         let mut placeholders = Placeholders::default();
         let arguments = &mut action.arguments;
         if let Some(seed) = &invocation.seed {
-            let seed = placeholders.add("", String::new(), seed.clone());
+            let seed = placeholders.add("{}", seed.clone());
             arguments.push(format!("--frandom-seed={seed}"));
         }
         for word in invocation.words(context)? {
@@ -91,22 +67,18 @@ impl<'a> NvccPlan<'a> {
                 Word::Plain(flag) => arguments.push(flag),
                 Word::Value("-x", language) => arguments.extend(["-x".into(), language]),
                 Word::Value(option, value) => {
-                    arguments.extend([option.into(), placeholders.add("", String::new(), value)])
+                    arguments.extend([option.into(), placeholders.add("{}", value)])
                 }
                 Word::Host(argument) => arguments.push(match host_flag(&argument) {
                     Some(flag) => flag,
-                    None => format!(
-                        "-Xcompiler={}",
-                        placeholders.add("-D", String::new(), argument)
-                    ),
+                    None => format!("-Xcompiler={}", placeholders.add("-D{}", argument)),
                 }),
             }
         }
         arguments.extend(invocation.own.iter().cloned().chain(["--dryrun".into()]));
         if let Some(source) = invocation.source {
             arguments.push(placeholders.add(
-                "",
-                format!("/unit.{}", extension(source)),
+                &format!("{{}}/unit.{}", extension(source)),
                 invocation.path(context, source)?,
             ));
         }
@@ -185,9 +157,9 @@ mod tests {
     #[test]
     fn placeholders_are_filled_once_with_any_text() {
         let mut placeholders = Placeholders::default();
-        let dir = placeholders.add("", String::new(), "my $(dir)/cukiln_text_1_".into());
-        let host = placeholders.add("-D", String::new(), "-Wl,a b".into());
-        let source = placeholders.add("", "/unit.cu".into(), "cuda/a.cu".into());
+        let dir = placeholders.add("{}", "my $(dir)/cukiln_text_1_".into());
+        let host = placeholders.add("-D{}", "-Wl,a b".into());
+        let source = placeholders.add("{}/unit.cu", "cuda/a.cu".into());
         assert_eq!(
             placeholders.fill(&format!("-I{dir}")),
             "-Imy $(dir)/cukiln_text_1_"

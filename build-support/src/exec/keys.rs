@@ -268,9 +268,22 @@ pub(super) fn preprocessed_object(
         fields.append(&action_fields(context, action));
     }
     fields
+        .add("product", format!("{:?} of {}", unit.product, unit.source))
         .add_all("preprocessed", preprocessed)
         .add_all("shared arch", &unit.shared_fronts);
     Bucket::Action.key(&fields)
+}
+
+/// The key of the signatures that `compiler` finds in the host code of the `preprocessed` source. That code holds line
+/// numbers, which no signature depends on.
+pub(super) fn signatures(
+    context: &Context<'_>,
+    unit: &Unit<'_>,
+    compiler: &Action<'_>,
+    preprocessed: Digest,
+) -> Key {
+    let fields = action_fields(context, compiler).with("source", unit.source);
+    Bucket::Action.key(&fields.with("preprocessed", preprocessed))
 }
 
 /// The key of the PTX that `cicc` makes of any input that parses to `program`.

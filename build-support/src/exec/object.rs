@@ -5,11 +5,11 @@ use super::context::Context;
 use super::device::{self, FrontEnd};
 use super::dry_run::NvccPlan;
 use super::job::Job;
-use super::outputs::{Blob, Outputs, malformed};
+use super::outputs::{Outputs, malformed};
 use super::preprocess::{Preprocessed, listed_files};
 use super::route::Staged;
 use super::run::{perform, run};
-use super::signatures::{self, Signatures};
+use super::signatures::Signatures;
 use super::step::Step;
 use super::unit::{OBJECT, Unit};
 use super::{caching, keys, module_id};
@@ -75,10 +75,9 @@ pub(super) fn make_plain(
         unit,
         source: &source,
         arguments: &compile.arguments,
+        host_code: source.read()?,
     };
-    signatures.add_to(job, outputs, |_| {
-        Ok(Some(signatures.compiling(source.read()?)))
-    })
+    signatures.add_to(job, outputs, None)
 }
 
 /// The object of a CUDA source. Each arch's device code is cached and scheduled by itself.
@@ -111,23 +110,16 @@ pub(super) fn make_cuda(
     // This entry serves every layout of the same tokens, so its messages are kept by token and not by line.
     let key = object.key(job.context, &sources);
     let lines: Vec<_> = sources.iter().map(|source| &source.lines).collect();
-    let outputs = if let Some(outputs) = caching::get(job, key) {
+    if let Some(outputs) = caching::get(job, key) {
         job.log.warnings += &locate(&outputs.messages, &lines);
-        outputs
-    } else {
-        let earlier_messages = job.log.warnings.len();
-        let mut outputs = object.make(job, &sources[0], &sources[1..])?;
-        outputs.messages = anchor(&job.log.warnings[earlier_messages..], &lines);
-        outputs.related.clone_from(&job.related);
-        caching::put(job, key, &outputs);
-        outputs
-    };
-    let signatures = Signatures {
-        unit,
-        source: &sources[0],
-        arguments: &host.preprocess.arguments,
-    };
-    signatures.add_to(job, outputs, |job| object.host_code(job, &sources[0]))
+        return Ok(outputs);
+    }
+    let earlier_messages = job.log.warnings.len();
+    let mut outputs = object.make(job, &sources[0], &sources[1..])?;
+    outputs.messages = anchor(&job.log.warnings[earlier_messages..], &lines);
+    outputs.related.clone_from(&job.related);
+    caching::put(job, key, &outputs);
+    Ok(outputs)
 }
 
 struct CudaObject<'a> {
@@ -164,13 +156,33 @@ impl<'a> CudaObject<'a> {
         for_devices: &[Preprocessed],
     ) -> Result<Outputs> {
         let mut files = self.split(job, for_host)?;
-        let of_devices = job.fan_out(
-            self.front_ends(for_devices, &files),
-            |job, (front_end, passes)| self.device_code(job, &front_end, &passes),
-        )?;
-        files
-            .files
-            .extend(of_devices.into_iter().flat_map(|outputs| outputs.files));
+        let signatures = Signatures {
+            unit: self.unit,
+            source: for_host,
+            arguments: &self.host.preprocess.arguments,
+            host_code: files.file(
+                self.host
+                    .parse
+                    .file("--gen_c_file_name")
+                    .unwrap_or_default(),
+            )?,
+        };
+        // `None` stands for reading the signatures, which goes on beside the device code.
+        let mut tasks: Vec<_> = self
+            .front_ends(for_devices, &files)
+            .into_iter()
+            .map(Some)
+            .collect();
+        tasks.extend(signatures.are_expected().then_some(None));
+        let done = job.fan_out(tasks, |job, task| match task {
+            Some((front_end, passes)) => Ok((self.device_code(job, &front_end, &passes)?, None)),
+            None => Ok((Outputs::default(), Some(signatures.read(job)?))),
+        })?;
+        let mut functions = None;
+        for (of_device, read) in done {
+            files.files.extend(of_device.files);
+            functions = functions.or(read);
+        }
 
         // fatbinary packs every arch's code, and writes it out as C.
         let pack = self.action(job.context, Step::Pack, self.pack, &files)?;
@@ -193,7 +205,8 @@ impl<'a> CudaObject<'a> {
                 .arguments
                 .push(format!("-fdebug-prefix-map={WORK}="));
         }
-        Ok(Outputs::of(OBJECT, perform(job, &compile)?.file(OBJECT)?))
+        let object = Outputs::of(OBJECT, perform(job, &compile)?.file(OBJECT)?);
+        signatures.add_to(job, object, functions)
     }
 
     fn action(
@@ -289,21 +302,5 @@ impl<'a> CudaObject<'a> {
         })?;
         files.files.extend(cubins.into_iter().flatten());
         Ok(files)
-    }
-
-    /// The action that compiles the source without its device code.
-    fn host_code(&self, job: &mut Job<'_>, source: &Preprocessed) -> Result<Option<Action<'a>>> {
-        let Some(name) = self.host.parse.file("--gen_c_file_name") else {
-            return Ok(None);
-        };
-        let messages = job.log.warnings.len();
-        let code = self.split(job, source)?.file(name)?;
-        job.log.warnings.truncate(messages);
-        let code = signatures::without_registration(&String::from_utf8_lossy(code.bytes()));
-        let mut action = self
-            .plan
-            .action(job.context, Step::Signatures, self.compile);
-        action.add_input(name, Blob::new(code));
-        Ok(Some(action))
     }
 }

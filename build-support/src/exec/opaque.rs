@@ -62,19 +62,32 @@ fn object(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Outputs> {
     if let Some(flag) = unit.toolchain.dialect().repeatable_flag() {
         nvcc = nvcc.with(&[&format!("-Xcompiler={flag}")]);
     }
+    let host_code = format!("{OBJECT}.cudafe1.cpp");
+    let wants_host_code = unit.is_cuda() && survey.preprocessed.is_some();
+    if wants_host_code {
+        nvcc = nvcc.keeping_files();
+    }
     let mut action = survey.action(job, unit, &nvcc, Step::Compile)?;
     action.outputs.push(OBJECT.into());
+    action
+        .outputs
+        .extend(wants_host_code.then(|| host_code.clone()));
     let outputs = perform_cached(job, &action, Ok)?;
+    let object = Outputs::of(OBJECT, outputs.file(OBJECT)?);
     let Some(source) = &survey.preprocessed else {
-        return Ok(outputs);
+        return Ok(object);
     };
-    let arguments = &unit.options.for_host_compiler();
-    Signatures {
+    let signatures = Signatures {
         unit,
         source,
-        arguments,
-    }
-    .add_to(job, outputs, |_| Ok(None))
+        arguments: &unit.options.for_host_compiler(),
+        host_code: if wants_host_code {
+            outputs.file(&host_code)?
+        } else {
+            source.read()?
+        },
+    };
+    signatures.add_to(job, object, None)
 }
 
 fn ptx(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Ptx> {

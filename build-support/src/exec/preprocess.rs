@@ -34,6 +34,8 @@ pub(super) struct Preprocessed {
     embeds: bool,
     /// Whether the project's code names a 128-bit integer.
     pub names_int128: bool,
+    /// Whether it has an `extern "C"` that is not a kernel's.
+    pub names_c_linkage: bool,
     pub headers: Arc<Discovered>,
     messages: String,
     _dir: TempDir,
@@ -110,6 +112,7 @@ impl Preprocessed {
             positional,
             embeds: scanned.embeds,
             names_int128: scanned.wide,
+            names_c_linkage: scanned.names_c_linkage,
             headers: Arc::new(headers),
             messages,
             _dir: ran.dir,

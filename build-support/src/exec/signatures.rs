@@ -4,25 +4,27 @@ use super::action::{Action, work};
 use super::job::Job;
 use super::outputs::{Blob, Outputs};
 use super::preprocess::Preprocessed;
-use super::run::{perform_cached, unless_refused};
+use super::run::{run, unless_refused};
 use super::step::Step;
 use super::unit::{OBJECT, Product, Unit};
+use super::{caching, keys};
 use crate::Result;
-use crate::interface::launchers::{self, Slice};
+use crate::base::roots::{self, TOOLKIT};
+use crate::interface::{Api, Topic, launchers};
 use crate::nvcc::Component;
+use crate::store::Fields;
 
 /// The fact of an object's [`Outputs`] that holds the lines of its functions' API.
 pub(super) const FUNCTIONS: &str = "functions";
-const SOURCE: &str = "signatures.ii";
+const HOST_CODE: &str = "signatures.ii";
 /// These give debug information in the one form that we read, whatever the compiler's defaults.
-const FLAGS: [&str; 7] = [
+const FLAGS: [&str; 6] = [
     "-w",
-    "-O0",
     "-g",
     "-gdwarf-4",
     "-gz=none",
     "-fno-debug-types-section",
-    "-fno-lto",
+    "-fno-function-sections",
 ];
 
 pub(super) struct Signatures<'a> {
@@ -30,100 +32,143 @@ pub(super) struct Signatures<'a> {
     /// The host's pass, and the host compiler's arguments for it.
     pub source: &'a Preprocessed,
     pub arguments: &'a [String],
+    /// What the host compiler gets: for CUDA, what cudafe++ has left of `source`.
+    pub host_code: Blob,
 }
 
 impl<'a> Signatures<'a> {
-    /// Adds the API of its functions to an object's `outputs`. If the slice of the source that declares them doesn't
-    /// compile, `whole` may give an action that compiles all of its host code.
-    pub fn add_to(
-        &self,
-        job: &mut Job<'_>,
-        mut outputs: Outputs,
-        whole: impl FnOnce(&mut Job<'_>) -> Result<Option<Action<'a>>>,
-    ) -> Result<Outputs> {
-        let is_wanted = matches!(
+    fn are_wanted(&self) -> bool {
+        matches!(
             self.unit.product,
             Product::Object {
                 has_signatures: true
             }
-        );
-        if !is_wanted || !launchers::may_define_any(outputs.file(OBJECT)?.bytes()) {
+        )
+    }
+
+    /// Whether they are so likely to be needed that they should be read beside the other steps.
+    pub fn are_expected(&self) -> bool {
+        self.are_wanted() && self.source.names_c_linkage
+    }
+
+    /// Adds them to an object's `outputs`, unless they have been `read` already.
+    pub fn add_to(
+        &self,
+        job: &mut Job<'_>,
+        mut outputs: Outputs,
+        read: Option<Fields>,
+    ) -> Result<Outputs> {
+        let object = outputs.file(OBJECT)?;
+        let functions = launchers::c_functions(object.bytes());
+        if !self.are_wanted() || functions.as_ref().is_some_and(Vec::is_empty) {
             return Ok(outputs);
         }
-        let text = self.source.read()?;
-        let Some(slice) = Slice::of(&String::from_utf8_lossy(text.bytes()), self.unit.is_c())
-        else {
-            return Ok(outputs);
+        let facts = match read {
+            Some(facts) => facts,
+            None => self.read(job)?,
         };
-        let mut object = self.describe(job, self.compiling(Blob::new(slice.text.clone())))?;
-        if object.is_none()
-            && let Some(whole) = whole(job)?
-        {
-            object = self.describe(job, whole)?;
+        let mut refused = Api::default();
+        for symbol in functions.unwrap_or_default() {
+            refused.add_remark(
+                symbol,
+                Topic::Untyped,
+                "its source does not compile with debug information",
+            );
         }
-        let api = launchers::describe(&slice, self.unit.source, object.unwrap_or_default().bytes());
-        outputs.facts.add(FUNCTIONS, api);
+        outputs.facts.add(
+            FUNCTIONS,
+            facts
+                .get(FUNCTIONS)
+                .map_or(refused.to_string(), String::from),
+        );
         Ok(outputs)
     }
 
-    /// The action that compiles `text`, which is all or part of the preprocessed source.
-    pub fn compiling(&self, text: Blob) -> Action<'a> {
-        let language = if self.unit.is_c() {
-            "cpp-output"
-        } else {
-            "c++-cpp-output"
+    /// The fact [`FUNCTIONS`], which is missing if the compiler refuses the code.
+    pub fn read(&self, job: &mut Job<'_>) -> Result<Fields> {
+        let context = job.context;
+        let action = self.action();
+        let key = keys::signatures(context, self.unit, &action, self.source.digest);
+        let demand = job.demand(Step::Signatures, self.host_code.bytes().len() as u64);
+        let is_own = |path: &str| {
+            let name = context.roots.shortest_name(path.trim_start_matches("./"));
+            !roots::is_absolute(&name) && !name.contains(TOOLKIT)
         };
-        let mut action = Action::new(
-            Step::Signatures,
-            self.unit.toolchain,
-            Component::HostCompiler,
-        );
-        action.arguments = language_flags(self.arguments.iter().map(String::as_str));
-        let own = ["-c", "-x", language, &work(SOURCE), "-o", &work(OBJECT)];
-        action.arguments.extend(own.map(String::from));
-        action.add_input(SOURCE, text);
-        action.outputs.push(OBJECT.into());
-        action
+        let outputs = caching::get_or_make(job, key, demand, |job| {
+            let mut outputs = Outputs::default();
+            // Without the optimiser it is quicker, but some intrinsics and assembly compile only with it.
+            for level in ["-O0", "-O2"] {
+                let mut action = action.clone();
+                action.arguments.push(level.into());
+                action.add_input(HOST_CODE, without_registration(&self.host_code));
+                if let Some(ran) = unless_refused(run(job, &action))? {
+                    let api =
+                        launchers::describe(ran.read(OBJECT)?.bytes(), self.unit.source, &is_own);
+                    outputs.facts.add(FUNCTIONS, api);
+                    break;
+                }
+            }
+            Ok(outputs)
+        })?;
+        Ok(outputs.facts)
     }
 
-    /// The object that `action` compiles, with debug information. `None` if the compiler refuses that.
-    fn describe(&self, job: &mut Job<'_>, mut action: Action<'_>) -> Result<Option<Blob>> {
-        action.arguments.extend(FLAGS.map(String::from));
+    fn action(&self) -> Action<'a> {
+        let toolchain = self.unit.toolchain;
+        let language = match (self.unit.is_cuda(), self.unit.is_c()) {
+            // cudafe++ writes a few directives of its own.
+            (true, _) => "c++",
+            (_, true) => "cpp-output",
+            _ => "c++-cpp-output",
+        };
+        let mut action = Action::new(Step::Signatures, toolchain, Component::HostCompiler);
+        action.arguments.extend(
+            self.arguments
+                .iter()
+                .filter(|word| is_language_flag(word))
+                .cloned(),
+        );
+        let own = ["-c", "-x", language, &work(HOST_CODE), "-o", &work(OBJECT)];
+        action
+            .arguments
+            .extend(own.into_iter().chain(FLAGS).map(String::from));
+        // Those directives include `crt/host_runtime.h`.
+        let header = toolchain.program(Component::HostRuntimeHeader).ok();
+        let folder = header.and_then(|header| header.ancestors().nth(2));
+        action
+            .arguments
+            .extend(folder.map(|folder| format!("-I{}", folder.display())));
         // Otherwise clang leaves out a class that it expects another object to describe.
-        if self.unit.toolchain.is_clang() {
+        if toolchain.is_clang() {
             action.arguments.push("-fstandalone-debug".into());
         }
-        let outputs = perform_cached(job, &action, |outputs| Ok(outputs.without_messages()));
-        unless_refused(outputs.and_then(|outputs| outputs.file(OBJECT)))
+        action
     }
 }
 
-/// Those of the host compiler's `arguments` that can change what a type means.
-fn language_flags<'a>(arguments: impl Iterator<Item = &'a str>) -> Vec<String> {
-    const STARTS: [&str; 12] = [
-        "-std=",
-        "-m",
-        "--target=",
-        "-fshort-",
-        "-fpack-struct",
-        "-funsigned-",
-        "-fsigned-",
-        "-fms-extensions",
-        "-fpermissive",
-        "-fchar8",
-        "-fgnu",
-        "-fconcepts",
+/// Whether one of the host compiler's arguments can change what the source means.
+fn is_language_flag(argument: &str) -> bool {
+    const STARTS: [&str; 4] = ["-std=", "-m", "-f", "--target="];
+    const OTHERS: [&str; 9] = [
+        "-mllvm",
+        "-flto",
+        "profile",
+        "plugin",
+        "prefix-map",
+        "-fsanitize",
+        "coverage",
+        "-fdump",
+        "-fdebug",
     ];
-    let is_wanted = |argument: &&str| {
-        STARTS.iter().any(|start| argument.starts_with(start)) && *argument != "-mllvm"
-    };
-    arguments.filter(is_wanted).map(String::from).collect()
+    STARTS.iter().any(|start| argument.starts_with(start))
+        && !OTHERS.iter().any(|word| argument.contains(word))
 }
 
-/// What cudafe++ wrote, without the stub that it includes to register the kernels. No signature needs that.
-pub(super) fn without_registration(host_code: &str) -> String {
-    host_code
-        .split_inclusive('\n')
-        .filter(|line| !(line.starts_with("#include") && line.contains(".stub.c")))
-        .collect()
+/// Leaves out the stub that cudafe++ includes to register the kernels. It comes from cicc, which we need not wait for.
+fn without_registration(host_code: &Blob) -> Blob {
+    let lines = host_code.bytes().split_inclusive(|byte| *byte == b'\n');
+    let kept = lines.filter(|line| {
+        !(line.starts_with(b"#include") && line.trim_ascii_end().ends_with(b".stub.c\""))
+    });
+    Blob::new(kept.collect::<Vec<_>>().concat())
 }

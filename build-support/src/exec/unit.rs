@@ -38,7 +38,7 @@ pub(crate) struct PrivateNames {
 }
 
 /// What is wanted of the source.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Product {
     /// A cubin or PTX, with its kernels' signatures. Of the cubins that are linked into one, only the first has a
     /// place for the stamp.

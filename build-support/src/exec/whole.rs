@@ -41,15 +41,8 @@ fn check_length(bytes: &[u8], wanted: Option<u64>) -> Result<(), &'static str> {
     }
 }
 
-/// The little-endian number of `size` bytes at `offset`.
 fn number(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
-    let digits = bytes.get(offset..offset + size)?;
-    Some(
-        digits
-            .iter()
-            .rev()
-            .fold(0, |number, byte| number << 8 | u64::from(*byte)),
-    )
+    Some(cukiln_stamp::elf::number(bytes, offset, size).ok()? as u64)
 }
 
 /// Where its two tables end. One of them is written last.

@@ -277,7 +277,8 @@ impl Pin {
                 .iter()
                 .find(|folder| !base.join(folder).is_dir())
         };
-        let Some(folder) = missing(&top).filter(|_| !self.is_lenient || !top.is_dir()) else {
+        let will_do = self.is_lenient && top.is_dir();
+        let (Some(folder), false) = (missing(&top), will_do) else {
             return Ok(top);
         };
         match &children(&top)[..] {

@@ -141,12 +141,12 @@ impl Probes {
         while let Some(start) = rest.find(is_word) {
             let (word, after) = split_word(&rest[start..]);
             if TESTS.contains(&word) && previous != "defined" {
-                match literal_argument(after).filter(|_| trusted || !has_parameters) {
-                    Some(name) => self.names.push(Probe {
+                match literal_argument(after) {
+                    Some(name) if trusted || !has_parameters => self.names.push(Probe {
                         name: name.into(),
                         in_macro,
                     }),
-                    None => self.computed = true,
+                    _ => self.computed = true,
                 }
             }
             let may_be_pasted = after.trim_start().starts_with(['#', ',', ')']) || after.is_empty();

@@ -49,6 +49,8 @@ pub(crate) struct Scanned {
     pub embeds: bool,
     /// Whether the project's own code names a 128-bit integer.
     pub wide: bool,
+    /// Whether the project's own code has an `extern "C"` that is not a kernel's.
+    pub names_c_linkage: bool,
     /// Why the files alone don't determine this text.
     pub incomplete: Option<String>,
 }
@@ -231,6 +233,12 @@ impl Scanned {
                 let literal = &output[from..at];
                 self.embeds |=
                     find(literal, b".incbin").is_some() || find(literal, b".include ").is_some();
+                if literal == b"\"C\"" && !cursor.system {
+                    // The attribute comes from a macro, so line markers may stand before it.
+                    let mut head = output[at..].split(|byte| matches!(byte, b';' | b'{'));
+                    self.names_c_linkage |=
+                        find(head.next().unwrap_or_default(), b"((global))").is_none();
+                }
                 if shows_time(literal) {
                     self.incomplete = Some("it may use the date or the time".into());
                 }

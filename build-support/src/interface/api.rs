@@ -7,8 +7,8 @@
 //! The stored form is the first edition's lines, and then those of the second that differ. Such a line starts with
 //! `exact` if the first edition has lines of its kind. Last come lines of `about SYMBOL TOPIC TEXT`.
 
-use super::{Interface, Kind};
-use std::collections::BTreeMap;
+use super::{Interface, Item, Kind, Type};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,6 +119,44 @@ impl Api {
                 .entry(key.clone())
                 .or_insert_with(|| text.clone());
         }
+    }
+
+    /// The kernels for which the first edition has a wrong type, and not just one that says less.
+    pub fn wrong_in_first_edition(&self) -> impl Iterator<Item = &str> {
+        let items = self.first.items.iter();
+        let wrong = items.filter(|(symbol, old)| {
+            self.exact
+                .items
+                .get(*symbol)
+                .is_some_and(|new| self.contradict(old, new))
+        });
+        wrong.map(|(_, old)| old.name.as_str())
+    }
+
+    fn contradict(&self, old: &Item, new: &Item) -> bool {
+        let mut waiting: Vec<_> = old.param_types().zip(new.param_types()).collect();
+        let mut compared = BTreeSet::new();
+        while let Some((old, new)) = waiting.pop() {
+            match old.layers().zip(new.layers()).last() {
+                Some((Type::Number(old), Type::Number(new))) if old != new => return true,
+                Some((Type::Defined(old), Type::Defined(new))) if compared.insert((old, new)) => {
+                    let (Some(old), Some(new)) =
+                        (self.first.types.get(old), self.exact.types.get(new))
+                    else {
+                        continue;
+                    };
+                    if (old.size, old.align) != (new.size, new.align) {
+                        return true;
+                    }
+                    for old in old.body.fields() {
+                        let namesakes = new.body.fields().iter().filter(|new| new.name == old.name);
+                        waiting.extend(namesakes.map(|new| (&old.ty, &new.ty)));
+                    }
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Drops the functions that are not `wanted` by their symbols.

@@ -1,12 +1,13 @@
-//! The tokens of preprocessed C++.
+//! The tokens of C and C++, and just enough grammar to take declarations apart.
 
-use crate::inputs::tokens::{is_word, literal_end};
+use crate::inputs::tokens::{self, literal_end};
 
-/// Words, literals, `::`, `->`, `...`, `#pragma pack` lines, and each other character by itself. The other lines that
-/// start with `#` are left out.
-pub(super) fn tokens(text: &str) -> Vec<&str> {
+pub(super) type Tokens<'a> = Vec<&'a str>;
+
+/// Words, literals, and each other character by itself. Lines that start with `#` are left out.
+pub(super) fn tokenize(text: &str) -> Tokens<'_> {
     let bytes = text.as_bytes();
-    let mut tokens = Vec::new();
+    let mut all = Vec::new();
     let mut at = 0;
     // Plain loops, because build scripts run this without optimisation.
     while at < bytes.len() {
@@ -18,55 +19,76 @@ pub(super) fn tokens(text: &str) -> Vec<&str> {
                 while at < bytes.len() && bytes[at] != b'\n' {
                     at += 1;
                 }
-                if !text[start..at].starts_with("#pragma pack") {
-                    continue;
-                }
+                continue;
             }
             b'"' | b'\'' => at = literal_end(bytes, start),
-            b':' if bytes.get(at) == Some(&b':') => at += 1,
-            b'-' if bytes.get(at) == Some(&b'>') => at += 1,
-            b'.' if bytes[at..].starts_with(b"..") => at += 2,
-            // A number may have `'` between its digits.
-            b'0'..=b'9' => {
-                while at < bytes.len() && (is_word(bytes[at]) || matches!(bytes[at], b'\'' | b'.'))
+            first if tokens::is_word(first) => {
+                // A number may have `'` between its digits.
+                while at < bytes.len()
+                    && (tokens::is_word(bytes[at]) || first.is_ascii_digit() && bytes[at] == b'\'')
                 {
-                    at += 1;
-                }
-            }
-            byte if is_word(byte) => {
-                while at < bytes.len() && is_word(bytes[at]) {
                     at += 1;
                 }
             }
             _ => {}
         }
-        tokens.extend(text.get(start..at));
+        all.extend(text.get(start..at));
     }
-    tokens
+    all
 }
 
-pub(super) fn is_identifier(token: &str) -> bool {
-    token
-        .as_bytes()
-        .first()
-        .is_some_and(|first| is_word(*first) && !first.is_ascii_digit())
+/// Whether a token is an identifier, a keyword or a number.
+pub(super) fn is_word(token: &str) -> bool {
+    token.bytes().next().is_some_and(tokens::is_word)
 }
 
-/// `tokens`, which come from one text, with a space wherever that has anything between two of them.
-pub(super) fn spell(tokens: &[&str]) -> String {
-    let mut text = String::new();
-    let mut end = None;
-    for token in tokens {
-        let range = token.as_bytes().as_ptr_range();
-        if end.is_some_and(|end| end != range.start) {
-            text.push(' ');
+/// The index of the first token that is `wanted`.
+pub(super) fn find(tokens: &[&str], wanted: &str) -> Option<usize> {
+    tokens.iter().position(|token| *token == wanted)
+}
+
+/// The tokens before the first `mark`, and those from it on.
+pub(super) fn split_before<'t, 'a>(
+    tokens: &'t [&'a str],
+    mark: &str,
+) -> (&'t [&'a str], &'t [&'a str]) {
+    tokens.split_at(find(tokens, mark).unwrap_or(tokens.len()))
+}
+
+/// The index of the bracket that closes the one at `open`.
+pub(super) fn closing(tokens: &[&str], open: usize) -> Option<usize> {
+    let mut depth = 0;
+    for (index, token) in tokens.iter().enumerate().skip(open) {
+        match *token {
+            "(" | "{" | "[" => depth += 1,
+            ")" | "}" | "]" => depth -= 1,
+            _ => {}
         }
-        if token.starts_with('#') {
-            text += &format!("\n{token}\n");
-        } else {
-            text += token;
+        if depth == 0 {
+            return Some(index);
         }
-        end = Some(range.end);
     }
-    text
+    None
+}
+
+/// The parts between the `separator`s that stand outside all brackets.
+pub(super) fn separated<'t, 'a>(tokens: &'t [&'a str], separator: &str) -> Vec<&'t [&'a str]> {
+    let mut depth = 0;
+    let splits = |token: &&str| {
+        match *token {
+            "(" | "{" | "[" | "<" => depth += 1,
+            ")" | "}" | "]" | ">" => depth -= 1,
+            _ => {}
+        }
+        depth == 0 && *token == separator
+    };
+    let parts = tokens.split(splits);
+    parts.filter(|part| !part.is_empty()).collect()
+}
+
+/// The name that a declaration declares.
+pub(super) fn declared_name<'a>(tokens: &[&'a str]) -> Option<&'a str> {
+    let follows_name = |token: &&str| matches!(*token, "[" | ")" | ":" | ";" | "__attribute__");
+    let start = tokens.split(follows_name).next()?;
+    start.iter().copied().rfind(|token| is_word(token))
 }

@@ -176,6 +176,29 @@ pub(super) fn from_source(name: &str) -> String {
     identifier(&kept.join("_"))
 }
 
+/// A type's name in debug information, the same from any compiler. clang's `array<long, 3UL>` is gcc's
+/// `array<long int, 3>`.
+pub(super) fn as_gcc_spells(name: &str) -> String {
+    let respell = |part: &str| {
+        let core = part
+            .trim_matches([' ', '<', '>', ',', '*', '&'])
+            .trim_start_matches("const ");
+        let is_number = core
+            .trim_start_matches('-')
+            .starts_with(|c: char| c.is_ascii_digit());
+        let spelt = match core {
+            "short" | "long" | "long long" => format!("{core} int"),
+            "unsigned short" | "unsigned long" | "unsigned long long" => {
+                format!("{} unsigned int", &core["unsigned ".len()..])
+            }
+            _ if is_number => core.trim_end_matches(['U', 'L']).into(),
+            _ => core.into(),
+        };
+        part.replacen(core, &spelt, 1)
+    };
+    name.split_inclusive(['<', '>', ',']).map(respell).collect()
+}
+
 /// The words of a mangled name: `ns`, `Array`, `float` and `3` for `ns::Array<float, 3>`. Any other name is one word.
 fn words(name: &str) -> Vec<&str> {
     let mut words = all_words(name);

@@ -248,7 +248,9 @@ fn cmakes_nvcc(value: &str, env: &Env) -> Option<PathBuf> {
 /// A note, if `CUDACXX` is set but `found` is not all that it says.
 pub(crate) fn note_on_cmake_variable(found: &FoundNvcc, env: &Env) -> Option<String> {
     let is_outranked = PLACES[..4].iter().any(|place| place.name() == found.via);
-    let value = env.var("CUDACXX").filter(|_| !is_outranked)?;
+    let (Some(value), false) = (env.var("CUDACXX"), is_outranked) else {
+        return None;
+    };
     if found.via != ToolkitPlace::Cmake.name() {
         return Some(format!(
             "CUDACXX is not used, because `{value}` is not an nvcc that can be found"

@@ -244,7 +244,7 @@ impl Probe<'_> {
         let name = tool
             .as_ref()
             .map_or("c++".into(), |tool| tool.path().to_string_lossy());
-        let path = which(&name, self.path).filter(|_| tool.is_some());
+        let path = tool.as_ref().and(which(&name, self.path));
         let is_needed =
             self.wanted.builds_host_code && !self.wanted.platform.target.contains("windows");
         if path.is_none() && is_needed {

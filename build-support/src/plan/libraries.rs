@@ -90,9 +90,9 @@ impl Library {
 
     /// Its name, and with `per_arch` its first arch, which tells it from the entry's other builds.
     pub fn build_name(&self) -> String {
-        match self.archs.list.first().filter(|_| self.per_arch) {
-            Some(arch) => format!("{}.{arch}", self.name),
-            None => self.name.clone(),
+        match self.archs.list.first() {
+            Some(arch) if self.per_arch => format!("{}.{arch}", self.name),
+            _ => self.name.clone(),
         }
     }
 

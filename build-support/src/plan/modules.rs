@@ -211,11 +211,8 @@ impl Planner<'_> {
                 .filter(|flag| flag.trim_start_matches('-').starts_with("maxrregcount"))
                 .map(String::from),
         );
-        if let Some(ptx) = archs
-            .list
-            .iter()
-            .find(|arch| arch.is_ptx())
-            .filter(|_| !for_ptxas.is_empty())
+        if let Some(ptx) = archs.list.iter().find(|arch| arch.is_ptx())
+            && !for_ptxas.is_empty()
         {
             let note = format!(
                 "the ptxas options `{}` reach the cubins, but not the driver when it compiles the {ptx} image: \

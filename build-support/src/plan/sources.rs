@@ -149,7 +149,9 @@ impl Planner<'_> {
                 Some(rule) => surprise = Some(rule),
             }
         }
-        if let Some(Rule { spanned, .. }) = surprise.filter(|_| kept.is_empty()) {
+        if kept.is_empty()
+            && let Some(Rule { spanned, .. }) = surprise
+        {
             let note = format!(
                 "`{}` is not built, because `exclude` has `{}` ({})",
                 glob.text, spanned.text, spanned.place

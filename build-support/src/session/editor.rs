@@ -6,9 +6,8 @@ use super::Session;
 use crate::base::publish::update;
 use crate::base::roots::{Roots, TOOLKIT};
 use crate::config::variables;
-use crate::nvcc::{Toolchain, find};
+use crate::nvcc::Toolchain;
 use crate::plan::{Archs, Argument, Options, Plan, extension};
-use crate::store::Cache;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_text_limited;
 use cukiln_stamp::text::{list, quote};
@@ -117,13 +116,7 @@ impl Session<'_> {
 
     /// Writes the file without compiling, and returns its path.
     pub fn compile_commands(&self, work: &Path) -> Result<PathBuf> {
-        let cache = Cache::new(variables::cache()?, &|_| ());
-        let toolchain = self.toolchain(
-            &find::nvcc(&self.env)?,
-            self.host_compiler()?,
-            &cache,
-            &self.scratch(work, &cache)?,
-        )?;
+        let toolchain = self.probed_toolchain(work)?;
         let mut roots = self.roots()?;
         roots.add(TOOLKIT, toolchain.root())?;
         self.add_headers(&mut roots, work)?;

@@ -10,6 +10,7 @@ use crate::interface::file::{
 use crate::plan::Plan;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::manifest::Manifest;
+use cukiln_stamp::text::list;
 use std::path::PathBuf;
 
 /// The plan's modules, and then its libraries.
@@ -97,6 +98,19 @@ impl Session<'_> {
 
     /// Checks the interface file, if there is one, and adds the kernels that only it has.
     pub fn check_interface(&self, product: &mut Product) -> Result<()> {
+        let wrong = list(
+            product
+                .bundle
+                .apis
+                .iter()
+                .flat_map(Api::wrong_in_first_edition),
+        );
+        if self.config.bindings.is_none() && !wrong.is_empty() {
+            self.note(&format!(
+                "the default edition of the bindings gives these kernels a wrong type: {wrong}. \
+                 Set `bindings = 2` for the right ones, or `bindings = 1` to keep them"
+            ));
+        }
         self.reconcile_interface(
             &product.plan,
             &product.bundle.manifest,

@@ -3,6 +3,7 @@
 //! The command does it for a kernels.toml. For sets that build.rs configures, it runs Cargo and leaves a
 //! [`Handover`], which the build script answers.
 
+use super::prebuilt::PlanFor;
 use super::{Prebuilts, Product, Session};
 use crate::base::publish::update;
 use crate::bundle::Folder;
@@ -53,7 +54,10 @@ impl Handover {
     /// The handover for the session's package, if there is one.
     pub fn find(session: &Session<'_>) -> Option<Self> {
         // A published crate is not being packaged, and must not be rebuilt because the variable changes.
-        let dir = PathBuf::from((!session.is_published()).then(|| session.env.var(VARIABLE))??);
+        if session.is_published() {
+            return None;
+        }
+        let dir = PathBuf::from(session.env.var(VARIABLE)?);
         let request = read_fields(&dir.join(REQUEST))?;
         let real = |path: &Path| path.canonicalize().ok();
         (real(request.get("package")?.as_ref()) == real(session.package_dir())).then(|| Self {
@@ -222,7 +226,9 @@ impl Session<'_> {
             self.platform.target = target.into();
         }
         let cache = Cache::new(variables::cache()?, &|_| ());
-        let plan = self.matched(&prebuilt, false, Fit::Same, &cache)?.plan;
+        let plan = self
+            .matched(&prebuilt, PlanFor::WantedArchs, Fit::Same, &cache)?
+            .plan;
         prebuilt.check_own_files()?;
         self.reconcile_interface(&plan, &prebuilt.manifest, &mut prebuilt.apis(&plan)?)
     }

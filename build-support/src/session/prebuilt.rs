@@ -43,6 +43,12 @@ fn toolkit_version(prebuilt: &Prebuilt) -> CudaVersion {
     prebuilt.manifest.toolkit.parse().unwrap_or_default()
 }
 
+/// The archs that a plan is made for, to compare it with a bundle.
+pub(super) enum PlanFor {
+    WantedArchs,
+    BundlesArchs,
+}
+
 impl Session<'_> {
     pub(super) fn reuse_or_compile(&self, work: &Path, cache: &mut Cache<'_>) -> Result<Product> {
         let named = self
@@ -85,9 +91,11 @@ impl Session<'_> {
                 error.kind(),
                 ErrorKind::Config | ErrorKind::Toolchain | ErrorKind::Fetch
             );
-            let product = shipped
-                .filter(|_| is_toolkits_fault)
-                .and_then(|place| self.reuse(&place, Otherwise::Fail, work, cache).ok());
+            if !is_toolkits_fault {
+                return Err(error);
+            }
+            let product =
+                shipped.and_then(|place| self.reuse(&place, Otherwise::Fail, work, cache).ok());
             let product = product.ok_or(error.clone())?;
             self.note(&format!(
                 "it was not compiled here, because {}",
@@ -189,15 +197,17 @@ impl Session<'_> {
         let Otherwise::Compile(toolkit) = otherwise else {
             // With no toolkit, a build for all of the bundle's archs is as near as one can get to a build for some.
             return self
-                .matched(prebuilt, false, Fit::Runs, cache)
+                .matched(prebuilt, PlanFor::WantedArchs, Fit::Runs, cache)
                 .or_else(|refusal| {
-                    let whole = self.matched(prebuilt, true, Fit::Same, cache).ok();
+                    let whole = self
+                        .matched(prebuilt, PlanFor::BundlesArchs, Fit::Same, cache)
+                        .ok();
                     whole
                         .filter(|whole| self.serves_wanted_archs(&whole.plan.archs))
                         .ok_or(refusal)
                 });
         };
-        let matched = self.matched(prebuilt, false, Fit::Same, cache)?;
+        let matched = self.matched(prebuilt, PlanFor::WantedArchs, Fit::Same, cache)?;
         let major = toolkit_version(prebuilt).major;
         let mut differences = BTreeSet::new();
         if let Some(toolkit) = toolkit.filter(|toolkit| toolkit.major != major)
@@ -263,11 +273,11 @@ impl Session<'_> {
         ))
     }
 
-    /// The plan that `prebuilt` stands in for. It is for the wanted archs, or with `is_whole` for the bundle's own.
+    /// The plan that `prebuilt` stands in for.
     pub(super) fn matched(
         &self,
         prebuilt: &Prebuilt,
-        is_whole: bool,
+        archs: PlanFor,
         fit: Fit,
         cache: &Cache<'_>,
     ) -> Result<Matched> {
@@ -277,7 +287,7 @@ impl Session<'_> {
         let own_archs = vec![Spanned::new(&manifest.archs, PLACE)];
         let mut facts = self.facts(Some(&toolkit), |_| own_archs.clone())?;
         facts.specialises = !prebuilt.is_of_first_release();
-        if is_whole {
+        if let PlanFor::BundlesArchs = archs {
             facts.archs = own_archs;
         }
         let mut roots = self.roots()?;

@@ -3,7 +3,7 @@
 use super::Session;
 use crate::Result;
 use crate::config::variables;
-use crate::nvcc::find;
+use crate::nvcc::{Toolchain, find};
 use crate::plan::archs;
 use crate::store::Cache;
 use cukiln_stamp::Arch;
@@ -17,21 +17,20 @@ pub(crate) struct Probed {
 }
 
 impl Session<'_> {
-    pub fn probe(&self, work: &Path) -> Result<Probed> {
+    pub(super) fn probed_toolchain(&self, work: &Path) -> Result<Toolchain> {
         let cache = Cache::new(variables::cache()?, &|_| ());
-        let nvcc = find::nvcc(&self.env)?;
-        let toolchain = self.toolchain(
-            &nvcc,
-            self.host_compiler()?,
-            &cache,
-            &self.scratch(work, &cache)?,
-        )?;
+        let (nvcc, host) = (find::nvcc(&self.env)?, self.host_compiler()?);
+        self.toolchain(&nvcc, host, &cache, &self.scratch(work, &cache)?)
+    }
+
+    pub fn probe(&self, work: &Path) -> Result<Probed> {
+        let toolchain = self.probed_toolchain(work)?;
         let toolkit = toolchain.abilities();
         let facts = self.facts(Some(toolkit), |request| {
             self.automatic_archs(&request, &toolchain, &mut Vec::new())
         })?;
         Ok(Probed {
-            nvcc: nvcc.path,
+            nvcc: toolchain.nvcc.path.clone(),
             root: toolchain.root().into(),
             release: toolkit.release.clone(),
             archs: archs::resolve(&facts.archs, toolkit)?,

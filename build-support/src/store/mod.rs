@@ -147,8 +147,10 @@ impl<'a> Cache<'a> {
     /// An entry from the team's cache, which is then kept in the user's too.
     #[cfg(feature = "remote")]
     pub fn fetch(&self, key: Key) -> Option<Vec<u8>> {
-        let remote = self.remote.as_ref().filter(|_| key.bucket.is_shared())?;
-        let payload = self.adopt(key, remote.get(key)?);
+        if !key.bucket.is_shared() {
+            return None;
+        }
+        let payload = self.adopt(key, self.remote.as_ref()?.get(key)?);
         self.mark(key, Provenance::Remote);
         Some(payload)
     }

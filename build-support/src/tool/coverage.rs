@@ -61,7 +61,10 @@ impl Coverage {
         let gpus: BTreeSet<_> = common
             .chain(all().map(|(arch, _)| arch.capability()))
             .collect();
-        for gpu in gpus.into_iter().filter(|_| !entries.is_empty()) {
+        if entries.is_empty() {
+            return coverage;
+        }
+        for gpu in gpus {
             let choose = |images: &Vec<_>| {
                 select("", images, Machine::new(gpu, None))
                     .ok()

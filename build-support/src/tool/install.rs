@@ -44,8 +44,10 @@ impl Shelf {
     pub fn find(&self, wanted: &Wanted) -> Option<Installed> {
         newest_first(&self.dir, "").into_iter().find_map(|dir| {
             let version = dir.file_name()?.to_str()?.parse().ok()?;
-            let nvcc = in_toolkit(&dir).filter(|_| wanted.covers(&version))?;
-            Some(Installed { nvcc, version })
+            let nvcc = in_toolkit(&dir)?;
+            wanted
+                .covers(&version)
+                .then_some(Installed { nvcc, version })
         })
     }
 

@@ -105,9 +105,11 @@ impl Request<'_> {
             .parent()
             .filter(|dir| dir.join("Cargo.toml").exists());
         let mut report = Report::default();
-        match package.filter(|_| self.through_cargo || !self.config.exists()) {
-            Some(package) => self.ask_build_script(&handover, package)?,
-            None => {
+        match package {
+            Some(package) if self.through_cargo || !self.config.exists() => {
+                self.ask_build_script(&handover, package)?
+            }
+            _ => {
                 report = handover
                     .answer(&mut self.session()?)?
                     .map(|product| product.report)
@@ -331,7 +333,11 @@ fn write_archives(
     let mut groups = BTreeMap::<Option<String>, Vec<String>>::new();
     for artifact in &manifest.artifacts {
         groups
-            .entry(own_arch(artifact).filter(|_| archives.per_arch))
+            .entry(if archives.per_arch {
+                own_arch(artifact)
+            } else {
+                None
+            })
             .or_default()
             .push(artifact.file.clone());
     }

@@ -42,7 +42,7 @@ pub(crate) fn malformed() -> ParseError {
 }
 
 /// The little-endian number of `size` bytes at `offset`.
-pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> Result<usize, ParseError> {
+pub fn number(bytes: &[u8], offset: usize, size: usize) -> Result<usize, ParseError> {
     let bytes = bytes
         .get(offset..)
         .and_then(|rest| rest.get(..size))

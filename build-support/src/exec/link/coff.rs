@@ -23,13 +23,7 @@ const FUNCTION_TYPE: usize = 0x20;
 const EXTERNAL_CLASS: usize = 2;
 
 fn number(bytes: &[u8], at: usize, width: usize) -> Option<usize> {
-    let digits = bytes.get(at..at.checked_add(width)?)?;
-    Some(
-        digits
-            .iter()
-            .rev()
-            .fold(0, |number, byte| number << 8 | usize::from(*byte)),
-    )
+    cukiln_stamp::elf::number(bytes, at, width).ok()
 }
 
 /// The names of the `extern "C"` functions that `object` defines. `None` if it can't be read.

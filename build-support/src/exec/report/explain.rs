@@ -2,6 +2,7 @@
 
 use super::log::{Log, Span};
 use crate::base::frames;
+use crate::exec::step::Step;
 use crate::inputs::files::{Seen, State};
 use crate::store::{Bucket, Cache, Fields, Key};
 use crate::{Error, ErrorKind, Result};
@@ -65,9 +66,7 @@ pub struct UnitReport {
     pub name: String,
     /// How it came to be.
     pub outcome: Outcome,
-    /// The steps that ran.
-    pub steps: Vec<String>,
-    /// Their processes.
+    /// Its processes.
     pub runs: Vec<Run>,
     /// What differed from the build before.
     pub causes: Vec<String>,
@@ -75,6 +74,12 @@ pub struct UnitReport {
 }
 
 impl UnitReport {
+    /// The steps that ran, in their order.
+    pub fn steps(&self) -> Vec<&'static str> {
+        let has_run = |name: &&str| self.runs.iter().any(|run| run.step == *name);
+        Vec::from_iter(Step::ALL.map(Step::name).into_iter().filter(has_run))
+    }
+
     /// The time of all its processes together.
     pub fn time(&self) -> Duration {
         self.runs.iter().map(|run| run.time).sum()
@@ -89,7 +94,6 @@ impl UnitReport {
         let Self {
             name,
             outcome,
-            steps,
             runs,
             causes,
             fields,
@@ -106,7 +110,6 @@ impl UnitReport {
         let mut own = Fields::default();
         own.add("name", name)
             .add("outcome", outcome.name())
-            .add_all("step", steps)
             .add_all("run", runs.iter().map(run))
             .add_all("cause", causes);
         frames::encode([own.encode(), fields.encode()])
@@ -132,7 +135,6 @@ impl UnitReport {
             outcome: Outcome::ALL
                 .into_iter()
                 .find(|outcome| own.get("outcome") == Some(outcome.name()))?,
-            steps: own.all("step").map(String::from).collect(),
             runs: own.all("run").map(run).collect::<Option<_>>()?,
             causes: own.all("cause").map(String::from).collect(),
             fields: Fields::decode(fields)?,
@@ -254,11 +256,6 @@ impl<'a> Previous<'a> {
         UnitReport {
             name: log.unit.clone(),
             outcome: Outcome::of(log),
-            steps: log
-                .steps()
-                .into_iter()
-                .map(|step| step.name().into())
-                .collect(),
             runs: log.spans.iter().map(run).collect(),
             causes: if log.spans.is_empty() {
                 Vec::new()

@@ -36,14 +36,6 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// The steps that ran, in their order.
-    pub fn steps(&self) -> Vec<Step> {
-        let mut steps: Vec<_> = self.spans.iter().map(|span| span.step).collect();
-        steps.sort();
-        steps.dedup();
-        steps
-    }
-
     /// Whether a tool did more than read the source.
     pub fn was_compiled(&self) -> bool {
         self.spans

@@ -4,17 +4,67 @@ use cukiln_stamp::elf::{self, Section};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CStr;
 
-/// The entries, by their offsets.
-pub(super) type Entries<'a> = BTreeMap<usize, Entry<'a>>;
+#[derive(Default)]
+pub(super) struct DebugInfo<'a> {
+    /// By their offsets.
+    pub entries: BTreeMap<usize, Entry<'a>>,
+    /// The paths that entries refer to by number, from one.
+    files: Vec<String>,
+}
+
+impl<'a> DebugInfo<'a> {
+    pub fn children<'s>(
+        &'s self,
+        entry: &'s Entry<'a>,
+        tag: u64,
+    ) -> impl Iterator<Item = &'s Entry<'a>> {
+        let children = entry.children.iter().map(|child| &self.entries[child]);
+        children.filter(move |child| child.tag == tag)
+    }
+
+    /// The entry that one of `entry`'s attributes refers to.
+    pub fn referent(&self, entry: &Entry<'_>, attribute: u64) -> Option<&Entry<'a>> {
+        self.entries.get(&entry.number(attribute)?)
+    }
+
+    /// The entry with a function's name and result, which is another if the function is in a namespace.
+    pub fn declaration<'s>(&'s self, function: &'s Entry<'a>) -> &'s Entry<'a> {
+        self.referent(function, at::SPECIFICATION)
+            .unwrap_or(function)
+    }
+
+    /// The name that the linker knows a function by.
+    pub fn symbol(&self, function: &Entry<'a>) -> Option<&'a str> {
+        let declaration = self.declaration(function);
+        if !declaration.has(at::EXTERNAL) {
+            return None;
+        }
+        let linkage_name = function
+            .text(at::LINKAGE_NAME)
+            .or(declaration.text(at::LINKAGE_NAME));
+        linkage_name.or(declaration.text(at::NAME))
+    }
+
+    pub fn mentions_variable(&self, function: &Entry<'a>, name: &str) -> bool {
+        let mut variables = self.children(function, tag::VARIABLE);
+        variables.any(|variable| variable.text(at::NAME) == Some(name))
+    }
+
+    /// The path of the file that declares `entry`.
+    pub fn file(&self, entry: &Entry<'_>) -> Option<&str> {
+        let number: usize = entry.number(at::FILE)?;
+        self.files.get(number.checked_sub(1)?).map(String::as_str)
+    }
+}
 
 pub(super) struct Entry<'a> {
     pub tag: u64,
-    attributes: Vec<(u64, Value<'a>)>,
+    attributes: Vec<(u64, Attribute<'a>)>,
     pub parent: Option<usize>,
     pub children: Vec<usize>,
 }
 
-enum Value<'a> {
+enum Attribute<'a> {
     /// A constant, a flag, or another entry's offset.
     Number(i128),
     Text(&'a str),
@@ -22,7 +72,7 @@ enum Value<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn get(&self, attribute: u64) -> Option<&Value<'a>> {
+    fn get(&self, attribute: u64) -> Option<&Attribute<'a>> {
         self.attributes
             .iter()
             .find(|(name, _)| *name == attribute)
@@ -35,14 +85,14 @@ impl<'a> Entry<'a> {
 
     pub fn number<T: TryFrom<i128>>(&self, attribute: u64) -> Option<T> {
         match self.get(attribute)? {
-            Value::Number(number) => T::try_from(*number).ok(),
+            Attribute::Number(number) => T::try_from(*number).ok(),
             _ => None,
         }
     }
 
     pub fn text(&self, attribute: u64) -> Option<&'a str> {
         match self.get(attribute)? {
-            Value::Text(text) => Some(text),
+            Attribute::Text(text) => Some(text),
             _ => None,
         }
     }
@@ -61,12 +111,7 @@ impl<'a> Bytes<'a> {
     }
 
     fn fixed(&mut self, size: usize) -> Option<u64> {
-        Some(
-            self.take(size)?
-                .iter()
-                .rev()
-                .fold(0, |number, byte| number << 8 | u64::from(*byte)),
-        )
+        Some(elf::number(self.take(size)?, 0, size).ok()? as u64)
     }
 
     /// A number of seven bits to a byte.
@@ -99,31 +144,31 @@ impl<'a> Bytes<'a> {
 }
 
 /// What the entries with one code look like.
-struct Shape {
+struct Abbreviation {
     tag: u64,
     has_children: bool,
     /// Each attribute's name, and the form that its value is written in.
     attributes: Vec<(u64, u64)>,
 }
 
-fn shapes(section: &[u8]) -> Option<HashMap<u64, Shape>> {
+fn abbreviations(section: &[u8]) -> Option<HashMap<u64, Abbreviation>> {
     let mut bytes = Bytes {
         all: section,
         at: 0,
     };
-    let mut shapes = HashMap::new();
+    let mut abbreviations = HashMap::new();
     while let code @ 1.. = bytes.unsigned()? {
-        let mut shape = Shape {
+        let mut abbreviation = Abbreviation {
             tag: bytes.unsigned()?,
             has_children: bytes.fixed(1)? != 0,
             attributes: Vec::new(),
         };
         while let (name @ 1.., form) = (bytes.unsigned()?, bytes.unsigned()?) {
-            shape.attributes.push((name, form));
+            abbreviation.attributes.push((name, form));
         }
-        shapes.insert(code, shape);
+        abbreviations.insert(code, abbreviation);
     }
-    Some(shapes)
+    Some(abbreviations)
 }
 
 /// In an object, an offset into the strings is left for the linker to fill in. These are the offsets, by their places.
@@ -135,24 +180,24 @@ fn relocations(section: &[u8]) -> HashMap<usize, usize> {
         .collect()
 }
 
-struct Unit<'a> {
+struct InfoSection<'a> {
     bytes: Bytes<'a>,
     strings: &'a [u8],
     relocations: HashMap<usize, usize>,
 }
 
-impl<'a> Unit<'a> {
+impl<'a> InfoSection<'a> {
     /// The numbers of the forms are in section 7.5.4 of the standard.
-    fn value(&mut self, form: u64) -> Option<Value<'a>> {
+    fn value(&mut self, form: u64) -> Option<Attribute<'a>> {
         let bytes = &mut self.bytes;
         let block_length = match form {
-            0x0b | 0x0c | 0x11 => return Some(Value::Number(bytes.fixed(1)?.into())),
-            0x05 | 0x12 => return Some(Value::Number(bytes.fixed(2)?.into())),
-            0x06 | 0x10 | 0x13 | 0x17 => return Some(Value::Number(bytes.fixed(4)?.into())),
-            0x01 | 0x07 | 0x14 | 0x20 => return Some(Value::Number(bytes.fixed(8)?.into())),
-            0x0d | 0x0f | 0x15 => return bytes.variable(form == 0x0d).map(Value::Number),
-            0x19 => return Some(Value::Number(1)),
-            0x08 => return bytes.text().map(Value::Text),
+            0x0b | 0x0c | 0x11 => return Some(Attribute::Number(bytes.fixed(1)?.into())),
+            0x05 | 0x12 => return Some(Attribute::Number(bytes.fixed(2)?.into())),
+            0x06 | 0x10 | 0x13 | 0x17 => return Some(Attribute::Number(bytes.fixed(4)?.into())),
+            0x01 | 0x07 | 0x14 | 0x20 => return Some(Attribute::Number(bytes.fixed(8)?.into())),
+            0x0d | 0x0f | 0x15 => return bytes.variable(form == 0x0d).map(Attribute::Number),
+            0x19 => return Some(Attribute::Number(1)),
+            0x08 => return bytes.text().map(Attribute::Text),
             0x0e => {
                 let at = self.relocations.get(&bytes.at).copied().unwrap_or(0)
                     + bytes.fixed(4)? as usize;
@@ -162,7 +207,7 @@ impl<'a> Unit<'a> {
                         at,
                     }
                     .text()
-                    .map_or(Value::Other, Value::Text),
+                    .map_or(Attribute::Other, Attribute::Text),
                 );
             }
             0x0a => bytes.fixed(1)?,
@@ -172,12 +217,44 @@ impl<'a> Unit<'a> {
             0x1e => 16,
             _ => return None,
         };
-        bytes.take(block_length as usize).map(|_| Value::Other)
+        bytes.take(block_length as usize).map(|_| Attribute::Other)
     }
 }
 
+/// The paths in the header of the table of lines. Section 6.2.4 of the standard has its fields.
+fn files(section: &[u8]) -> Option<Vec<String>> {
+    let mut bytes = Bytes {
+        all: section,
+        at: 4,
+    };
+    let fixed_fields = match bytes.fixed(2)? {
+        2 | 3 => 8,
+        4 => 9,
+        _ => return None,
+    };
+    bytes.take(fixed_fields)?;
+    let opcodes = bytes.fixed(1)?.checked_sub(1)?;
+    bytes.take(opcodes as usize)?;
+    let mut folders = vec!["."];
+    folders.extend(std::iter::from_fn(|| {
+        bytes.text().filter(|folder| !folder.is_empty())
+    }));
+    let mut files = Vec::new();
+    while let Some(name) = bytes.text().filter(|name| !name.is_empty()) {
+        let folder = folders.get(bytes.unsigned()? as usize)?;
+        let (_time, _size) = (bytes.unsigned()?, bytes.unsigned()?);
+        files.push(
+            std::path::Path::new(folder)
+                .join(name)
+                .display()
+                .to_string(),
+        );
+    }
+    Some(files)
+}
+
 /// `None` if `object` has no debug information that we can read.
-pub(super) fn read(object: &[u8]) -> Option<Entries<'_>> {
+pub(super) fn read(object: &[u8]) -> Option<DebugInfo<'_>> {
     const HEADER_SIZE: usize = 11;
     let sections = elf::sections(object).ok()?;
     let data = |name: &str| {
@@ -186,8 +263,8 @@ pub(super) fn read(object: &[u8]) -> Option<Entries<'_>> {
             .find(|section| section.name == name)
             .map_or(&[][..], |section: &Section<'_>| section.data)
     };
-    let shapes = shapes(data(".debug_abbrev"))?;
-    let mut unit = Unit {
+    let abbreviations = abbreviations(data(".debug_abbrev"))?;
+    let mut section = InfoSection {
         bytes: Bytes {
             all: data(".debug_info"),
             at: HEADER_SIZE,
@@ -195,25 +272,25 @@ pub(super) fn read(object: &[u8]) -> Option<Entries<'_>> {
         strings: data(".debug_str"),
         relocations: relocations(data(".rela.debug_info")),
     };
-    let mut entries = Entries::new();
+    let mut entries = BTreeMap::<usize, Entry<'_>>::new();
     let mut open = Vec::new();
     while entries.is_empty() || !open.is_empty() {
-        let offset = unit.bytes.at;
-        let code = unit.bytes.unsigned()?;
+        let offset = section.bytes.at;
+        let code = section.bytes.unsigned()?;
         if code == 0 {
             open.pop();
             continue;
         }
-        let shape = shapes.get(&code)?;
-        let attributes = shape
+        let abbreviation = abbreviations.get(&code)?;
+        let attributes = abbreviation
             .attributes
             .iter()
-            .map(|&(name, form)| Some((name, unit.value(form)?)));
+            .map(|&(name, form)| Some((name, section.value(form)?)));
         let parent = open.last().copied();
         entries.insert(
             offset,
             Entry {
-                tag: shape.tag,
+                tag: abbreviation.tag,
                 attributes: attributes.collect::<Option<_>>()?,
                 parent,
                 children: Vec::new(),
@@ -222,11 +299,12 @@ pub(super) fn read(object: &[u8]) -> Option<Entries<'_>> {
         if let Some(parent) = parent {
             entries.get_mut(&parent)?.children.push(offset);
         }
-        if shape.has_children {
+        if abbreviation.has_children {
             open.push(offset);
         }
     }
-    Some(entries)
+    let files = files(data(".debug_line")).unwrap_or_default();
+    Some(DebugInfo { entries, files })
 }
 
 /// The kinds of entry that we read.
@@ -239,6 +317,7 @@ pub(super) mod tag {
     pub const POINTER: u64 = 0x0f;
     pub const REFERENCE: u64 = 0x10;
     pub const STRUCT: u64 = 0x13;
+    pub const FUNCTION_TYPE: u64 = 0x15;
     pub const TYPEDEF: u64 = 0x16;
     pub const UNION: u64 = 0x17;
     pub const MORE_PARAMETERS: u64 = 0x18;
@@ -248,6 +327,7 @@ pub(super) mod tag {
     pub const CONST: u64 = 0x26;
     pub const ENUMERATOR: u64 = 0x28;
     pub const FUNCTION: u64 = 0x2e;
+    pub const VARIABLE: u64 = 0x34;
     pub const VOLATILE: u64 = 0x35;
     pub const RESTRICT: u64 = 0x37;
     pub const RVALUE_REFERENCE: u64 = 0x42;
@@ -258,18 +338,22 @@ pub(super) mod at {
     pub const NAME: u64 = 0x03;
     pub const SIZE: u64 = 0x0b;
     pub const BITS: u64 = 0x0d;
-    pub const ADDRESS: u64 = 0x11;
     pub const VALUE: u64 = 0x1c;
+    pub const PROTOTYPED: u64 = 0x27;
     pub const LAST_INDEX: u64 = 0x2f;
+    pub const ORIGIN: u64 = 0x31;
     pub const ARTIFICIAL: u64 = 0x34;
     pub const CALLING_CONVENTION: u64 = 0x36;
     pub const COUNT: u64 = 0x37;
     pub const OFFSET: u64 = 0x38;
+    pub const FILE: u64 = 0x3a;
     pub const DECLARATION: u64 = 0x3c;
     pub const ENCODING: u64 = 0x3e;
+    pub const EXTERNAL: u64 = 0x3f;
     pub const SPECIFICATION: u64 = 0x47;
     pub const TYPE: u64 = 0x49;
     pub const VIRTUAL: u64 = 0x4c;
+    pub const LINKAGE_NAME: u64 = 0x6e;
     pub const ALIGNMENT: u64 = 0x88;
     pub const DEFAULTED: u64 = 0x8b;
     pub const VECTOR: u64 = 0x2107;

@@ -1,52 +1,103 @@
 //! The signatures of a library's `extern "C"` functions, as the host compiler understands them.
 //!
-//! Only a compiler can say what a C++ type is, and it says so in debug information. Compiling a whole source again for
-//! that would cost seconds. So a [`Slice`] is cut from the preprocessed text: the functions without their bodies, and
-//! the declarations that those need. It compiles in milliseconds, and stays the same when a body is edited.
+//! Only a compiler can say what a C++ type is, and it says so in debug information. So a source's host code is compiled
+//! once more, with that. The functions are those of the object's symbol table, and are found by their symbols.
 
 mod dwarf;
-mod grammar;
-mod reduce;
-mod slice;
+mod spelling;
 mod types;
-
-pub(crate) use slice::Slice;
 
 use super::{Api, Item, Kind, Topic};
 use cukiln_stamp::elf;
+use dwarf::{Entry, at, tag};
 
-/// Whether `object` may define a C function. If it does not, its text need not be read.
-pub(crate) fn may_define_any(object: &[u8]) -> bool {
+/// The symbols of the C functions that `object` defines. `None` if it doesn't list them, as with link-time optimisation.
+pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
     const GLOBAL_FUNCTION: u8 = 0x12;
     const WEAK_FUNCTION: u8 = 0x22;
-    let Ok(symbols) =
-        elf::sections(object).and_then(|sections| elf::symbols(&sections, elf::SYMTAB))
-    else {
-        return true;
+    let sections = elf::sections(object).ok()?;
+    let symbols = elf::symbols(&sections, elf::SYMTAB).ok()?;
+    if symbols
+        .iter()
+        .any(|symbol| symbol.name.starts_with("__gnu_lto"))
+    {
+        return None;
+    }
+    // An inline function is weak, and has a section to itself so that the linker can drop its copies.
+    let is_inline = |name| {
+        sections
+            .iter()
+            .any(|section| section.name.strip_prefix(".text.") == Some(name))
     };
-    symbols.iter().any(|symbol| {
-        let is_function = symbol.defined && matches!(symbol.info, GLOBAL_FUNCTION | WEAK_FUNCTION);
-        // An object for link-time optimisation lists its symbols elsewhere.
-        is_function && !symbol.name.starts_with("_Z") || symbol.name.starts_with("__gnu_lto")
-    })
+    // A kernel has a function of its name on the host, and a stub that this one calls.
+    let is_kernel = |name: &str| {
+        let stub = format!("__device_stub__Z{}{name}", name.len());
+        symbols.iter().any(|symbol| symbol.name.contains(&stub))
+    };
+    let defined = symbols
+        .iter()
+        .filter(|symbol| symbol.defined && !symbol.name.starts_with("_Z"));
+    let functions = defined.filter(|symbol| match symbol.info {
+        GLOBAL_FUNCTION => true,
+        WEAK_FUNCTION => !is_inline(symbol.name),
+        _ => false,
+    });
+    let names = functions.map(|symbol| symbol.name);
+    Some(
+        names
+            .filter(|name| *name != "main" && !is_kernel(name))
+            .collect(),
+    )
 }
 
-/// The API of the functions in `slice`, which is from the file `source`. `object` has their debug information.
-pub(crate) fn describe(slice: &Slice, source: &str, object: &[u8]) -> Api {
-    let entries = dwarf::read(object).unwrap_or_default();
-    let mut reader = types::Reader::new(&entries);
+/// The API of the C functions in `object`, which has debug information and is from the file `source`. `is_own` tells
+/// whether a path is one of the project's.
+pub(crate) fn describe(object: &[u8], source: &str, is_own: &dyn Fn(&str) -> bool) -> Api {
+    let info = dwarf::read(object).unwrap_or_default();
+    let definitions: Vec<_> = info
+        .entries
+        .values()
+        .filter(|entry| is_definition(entry))
+        .collect();
+    let mut reader = types::TypeReader::new(&info, is_own);
     let mut api = Api::default();
-    for (name, declaration) in &slice.functions {
-        api.add_remark(name, Topic::Signature, declaration);
-        api.add_remark(name, Topic::Source, source);
-        match reader.function(name) {
-            Ok(params) => drop(api.exact.items.insert(
-                name.clone(),
-                Item::new(Kind::Function, super::identifier(name), params),
-            )),
-            Err(why) => api.add_remark(name, Topic::Untyped, why),
+    let mut symbols = c_functions(object).unwrap_or_default();
+    symbols.sort_unstable();
+    for symbol in symbols {
+        let Some(function) = definitions
+            .iter()
+            .find(|entry| info.symbol(entry) == Some(symbol))
+        else {
+            api.add_remark(
+                symbol,
+                Topic::Untyped,
+                "the host compiler did not describe it",
+            );
+            continue;
+        };
+        // For a `__device__` function, cudafe++ writes one that ends the process. It has a variable of this name.
+        if info.mentions_variable(function, "___") {
+            continue;
+        }
+        api.add_remark(
+            symbol,
+            Topic::Signature,
+            &spelling::of_function(&info, function, symbol),
+        );
+        api.add_remark(symbol, Topic::Source, source);
+        match reader.function(function) {
+            Ok(params) => {
+                let item = Item::new(Kind::Function, super::identifier(symbol), params);
+                api.exact.items.insert(symbol.into(), item);
+            }
+            Err(why) => api.add_remark(symbol, Topic::Untyped, why),
         }
     }
     api.exact.types = reader.definitions.by_name;
     api.finished()
+}
+
+/// An optimiser's copies of a function refer to the entry that has its parameters.
+fn is_definition(entry: &Entry<'_>) -> bool {
+    entry.tag == tag::FUNCTION && !entry.has(at::DECLARATION) && !entry.has(at::ORIGIN)
 }

@@ -2,7 +2,8 @@
 //!
 //! `None` always means that Rust has no form for a type. A pointer to such a type is a pointer to `void`.
 
-use super::dwarf::{Entries, Entry, at, tag};
+use super::dwarf::{DebugInfo, Entry, at, tag};
+use crate::base::roots::file_name;
 use crate::interface::definitions::Definitions;
 use crate::interface::recover::builtin;
 use crate::interface::{
@@ -17,9 +18,11 @@ const MAX_DEPTH: usize = 64;
 const LARGEST_IN_REGISTERS: usize = 32;
 /// How the names of NVIDIA's and the system's types start. They change between releases, and must not change an interface.
 const FOREIGN: [&str; 6] = ["cuda", "CU", "cublas", "cudnn", "nccl", "_IO_"];
+/// How the names of the headers start that are NVIDIA's even where a project has a copy.
+const COPIED_HEADERS: [&str; 3] = ["cublas", "cudnn", "nccl"];
 
 #[derive(Clone)]
-struct Found {
+struct HostType {
     ty: Type,
     size: usize,
     align: usize,
@@ -27,7 +30,7 @@ struct Found {
     is_exact: bool,
 }
 
-impl Found {
+impl HostType {
     fn plain(ty: Type, size: usize) -> Self {
         Self {
             ty,
@@ -38,10 +41,12 @@ impl Found {
     }
 }
 
-pub(super) struct Reader<'a> {
-    entries: &'a Entries<'a>,
+pub(super) struct TypeReader<'a> {
+    info: &'a DebugInfo<'a>,
+    /// Whether a path is one of the project's.
+    is_own: &'a dyn Fn(&str) -> bool,
     /// Each struct and enum. It is `None` while being worked out, so a pointer back to it is `void`.
-    known: HashMap<usize, Option<Found>>,
+    known: HashMap<usize, Option<HostType>>,
     depth: usize,
     pub definitions: Definitions,
 }
@@ -54,48 +59,23 @@ struct Bare<'a> {
     alias: Option<&'a Entry<'a>>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(entries: &'a Entries<'a>) -> Self {
+impl<'a> TypeReader<'a> {
+    pub fn new(info: &'a DebugInfo<'a>, is_own: &'a dyn Fn(&str) -> bool) -> Self {
         Self {
-            entries,
+            info,
+            is_own,
             known: HashMap::new(),
             depth: 0,
             definitions: Definitions::new(),
         }
     }
 
-    fn children(
-        &self,
-        entry: &'a Entry<'a>,
-        tag: u64,
-    ) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
-        let entries = self.entries;
-        entry
-            .children
-            .iter()
-            .map(move |child| &entries[child])
-            .filter(move |child| child.tag == tag)
-    }
-
-    /// The result and the parameters of the function `name`, or why it can't be called from Rust.
-    pub fn function(&mut self, name: &str) -> Result<Vec<Param>, &'static str> {
-        let entries = self.entries;
-        let declaration = |entry: &'a Entry<'a>| {
-            entry
-                .number(at::SPECIFICATION)
-                .and_then(|at: usize| entries.get(&at))
-                .unwrap_or(entry)
-        };
-        let is_wanted = |entry: &&'a Entry<'a>| {
-            entry.tag == tag::FUNCTION
-                && entry.has(at::ADDRESS)
-                && declaration(entry).text(at::NAME) == Some(name)
-        };
-        let function = entries
-            .values()
-            .find(is_wanted)
-            .ok_or("the host compiler did not describe it")?;
+    /// The result and the parameters of `function`, or why it can't be called from Rust.
+    pub fn function(&mut self, function: &'a Entry<'a>) -> Result<Vec<Param>, &'static str> {
+        let info = self.info;
+        let declaration = info.declaration(function);
         if self
+            .info
             .children(function, tag::MORE_PARAMETERS)
             .next()
             .is_some()
@@ -104,12 +84,12 @@ impl<'a> Reader<'a> {
         }
         let mut params = Vec::new();
         if self
-            .layers(declaration(function))
+            .layers(declaration)
             .any(|layer| layer.tag != tag::TYPEDEF)
         {
-            params.push(self.by_value(RESULT.into(), declaration(function))?);
+            params.push(self.by_value(RESULT.into(), declaration)?);
         }
-        for (index, param) in self.children(function, tag::PARAMETER).enumerate() {
+        for (index, param) in info.children(function, tag::PARAMETER).enumerate() {
             let name = param
                 .text(at::NAME)
                 .map_or_else(|| format!("arg{index}"), identifier);
@@ -119,12 +99,14 @@ impl<'a> Reader<'a> {
     }
 
     fn by_value(&mut self, name: String, holder: &'a Entry<'a>) -> Result<Param, &'static str> {
-        let found = self
-            .type_of(holder)
-            .filter(|_| !self.is_passed_by_address(holder, 0));
-        match found.filter(|found| found.is_exact || found.size > LARGEST_IN_REGISTERS) {
-            Some(Found { ty, size, .. }) => Ok(Param { name, ty, size }),
-            None => Err(
+        let is_by_address = self.is_passed_by_address(holder, 0);
+        match self.type_of(holder) {
+            Some(HostType {
+                ty, size, is_exact, ..
+            }) if !is_by_address && (is_exact || size > LARGEST_IN_REGISTERS) => {
+                Ok(Param { name, ty, size })
+            }
+            _ => Err(
                 "it takes or returns a value that Rust can't pass as C++ does: use a pointer for it",
             ),
         }
@@ -132,10 +114,13 @@ impl<'a> Reader<'a> {
 
     /// The type of `holder`, the type inside that, and so on, as far as they are qualifiers and typedefs.
     fn layers(&self, holder: &'a Entry<'a>) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
-        let entries = self.entries;
-        let inner = move |entry: &Entry<'a>| entries.get(&entry.number(at::TYPE)?);
-        std::iter::successors(inner(holder), move |entry| {
-            is_wrapper(entry).then(|| inner(entry))?
+        let info = self.info;
+        std::iter::successors(info.referent(holder, at::TYPE), move |entry| {
+            if is_wrapper(entry) {
+                info.referent(entry, at::TYPE)
+            } else {
+                None
+            }
         })
         .take(MAX_DEPTH)
     }
@@ -151,7 +136,7 @@ impl<'a> Reader<'a> {
             .rfind(|layer| layer.tag == tag::TYPEDEF);
         Some(Bare {
             offset,
-            entry: self.entries.get(&offset)?,
+            entry: self.info.entries.get(&offset)?,
             alias,
         })
     }
@@ -159,8 +144,7 @@ impl<'a> Reader<'a> {
     /// C++ passes an object that has a destructor or its own way to be copied by a hidden address.
     fn is_passed_by_address(&self, holder: &'a Entry<'a>, depth: usize) -> bool {
         const BY_REFERENCE: u8 = 4;
-        let Some(Bare { entry, offset, .. }) = self.bare(holder).filter(|_| depth < MAX_DEPTH)
-        else {
+        let (Some(Bare { entry, offset, .. }), ..MAX_DEPTH) = (self.bare(holder), depth) else {
             return false;
         };
         if entry.tag == tag::ARRAY {
@@ -180,12 +164,15 @@ impl<'a> Reader<'a> {
         };
         let is_special = |method: &'a Entry<'a>| {
             let name = method.text(at::NAME).unwrap_or_default();
-            let copies =
-                Some(name) == class && self.children(method, tag::PARAMETER).any(is_own_reference);
+            let copies = Some(name) == class
+                && self
+                    .info
+                    .children(method, tag::PARAMETER)
+                    .any(is_own_reference);
             let is_users = !method.has(at::ARTIFICIAL) && !method.has(at::DEFAULTED);
             method.has(at::VIRTUAL) || is_users && (copies || name.starts_with('~'))
         };
-        self.children(entry, tag::FUNCTION).any(is_special)
+        self.info.children(entry, tag::FUNCTION).any(is_special)
             || self
                 .members(entry)
                 .any(|member| self.is_passed_by_address(member, depth + 1))
@@ -194,20 +181,24 @@ impl<'a> Reader<'a> {
     /// Its base classes and its members, without the static ones.
     fn members(&self, class: &'a Entry<'a>) -> impl Iterator<Item = &'a Entry<'a>> + use<'a> {
         let all = self
+            .info
             .children(class, tag::BASE_CLASS)
-            .chain(self.children(class, tag::MEMBER));
+            .chain(self.info.children(class, tag::MEMBER));
         all.filter(|member| !member.has(at::DECLARATION))
     }
 
     /// The type of a parameter, a member, a pointer's target or an array's element.
-    fn type_of(&mut self, holder: &'a Entry<'a>) -> Option<Found> {
+    fn type_of(&mut self, holder: &'a Entry<'a>) -> Option<HostType> {
         if self
             .layers(holder)
             .any(|layer| layer.text(at::NAME) == Some("size_t"))
         {
-            return Some(Found::plain(Type::Number(Number::Usize), 8));
+            return Some(HostType::plain(Type::Number(Number::Usize), 8));
         }
-        let bare = self.bare(holder).filter(|_| self.depth < MAX_DEPTH)?;
+        if self.depth == MAX_DEPTH {
+            return None;
+        }
+        let bare = self.bare(holder)?;
         self.depth += 1;
         let found = match bare.entry.tag {
             tag::BUILT_IN => built_in(bare.entry),
@@ -220,39 +211,46 @@ impl<'a> Reader<'a> {
         found
     }
 
-    fn pointer(&mut self, pointer: &'a Entry<'a>) -> Found {
+    fn pointer(&mut self, pointer: &'a Entry<'a>) -> HostType {
         let is_const = self.layers(pointer).any(|layer| layer.tag == tag::CONST);
         let target = self
             .bare(pointer)
             .filter(|bare| bare.entry.tag != tag::ENUM);
+        let is_foreign = target
+            .as_ref()
+            .is_some_and(|bare| self.is_foreign(bare.entry));
         let name = target
             .and_then(|bare| bare.entry.text(at::NAME))
             .unwrap_or_default();
         if name == "CUstream_st" {
-            return Found::plain(Type::Stream, 8);
+            return HostType::plain(Type::Stream, 8);
         }
         let is_plain_data = builtin::of_host(name).is_some()
-            || !is_foreign(name) && !self.is_passed_by_address(pointer, 0);
+            || !is_foreign && !self.is_passed_by_address(pointer, 0);
         let target = is_plain_data.then(|| self.type_of(pointer)).flatten();
         let access = if is_const {
             Access::Const
         } else {
             Access::Mutable
         };
-        Found::plain(
+        HostType::plain(
             Type::pointer(access, target.map_or(Type::Void, |target| target.ty)),
             8,
         )
     }
 
-    fn array(&mut self, array: &'a Entry<'a>) -> Option<Found> {
+    fn array(&mut self, array: &'a Entry<'a>) -> Option<HostType> {
         let mut found = self.type_of(array)?;
-        let bounds: Vec<_> = self.children(array, tag::BOUND).take(MAX_DEPTH).collect();
+        let bounds: Vec<_> = self
+            .info
+            .children(array, tag::BOUND)
+            .take(MAX_DEPTH)
+            .collect();
         for bound in bounds.into_iter().rev() {
             let length: usize = bound
                 .number(at::COUNT)
                 .or_else(|| bound.number::<usize>(at::LAST_INDEX)?.checked_add(1))?;
-            found = Found {
+            found = HostType {
                 size: found.size.checked_mul(length)?,
                 ty: Type::array(length, found.ty),
                 ..found
@@ -261,7 +259,7 @@ impl<'a> Reader<'a> {
         Some(found)
     }
 
-    fn defined(&mut self, bare: &Bare<'a>) -> Option<Found> {
+    fn defined(&mut self, bare: &Bare<'a>) -> Option<HostType> {
         if let Some(known) = self.known.get(&bare.offset) {
             return known.clone();
         }
@@ -271,23 +269,24 @@ impl<'a> Reader<'a> {
         found
     }
 
-    fn define(&mut self, &Bare { entry, alias, .. }: &Bare<'a>) -> Option<Found> {
+    fn define(&mut self, &Bare { entry, alias, .. }: &Bare<'a>) -> Option<HostType> {
         let size: usize = entry.number(at::SIZE)?;
         let named = if entry.has(at::NAME) {
             entry
         } else {
             alias.unwrap_or(entry)
         };
-        let scopes = std::iter::successors(Some(named), |entry| self.entries.get(&entry.parent?));
+        let scopes =
+            std::iter::successors(Some(named), |entry| self.info.entries.get(&entry.parent?));
         let mut path: Vec<_> = scopes
             .filter(|entry| entry.parent.is_some())
             .filter_map(|entry| entry.text(at::NAME))
             .collect();
         path.reverse();
         path.extend((!named.has(at::NAME)).then_some("unnamed"));
-        let name = join(path, "::");
+        let name = names::as_gcc_spells(&join(path, "::"));
         if let Some((ty, align)) = builtin::of_host(&name) {
-            return Some(Found {
+            return Some(HostType {
                 ty,
                 size,
                 align,
@@ -295,19 +294,31 @@ impl<'a> Reader<'a> {
             });
         }
         let (definition, is_exact) = match entry.tag {
-            tag::ENUM if is_foreign(&name) => {
-                return Some(Found::plain(Type::Number(integer(size, true)?), size));
+            tag::ENUM if self.is_foreign(named) => {
+                return Some(HostType::plain(Type::Number(integer(size, true)?), size));
             }
             tag::ENUM => (self.enumeration(entry, size)?, true),
             _ => self.aggregate(entry, size)?,
         };
         let align = definition.align;
-        Some(Found {
+        Some(HostType {
             ty: self.definitions.add(&names::from_source(&name), definition),
             size,
             align,
             is_exact,
         })
+    }
+
+    /// Whether it is one of NVIDIA's or the system's, and not one of the project's with such a name.
+    fn is_foreign(&self, named: &Entry<'_>) -> bool {
+        let starts_so =
+            |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+        let is_own =
+            |path: &str| (self.is_own)(path) && !starts_so(file_name(path), &COPIED_HEADERS);
+        named
+            .text(at::NAME)
+            .is_some_and(|name| starts_so(name, &FOREIGN))
+            && !self.info.file(named).is_some_and(is_own)
     }
 
     fn enumeration(&self, entry: &'a Entry<'a>, size: usize) -> Option<Definition> {
@@ -319,6 +330,7 @@ impl<'a> Reader<'a> {
             })
         };
         let enumerators: Vec<_> = self
+            .info
             .children(entry, tag::ENUMERATOR)
             .map(enumerator)
             .collect::<Option<_>>()?;
@@ -406,19 +418,12 @@ fn is_wrapper(entry: &Entry<'_>) -> bool {
     )
 }
 
-fn is_foreign(name: &str) -> bool {
-    FOREIGN.iter().any(|start| name.starts_with(start))
-}
-
 fn integer(size: usize, is_signed: bool) -> Option<Number> {
-    Number::parse(&format!(
-        "{}{}",
-        if is_signed { "i" } else { "u" },
-        size * 8
-    ))
+    let letter = if is_signed { 'i' } else { 'u' };
+    Number::parse(&format!("{letter}{}", size * 8))
 }
 
-fn built_in(entry: &Entry<'_>) -> Option<Found> {
+fn built_in(entry: &Entry<'_>) -> Option<HostType> {
     const BOOLEAN: u8 = 2;
     const FLOAT: u8 = 4;
     const SIGNED: [u8; 2] = [5, 6];
@@ -432,5 +437,5 @@ fn built_in(entry: &Entry<'_>) -> Option<Found> {
         encoding if UNSIGNED.contains(&encoding) => Type::Number(integer(size, false)?),
         _ => return None,
     };
-    Some(Found::plain(ty, size))
+    Some(HostType::plain(ty, size))
 }

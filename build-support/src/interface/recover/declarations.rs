@@ -1,6 +1,7 @@
 //! Finds the declarations of types, kernels and globals in the device file, where each starts a line.
 
-use super::tokens::{Attributed, Tokens, closing, declared_name, find, is_word, tokenize};
+use super::attributes::Attributed;
+use crate::interface::lexer::{Tokens, closing, declared_name, find, is_word, tokenize};
 use std::collections::HashMap;
 
 /// A `struct`, `union` or `enum` with a body.

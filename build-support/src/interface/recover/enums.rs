@@ -1,6 +1,6 @@
 //! An enum's constants.
 
-use super::tokens::separated;
+use crate::interface::lexer::separated;
 use crate::interface::{Body, Definition, Enumerator, Number, Scope, names};
 
 /// The enum with `body` between its braces, as the first of the `candidates` that holds all its values.

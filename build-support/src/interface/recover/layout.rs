@@ -52,11 +52,12 @@ impl Layout {
         self.holds_repr_align |= member.has_repr_align;
         if !name.starts_with(DUMMY) {
             self.pad_to(offset, natural);
-            let inherited = names::of_inherited(name).filter(|_| self.edition == Edition::Second);
+            let name = match self.edition {
+                Edition::First => name,
+                Edition::Second => names::of_inherited(name).unwrap_or(name),
+            };
             self.fields.push(Field {
-                name: self
-                    .names
-                    .unique(&names::of_variable(inherited.unwrap_or(name))),
+                name: self.names.unique(&names::of_variable(name)),
                 ty: member.ty,
                 offset,
                 size: member.size,

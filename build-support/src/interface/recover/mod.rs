@@ -4,6 +4,7 @@
 //! each kernel's C++ name, and the enums that the device file has lowered to integers. A type that can't be recovered,
 //! or whose size or alignment disagrees with the table, becomes opaque bytes. So recovery never fails.
 
+mod attributes;
 pub(super) mod builtin;
 mod declarations;
 mod enums;
@@ -14,17 +15,17 @@ mod table;
 mod templates;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod widths;
 
 use super::definitions::Definitions;
 use super::{Api, Edition, Interface, Item, Kind, Param, Topic, Type, identifier, names};
+use crate::interface::lexer::{declared_name, separated};
+use attributes::Attributed;
 use builtin::Longs;
 use cukiln_stamp::{image, text::list};
 use declarations::Declarations;
 use resolver::Resolver;
 use stub::Registration;
-use tokens::{Attributed, declared_name, separated};
 
 use widths::Widths;
 

@@ -2,11 +2,12 @@
 //!
 //! `None` always means that the type is not understood. A pointer to such a type is a pointer to `void`.
 
+use super::attributes::Attributed;
 use super::builtin::{self, Longs};
 use super::declarations::{Declarations, Tagged};
-use super::tokens::{Attributed, closing, declared_name, find, is_word, separated, split_before};
 use super::widths::{Width, Widths, is_wide_type};
 use super::{Definitions, enums, layout::Layout};
+use crate::interface::lexer::{closing, declared_name, find, is_word, separated, split_before};
 use crate::interface::types::MAX_NESTING;
 use crate::interface::{Access, Body, Definition, Edition, Number, Type, names};
 use cukiln_stamp::{image, text::join};
@@ -187,10 +188,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn with_width<T>(&mut self, width: Option<Width>, work: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(
-            &mut self.width,
-            width.filter(|_| self.edition == Edition::Second),
-        );
+        let outer = self.width;
+        if self.edition == Edition::Second {
+            self.width = width;
+        }
         let result = work(self);
         self.width = outer;
         result
@@ -252,20 +253,13 @@ impl<'a> Resolver<'a> {
 
     fn integer(&self, words: &[&str]) -> Option<Number> {
         let is_long_long = words.iter().filter(|word| **word == "long").count() == 2;
-        let is_unsigned = words.contains(&"unsigned");
-        match self.width.filter(|_| is_long_long) {
-            Some(Width::Wide) => Some(if is_unsigned {
-                Number::U128
-            } else {
-                Number::I128
-            }),
-            Some(Width::Narrow) => Some(if is_unsigned {
-                Number::U64
-            } else {
-                Number::I64
-            }),
-            Some(Width::Either) => None,
-            None => builtin::integer(words, self.longs),
+        match (self.width, words.contains(&"unsigned")) {
+            (Some(Width::Wide), true) if is_long_long => Some(Number::U128),
+            (Some(Width::Wide), false) if is_long_long => Some(Number::I128),
+            (Some(Width::Narrow), true) if is_long_long => Some(Number::U64),
+            (Some(Width::Narrow), false) if is_long_long => Some(Number::I64),
+            (Some(Width::Either), _) if is_long_long => None,
+            _ => builtin::integer(words, self.longs),
         }
     }
 
@@ -288,8 +282,10 @@ impl<'a> Resolver<'a> {
             return known.clone();
         }
         self.by_tag.insert(tag, None);
-        let later =
-            builtin::later_cuda_type(tag, self.longs).filter(|_| self.edition == Edition::Second);
+        let later = match self.edition {
+            Edition::First => None,
+            Edition::Second => builtin::later_cuda_type(tag, self.longs),
+        };
         let resolved = builtin::cuda_type(tag, self.longs)
             .or(later)
             .or_else(|| self.users_type(tag));

@@ -5,7 +5,7 @@
 //! __cudaRegisterVariable(handle, __shadow_var(SYMBOL,NAME), 0, SIZE, …);
 //! ```
 
-use super::tokens::{Tokens, closing, find, is_word, tokenize};
+use crate::interface::lexer::{Tokens, closing, find, is_word, tokenize};
 use crate::interface::names;
 use std::collections::HashMap;
 

@@ -6,7 +6,7 @@
 
 use super::resolver::Resolver;
 use super::stub::{readable, source_text};
-use super::tokens::{closing, find, separated};
+use crate::interface::lexer::{closing, find, separated};
 use crate::interface::{Number, Template, TemplateArgument, Type, names};
 use cukiln_stamp::text::list;
 
@@ -64,7 +64,10 @@ fn value<'a>(
     tokens: &[&'a str],
     resolver: &mut Resolver<'a>,
 ) -> Option<(TemplateArgument, String)> {
-    let end = closing(tokens, 0).filter(|_| tokens[0] == "(")?;
+    let ["(", ..] = tokens else {
+        return None;
+    };
+    let end = closing(tokens, 0)?;
     let cast = &tokens[1..end];
     let value: i128 = tokens[end + 1..]
         .concat()

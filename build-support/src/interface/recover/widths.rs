@@ -28,7 +28,7 @@ pub(super) fn is_wide_type(word: &str) -> bool {
 impl<'a> Widths<'a> {
     pub fn read(text: &'a str) -> Self {
         let mut widths = Self::default();
-        let tokens = lexer::tokens(text);
+        let tokens = lexer::tokenize(text);
         // For each open brace, the name of its struct, if any.
         let mut owners = Vec::new();
         for statement in

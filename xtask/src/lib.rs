@@ -3,9 +3,8 @@
 //! `cargo xtask bump-cache-version` stores it, and a test fails when a build no longer has it. It works on the files'
 //! raw text and not through their parsers, which would hide a change that reader and writer make together.
 
-use crate::{Error, Result};
 use cukiln_stamp::{Digest, Version, files, manifest, stamp};
-use std::path::Path;
+use std::{io, path::Path};
 
 /// The keys whose values depend on the toolchain, the host or the cache version.
 const MASKED_KEYS: [&str; 5] = [
@@ -19,11 +18,10 @@ const STAMP_START: &[u8] = b"CUKILN::";
 
 /// The manifest and the stamps of the bundle in `dir`, as the layout of cache version `version`. Values that another
 /// toolchain or host would change are masked.
-pub fn format_sample(dir: &Path, version: Version) -> Result<String> {
+pub fn format_sample(dir: &Path, version: Version) -> io::Result<String> {
     let mut sample = format!("The layout of cache version {version}.\n");
     for path in files::children(dir) {
-        let bytes = files::read_limited(&path, manifest::MAX_ARTIFACT_SIZE)
-            .map_err(Error::io("read", &path))?;
+        let bytes = files::read_limited(&path, manifest::MAX_ARTIFACT_SIZE)?;
         let layout = if path.ends_with(manifest::FILE) {
             manifest_layout(&String::from_utf8_lossy(&bytes))
         } else {
