@@ -11,65 +11,65 @@ const CONFIG: &str = "name = 'set'\narchs = ['sm_80', 'sm_86']\nflags = ['-DA', 
 /// Which of the units must notice.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Noticed {
-    ByAll,
-    ByModule,
-    ByLibrary,
-    ByLink,
+    All,
+    Modules,
+    Libraries,
+    Links,
     /// It changes no command.
-    ByNone,
+    Neither,
 }
-use Noticed::{ByAll, ByLibrary, ByLink, ByModule, ByNone};
+use Noticed::{All, Libraries, Links, Modules, Neither};
 
 /// Text of [`CONFIG`], and what replaces it.
 const EDITS: [(&str, &str, Noticed); 32] = [
-    ("#top", "include = ['inc']", ByAll),
-    ("#top", "system_include = ['inc']", ByAll),
-    ("#top", "defines = { B = 1 }", ByAll),
-    ("#top", "lineinfo = true", ByAll),
-    ("#top", "debug = true", ByAll),
-    ("#top", "virtual_arch = 'compute_80'", ByAll),
-    ("#top", "share_front_end = true", ByAll),
-    ("#top", "ptx = 'highest'", ByAll),
-    ("'-O2'", "'-O2', '-ccbin', './other/gcc'", ByAll),
-    ("'sm_86'", "'sm_89'", ByAll),
-    ("'-DA', '-UA'", "'-UA', '-DA'", ByAll),
-    ("'-Xcompiler=-O1', '-O2'", "'-O2', '-Xcompiler=-O1'", ByAll),
-    ("'-O2'", "'-O2', '--use_fast_math'", ByAll),
-    ("'-O2'", "'-O2', '-include', 'inc/forced.h'", ByAll),
-    ("'-O2'", "'-O2', '-x', 'cu'", ByLibrary),
-    ("'-O2'", "'-O2', '-Xlinker', '-z,now'", ByLibrary),
-    ("'-O2'", "'-O2', '-lm'", ByLink),
-    ("'-O2'", "'-O2', '-Linc'", ByLink),
-    ("#module", "rdc = true", ByModule),
-    ("#module", "fatbin = true", ByModule),
-    ("#module", "variants = { V = [1] }", ByModule),
-    ("#module", "instantiate = ['t<1>']", ByModule),
-    ("#library", "rdc = true", ByLibrary),
-    ("#library", "kind = 'static'", ByLink),
-    ("#library", "cudart = 'shared'", ByLink),
-    ("#library", "links = ['m']", ByLink),
-    ("#library", "link_search = ['inc']", ByLink),
-    ("#top", "bindings = false", ByLibrary),
-    ("#top", "version = '2.0.0'", ByNone),
-    ("#top", "budget = { registers = 200 }", ByNone),
-    ("#module", "name = 'other'", ByNone),
-    ("name = 'set'", "name = 'other'", ByNone),
+    ("#top", "include = ['inc']", All),
+    ("#top", "system_include = ['inc']", All),
+    ("#top", "defines = { B = 1 }", All),
+    ("#top", "lineinfo = true", All),
+    ("#top", "debug = true", All),
+    ("#top", "virtual_arch = 'compute_80'", All),
+    ("#top", "share_front_end = true", All),
+    ("#top", "ptx = 'highest'", All),
+    ("'-O2'", "'-O2', '-ccbin', './other/gcc'", All),
+    ("'sm_86'", "'sm_89'", All),
+    ("'-DA', '-UA'", "'-UA', '-DA'", All),
+    ("'-Xcompiler=-O1', '-O2'", "'-O2', '-Xcompiler=-O1'", All),
+    ("'-O2'", "'-O2', '--use_fast_math'", All),
+    ("'-O2'", "'-O2', '-include', 'inc/forced.h'", All),
+    ("'-O2'", "'-O2', '-x', 'cu'", Libraries),
+    ("'-O2'", "'-O2', '-Xlinker', '-z,now'", Libraries),
+    ("'-O2'", "'-O2', '-lm'", Links),
+    ("'-O2'", "'-O2', '-Linc'", Links),
+    ("#module", "rdc = true", Modules),
+    ("#module", "fatbin = true", Modules),
+    ("#module", "variants = { V = [1] }", Modules),
+    ("#module", "instantiate = ['t<1>']", Modules),
+    ("#library", "rdc = true", Libraries),
+    ("#library", "kind = 'static'", Links),
+    ("#library", "cudart = 'shared'", Links),
+    ("#library", "links = ['m']", Links),
+    ("#library", "link_search = ['inc']", Links),
+    ("#top", "bindings = false", Libraries),
+    ("#top", "version = '2.0.0'", Neither),
+    ("#top", "budget = { registers = 200 }", Neither),
+    ("#module", "name = 'other'", Neither),
+    ("name = 'set'", "name = 'other'", Neither),
 ];
 
 const VARIABLES: [(&str, &str, Noticed); 13] = [
-    ("NVCC_PREPEND_FLAGS", "-DB", ByAll),
-    ("NVCC_APPEND_FLAGS", "-maxrregcount=40", ByAll),
-    ("PTXAS_FLAGS", "-O1", ByAll),
-    ("CUDAFE_FLAGS", "--display_error_number", ByAll),
-    ("INCLUDES", "-Iinc", ByAll),
-    ("CPATH", "inc", ByAll),
-    ("SOURCE_DATE_EPOCH", "1", ByAll),
-    ("CUKILN_LAUNCHER", "env", ByAll),
-    ("CXXFLAGS", "-fno-plt", ByLibrary),
-    ("CFLAGS", "-fno-plt", ByLibrary),
-    ("CXXSTDLIB", "", ByLink),
-    ("LIBRARY_PATH", "/usr/local/lib", ByLink),
-    ("UNHEARD_OF", "1", ByNone),
+    ("NVCC_PREPEND_FLAGS", "-DB", All),
+    ("NVCC_APPEND_FLAGS", "-maxrregcount=40", All),
+    ("PTXAS_FLAGS", "-O1", All),
+    ("CUDAFE_FLAGS", "--display_error_number", All),
+    ("INCLUDES", "-Iinc", All),
+    ("CPATH", "inc", All),
+    ("SOURCE_DATE_EPOCH", "1", All),
+    ("CUKILN_LAUNCHER", "env", All),
+    ("CXXFLAGS", "-fno-plt", Libraries),
+    ("CFLAGS", "-fno-plt", Libraries),
+    ("CXXSTDLIB", "", Links),
+    ("LIBRARY_PATH", "/usr/local/lib", Links),
+    ("UNHEARD_OF", "1", Neither),
 ];
 
 /// Whether `build` gets past the look-ups. It is stopped there, at nvcc's dry run, to save time.
@@ -105,22 +105,22 @@ fn each_setting_that_changes_a_command_gives_a_new_look_up_key() {
         let cases = [
             (
                 format!("{top}[[module]]{module}"),
-                matches!(noticed, ByAll | ByModule),
+                matches!(noticed, All | Modules),
             ),
             (
                 format!("{top}[[library]]{library}"),
-                matches!(noticed, ByAll | ByLibrary | ByLink),
+                matches!(noticed, All | Libraries | Links),
             ),
         ];
         for (config, must_miss) in cases {
             project.write("kernels.toml", &config);
-            if must_miss || noticed == ByNone {
+            if must_miss || noticed == Neither {
                 let missed = misses(project.build().envs(variables));
                 assert_eq!(missed, must_miss, "{variables:?}\n{config}");
             }
         }
     };
-    check(CONFIG, &[], ByNone);
+    check(CONFIG, &[], Neither);
     for (old, new, noticed) in EDITS {
         assert!(CONFIG.contains(old));
         check(&CONFIG.replacen(old, new, 1), &[], noticed);
