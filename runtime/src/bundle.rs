@@ -153,7 +153,9 @@ impl Bundle {
         if let Some(module) = &*slot {
             return Ok(module.clone());
         }
-        let module = Module::load(self.checked(&artifact)?, device)?;
+        // The generated code keeps an embedded bundle, and so its modules, until the process ends.
+        let is_permanent = matches!(self.0.catalog, Catalog::Embedded { .. });
+        let module = Module::load(self.checked(&artifact)?, device, is_permanent)?;
         Ok(slot.insert(module).clone())
     }
 

@@ -85,7 +85,7 @@ fn stream_for<'a>(launch: StreamRef<'a>, own: &Arc<CudaStream>) -> Result<Option
         return Err(Error::new(
             ErrorKind::InvalidArgument,
             what,
-            "name a cudarc stream, as with `launch.on(&stream)`",
+            "name a cudarc stream, as with `launch.on(&stream)`; in a tuner's closure too, in place of the one that it gives",
         ));
     }
     Ok(launch.cudarc)

@@ -2,6 +2,8 @@
 
 use crate::driver::{Driver, Handle, NO_DEVICE, call};
 use crate::order::Work;
+use crate::pool::Pool;
+use crate::retired::{Resource, Retired};
 use crate::{Capability, CudaVersion, Error, ErrorKind, Machine, Result, lock};
 use std::ffi::{CStr, c_int};
 use std::sync::{Arc, Mutex, Weak};
@@ -14,7 +16,9 @@ pub fn driver_version() -> Result<CudaVersion> {
 
 /// A GPU with its primary context, the one that the CUDA runtime and most libraries use.
 ///
-/// It works from any thread, and each call leaves the thread's current context as it was. Buffers, streams and modules keep their device alive.
+/// It works from any thread, and each call leaves the thread's current context as it was. Buffers, streams and
+/// modules keep their device alive. If nothing else in the process uses the context, dropping the last handle waits for
+/// all kernels and destroys it, and the next [`new`](Self::new) takes about a tenth of a second.
 #[derive(Clone)]
 pub struct Device(Arc<Primary>);
 
@@ -28,6 +32,9 @@ struct Primary {
     machine: Machine,
     shared_limit: u32,
     work: Work,
+    retired: Retired,
+    /// If the driver and the GPU have one.
+    pool: Option<Pool>,
 }
 
 /// Keeps a device's context current.
@@ -68,6 +75,7 @@ impl Device {
         const CAPABILITY_MAJOR: c_int = 75;
         const CAPABILITY_MINOR: c_int = 76;
         const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
+        const MEMORY_POOLS_SUPPORTED: c_int = 115;
         let count = Self::count()?;
         let driver = Driver::open()?;
         if ordinal >= count {
@@ -100,6 +108,10 @@ impl Device {
             Capability::new(attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
         let machine = Machine::new(capability, Some(driver.version()?));
         let shared_limit = attribute(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        let pool = match attribute(MEMORY_POOLS_SUPPORTED) {
+            Ok(1) => Pool::new(driver),
+            _ => None,
+        };
         let name = CStr::from_bytes_until_nul(&name)
             .unwrap_or_default()
             .to_string_lossy()
@@ -114,7 +126,9 @@ impl Device {
             name,
             machine,
             shared_limit,
-            work: Work::new(),
+            work: Work::new(driver),
+            retired: Retired::default(),
+            pool,
         })))
     }
 
@@ -179,26 +193,49 @@ impl Device {
         &self.0.work
     }
 
+    pub(crate) fn pool(&self) -> Option<&Pool> {
+        self.0.pool.as_ref()
+    }
+
     /// Waits for all work on the device, and reports a kernel's fault. Like CUDA's own, it fails any graph capture there.
+    /// It also gives the driver back what dropped buffers and modules still hold.
     pub fn synchronize(&self) -> Result<()> {
         let entered = self.enter()?;
         // SAFETY: the context is current.
-        unsafe { call!(entered.driver, cuCtxSynchronize()) }
+        unsafe { call!(entered.driver, cuCtxSynchronize())? };
+        self.give_back_retired();
+        Ok(())
     }
 
     /// Makes its context current, for as long as the result lives.
     #[inline]
     pub(crate) fn enter(&self) -> Result<Entered> {
-        let driver = self.0.driver;
-        let mut current = Handle::NULL;
-        // SAFETY: the pointer is valid.
-        unsafe { call!(driver, cuCtxGetCurrent(&mut current))? };
-        let pushed = current != self.0.context;
-        if pushed {
-            // SAFETY: the context is retained, and `Entered` pops it.
-            unsafe { call!(driver, cuCtxPushCurrent_v2(self.0.context))? };
+        self.0.enter()
+    }
+
+    /// Waits for our kernels, and takes over a resource whose owner has been dropped.
+    pub(crate) fn retire(&self, resource: Resource) {
+        self.0.retired.add(resource);
+        if let Ok(_entered) = self.enter() {
+            // A drop has nobody to tell. A kernel's fault is reported by the next call.
+            let _ = self.0.work.settle();
+            if self.0.retired.is_too_much() {
+                self.give_back_retired();
+            }
         }
-        Ok(Entered { driver, pushed })
+    }
+
+    /// It may wait for the whole device. The context must be current.
+    pub(crate) fn give_back_retired(&self) {
+        self.0.retired.give_back(self.0.driver, &self.0.work);
+    }
+
+    /// Waits until all dropped memory is free. The context must be current.
+    pub(crate) fn reclaim_memory(&self) {
+        self.give_back_retired();
+        if let Some(pool) = self.pool() {
+            pool.wait_for_frees();
+        }
     }
 
     /// Runs a destructor's driver calls. They can only fail if the context is lost, and its resources with it.
@@ -220,19 +257,31 @@ impl Drop for Entered {
     }
 }
 
-impl Drop for Device {
-    fn drop(&mut self) {
-        if Arc::strong_count(&self.0) == 1
-            && !self.0.work.is_empty()
-            && let Ok(_entered) = self.enter()
-        {
-            self.forget_work();
+impl Primary {
+    #[inline]
+    fn enter(&self) -> Result<Entered> {
+        let driver = self.driver;
+        let mut current = Handle::NULL;
+        // SAFETY: the pointer is valid.
+        unsafe { call!(driver, cuCtxGetCurrent(&mut current))? };
+        let pushed = current != self.context;
+        if pushed {
+            // SAFETY: the context is retained, and `Entered` pops it.
+            unsafe { call!(driver, cuCtxPushCurrent_v2(self.context))? };
         }
+        Ok(Entered { driver, pushed })
     }
 }
 
 impl Drop for Primary {
     fn drop(&mut self) {
+        if let Ok(_entered) = self.enter() {
+            self.retired.give_back(self.driver, &self.work);
+            self.work.close();
+            if let Some(pool) = &mut self.pool {
+                pool.close();
+            }
+        }
         // SAFETY: this balances the retain in `Device::new`, and everything that we made in the context is gone.
         unsafe { (self.driver.cuDevicePrimaryCtxRelease_v2)(self.device) };
     }

@@ -1,5 +1,6 @@
 //! The CUDA driver, opened at run time: its functions as `cuda.h` declares them, and its errors in words.
 
+use crate::remedy::remedy;
 use crate::{CudaVersion, Error, ErrorKind, Result, library::cause};
 use std::ffi::{CStr, OsString, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
@@ -42,6 +43,7 @@ pub(crate) struct LaunchConfig {
 }
 
 // The values of `CUresult` that mean more to us than a failed call.
+pub(crate) const OUT_OF_MEMORY: u32 = 2;
 const STUB_LIBRARY: u32 = 34;
 pub(crate) const NO_DEVICE: u32 = 100;
 pub(crate) const NOT_FOUND: u32 = 500;
@@ -122,16 +124,17 @@ functions! {
         cuThreadExchangeStreamCaptureMode(*mut c_int);
         cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, Handle);
         cuMemsetD8Async(u64, u8, usize, Handle);
+        cuMemAllocAsync(*mut u64, usize, Handle);
+        cuMemFreeAsync(u64, Handle);
+        cuStreamGetId(Handle, *mut u64);
+        cuOccupancyMaxActiveClusters(*mut c_int, Handle, *const LaunchConfig);
     }
 }
 
 /// Calls a driver function and turns its result into a `Result<()>`. It is as unsafe as that function.
 macro_rules! call {
     ($driver:expr, $name:ident($($arg:expr),*)) => {
-        match ($driver.$name)($($arg),*) {
-            0 => Ok(()),
-            code => Err($driver.error(code, stringify!($name))),
-        }
+        $driver.check(($driver.$name)($($arg),*), stringify!($name))
     };
 }
 pub(crate) use call;
@@ -194,6 +197,51 @@ impl Driver {
         ))
     }
 
+    /// A new stream in the current context.
+    pub fn stream(&self, is_blocking: bool) -> Result<Handle> {
+        let mut stream = Handle::NULL;
+        // SAFETY: the pointer is valid.
+        unsafe { call!(self, cuStreamCreate(&mut stream, u32::from(!is_blocking)))? };
+        Ok(stream)
+    }
+
+    /// A new event in the current context, of the cheap kind that only keeps order.
+    pub fn untimed_event(&self) -> Result<Handle> {
+        const WITHOUT_TIMING: u32 = 2;
+        let mut event = Handle::NULL;
+        // SAFETY: the pointer is valid.
+        unsafe { call!(self, cuEventCreate(&mut event, WITHOUT_TIMING))? };
+        Ok(event)
+    }
+
+    /// Whether work on `stream` goes into a graph. The error is the driver's code.
+    #[inline]
+    pub fn is_capturing(&self, stream: Handle) -> Result<bool, u32> {
+        let Some(query) = self.cuStreamIsCapturing else {
+            return Ok(false);
+        };
+        let mut status = 0;
+        // SAFETY: the pointer is valid, and whoever gave the stream vouches for it.
+        match unsafe { query(stream, &mut status) } {
+            0 => Ok(status != 0),
+            code => Err(code),
+        }
+    }
+
+    /// Whether using the current context's legacy default stream would ruin a capture.
+    pub fn is_default_stream_barred(&self) -> bool {
+        self.is_capturing(Handle::NULL) == Err(CAPTURE_IMPLICIT)
+    }
+
+    /// The result of doing `action`.
+    #[inline]
+    pub fn check(&self, code: u32, action: &str) -> Result<()> {
+        match code {
+            0 => Ok(()),
+            _ => Err(self.error(code, action)),
+        }
+    }
+
     /// The error for an optional function that this driver lacks.
     #[cold]
     pub fn lacks(name: &str) -> Error {
@@ -251,48 +299,34 @@ impl Driver {
     }
 }
 
-/// What to do about a `CUresult`. The numbers are those of `cuda.h`.
-fn remedy(code: u32) -> &'static str {
-    match code {
-        1 => {
-            "check the sizes, the grid, the block and the shared memory against the device's limits"
+/// Lets this thread allocate, free and wait while another stream is being captured. By default the driver forbids those
+/// calls, and fails the capture.
+pub(crate) struct Relaxed {
+    driver: &'static Driver,
+    previous: c_int,
+}
+
+impl Relaxed {
+    pub fn new(driver: &'static Driver) -> Self {
+        const RELAXED: c_int = 2;
+        let mut relaxed = Self {
+            driver,
+            previous: RELAXED,
+        };
+        relaxed.exchange();
+        relaxed
+    }
+
+    fn exchange(&mut self) {
+        if let Some(exchange) = self.driver.cuThreadExchangeStreamCaptureMode {
+            // SAFETY: the pointer is valid.
+            unsafe { exchange(&mut self.previous) };
         }
-        2 => "free device memory, or allocate less",
-        200 | 209 | 300 => {
-            "the driver rejects this image for this GPU: add the GPU's own arch and rebuild"
-        }
-        218 => "the driver could not compile the PTX: add a cubin for this GPU to `archs`",
-        221 | 223 => {
-            "PTX compilation is missing or turned off here: add a cubin for this GPU to `archs`"
-        }
-        222 => "update the NVIDIA driver, or add a cubin for this GPU to `archs`",
-        201 | 400 | 709 => {
-            "use streams and events of this device's primary context, and don't reset it"
-        }
-        701 => "use a smaller block, or give the kernel `__launch_bounds__`",
-        700 | 702 | 710 | 714..=719 | 721 => {
-            "a kernel faulted and the process must restart; compute-sanitizer finds where"
-        }
-        720 => {
-            "a cooperative grid must fit on the device at once: `Kernel::occupancy` gives the most blocks"
-        }
-        906 => {
-            "a blocking stream is capturing a graph, which rules the default stream out: name a stream, \
-             or capture on one from `Stream::non_blocking`"
-        }
-        900..=905 | 907 | 908 => {
-            "a stream is capturing a graph: only queue work on it, and copy or wait after the capture has ended"
-        }
-        802 => "the system is not ready: on a machine with NVSwitch, start nvidia-fabricmanager",
-        804 => {
-            "this GPU has no forward compatibility: take `cuda-compat` off the library path, or update the driver"
-        }
-        803 => {
-            "the driver library does not match the kernel module: reinstall the driver, or reboot"
-        }
-        912 => {
-            "the grid must be a multiple of the cluster, and the cluster no larger than the device allows"
-        }
-        _ => "look this code up under CUresult in the CUDA driver API manual",
+    }
+}
+
+impl Drop for Relaxed {
+    fn drop(&mut self) {
+        self.exchange();
     }
 }

@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Io,
     /// No variant could be measured.
     NoVariant,
+    /// A C++ exception left a library's function. The message has its `what()`.
+    Exception,
 }
 
 /// An error whose message names the cause and the remedy. `Debug` prints the same message, so it reads well when
@@ -43,14 +45,38 @@ pub struct Error(Box<Detail>);
 #[derive(Clone)]
 enum Detail {
     Refused(Refusal),
+    /// An [`ErrorKind::InvalidArgument`] that another build of the kernel might not give.
+    Misfit(String),
     Other(ErrorKind, String),
+}
+
+fn message(what: impl fmt::Display, help: impl fmt::Display) -> String {
+    // Messages quote names from bundles and files, which must not reach a terminal as escapes.
+    printable(&format!("{what}\n      help: {help}"))
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl fmt::Display, help: impl fmt::Display) -> Self {
-        // Messages quote names from bundles and files, which must not reach a terminal as escapes.
-        let message = printable(&format!("{what}\n      help: {help}"));
-        Self(Box::new(Detail::Other(kind, message)))
+        Self(Box::new(Detail::Other(kind, message(what, help))))
+    }
+
+    /// A launch's block or shared memory doesn't fit the kernel or the device.
+    pub(crate) fn misfit(what: impl fmt::Display, help: impl fmt::Display) -> Self {
+        Self(Box::new(Detail::Misfit(message(what, help))))
+    }
+
+    /// Whether it comes from how the program called, so that every variant of a kernel would give it.
+    #[cfg(feature = "tuning")]
+    pub(crate) fn is_callers_mistake(&self) -> bool {
+        use ErrorKind::{Driver, InvalidArgument, Io, UnknownName};
+        // The driver's codes are for another context's stream, and for what a capture forbids.
+        matches!(
+            *self.0,
+            Detail::Other(
+                InvalidArgument | UnknownName | Io | Driver(201 | 400 | 900..=908),
+                _
+            )
+        )
     }
 
     pub(crate) fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
@@ -84,6 +110,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match &*self.0 {
             Detail::Refused(refusal) => ErrorKind::Refused(refusal.reason),
+            Detail::Misfit(_) => ErrorKind::InvalidArgument,
             Detail::Other(kind, _) => *kind,
         }
     }
@@ -92,7 +119,7 @@ impl Error {
     pub fn refusal(&self) -> Option<&Refusal> {
         match &*self.0 {
             Detail::Refused(refusal) => Some(refusal),
-            Detail::Other(..) => None,
+            Detail::Misfit(_) | Detail::Other(..) => None,
         }
     }
 }
@@ -107,7 +134,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
             Detail::Refused(refusal) => refusal.fmt(f),
-            Detail::Other(_, message) => f.write_str(message),
+            Detail::Misfit(message) | Detail::Other(_, message) => f.write_str(message),
         }
     }
 }

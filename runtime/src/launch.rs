@@ -23,6 +23,11 @@ impl Dim3 {
     pub(crate) fn to_array(self) -> [u32; 3] {
         [self.x, self.y, self.z]
     }
+
+    /// How many threads or blocks that is.
+    pub(crate) fn count(self) -> u64 {
+        (u64::from(self.x) * u64::from(self.y)).saturating_mul(self.z.into())
+    }
 }
 
 impl From<u32> for Dim3 {
@@ -53,11 +58,18 @@ impl From<(u32, u32, u32)> for Dim3 {
 pub struct Launch<'stream> {
     pub(crate) grid: Dim3,
     pub(crate) block: Dim3,
+    /// The threads that are wanted, if the block's size is ours to choose.
+    linear: Option<usize>,
     pub(crate) shared: u32,
     pub(crate) cluster: Option<Dim3>,
     pub(crate) is_cooperative: bool,
     pub(crate) is_dependent: bool,
     pub(crate) stream: StreamRef<'stream>,
+}
+
+fn blocks_for(threads: usize, block: u32) -> u32 {
+    // The driver refuses a grid this large, where truncating would silently skip work.
+    u32::try_from(threads.div_ceil(block as usize)).unwrap_or(u32::MAX)
 }
 
 impl<'stream> Launch<'stream> {
@@ -68,6 +80,7 @@ impl<'stream> Launch<'stream> {
         Self {
             grid,
             block,
+            linear: None,
             shared: 0,
             cluster: None,
             is_cooperative: false,
@@ -76,13 +89,26 @@ impl<'stream> Launch<'stream> {
         }
     }
 
-    /// At least `threads` threads, in blocks of 256.
+    /// At least `threads` threads, in blocks of 256, or of the kernel's `__launch_bounds__` if those are lower.
     pub fn linear(threads: usize) -> Self {
-        // The driver refuses a grid this large, where truncating would silently skip work.
-        Self::new(
-            u32::try_from(threads.div_ceil(256)).unwrap_or(u32::MAX),
-            256,
-        )
+        const BLOCK: u32 = 256;
+        Self {
+            linear: Some(threads),
+            ..Self::new(blocks_for(threads, BLOCK), BLOCK)
+        }
+    }
+
+    /// The same for a kernel with these `__launch_bounds__`.
+    #[inline]
+    pub(crate) fn within(self, max_threads: Option<u32>) -> Self {
+        match (self.linear, max_threads) {
+            (Some(threads), Some(most)) if (1..self.block.x).contains(&most) => Self {
+                grid: blocks_for(threads, most).into(),
+                block: most.into(),
+                ..self
+            },
+            _ => self,
+        }
     }
 
     /// Dynamic shared memory for each block. The kernel is opted in to more than 48 KiB as needed.

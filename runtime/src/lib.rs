@@ -39,6 +39,9 @@ mod device;
 mod driver;
 mod memory;
 mod order;
+mod pool;
+mod remedy;
+mod retired;
 mod stream;
 
 // The plain values that a launch takes.

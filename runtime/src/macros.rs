@@ -70,3 +70,19 @@ macro_rules! __needs_compress {
         compile_error!("these kernels have `compress = true`: add `features = [\"compress\"]` to the cukiln dependency");
     };
 }
+
+/// The type of a library's function, which may throw.
+#[cfg(panic = "unwind")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __function {
+    (($($param:ty),* $(,)?) -> $result:ty) => { unsafe extern "C-unwind" fn($($param),*) -> $result };
+}
+
+/// Without unwinding, Rust would stop an exception from a `C-unwind` function with a message that lacks its `what()`.
+#[cfg(not(panic = "unwind"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __function {
+    (($($param:ty),* $(,)?) -> $result:ty) => { unsafe extern "C" fn($($param),*) -> $result };
+}

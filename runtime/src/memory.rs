@@ -1,7 +1,8 @@
 //! Device memory: buffers, and a module's global variables.
 
-use crate::driver::{Driver, Handle, call};
-use crate::order::{Interest, Relaxed, Resource};
+use crate::driver::{Driver, Handle, OUT_OF_MEMORY, Relaxed, call};
+use crate::order::Interest;
+use crate::retired::Resource;
 use crate::{Device, Error, ErrorKind, Module, MutPtr, Ptr, Result, Stream};
 use std::{any::type_name, fmt, marker::PhantomData};
 
@@ -61,7 +62,7 @@ impl<T: DeviceValue> Region<T> {
             return Ok(());
         }
         let _entered = self.device.enter()?;
-        self.device.settle()?;
+        self.device.work().settle()?;
         self.fill(Some(values))
     }
 
@@ -69,25 +70,12 @@ impl<T: DeviceValue> Region<T> {
     fn fill(&self, values: Option<&[T]>) -> Result<()> {
         let driver = self.device.driver();
         let _relaxed = Relaxed::new(driver);
+        if driver.is_default_stream_barred() {
+            let stream = Stream::non_blocking(&self.device)?;
+            return self.fill_on(Handle(stream.as_raw()), values);
+        }
         let size = self.len * size_of::<T>();
         let source = values.map(|values| values.as_ptr().cast());
-        if self.device.is_default_stream_barred() {
-            let stream = Stream::non_blocking(&self.device)?;
-            let handle = Handle(stream.as_raw());
-            // SAFETY: both sides are this long, and the stream is waited for before the host's can change.
-            let code = unsafe {
-                match (source, driver.cuMemcpyHtoDAsync_v2, driver.cuMemsetD8Async) {
-                    (Some(source), Some(copy), _) => copy(self.address, source, size, handle),
-                    (None, _, Some(set)) => set(self.address, 0, size, handle),
-                    _ => return Err(Driver::lacks("asynchronous copies")),
-                }
-            };
-            return if code == 0 {
-                stream.synchronize()
-            } else {
-                Err(driver.error(code, "filling a buffer"))
-            };
-        }
         // SAFETY: both sides are this long, and the driver is done with the host's when the call returns.
         unsafe {
             match source {
@@ -99,12 +87,29 @@ impl<T: DeviceValue> Region<T> {
         }
     }
 
+    /// As [`fill`](Self::fill), through a stream of ours.
+    fn fill_on(&self, stream: Handle, values: Option<&[T]>) -> Result<()> {
+        let driver = self.device.driver();
+        let size = self.len * size_of::<T>();
+        let source = values.map(|values| values.as_ptr().cast());
+        // SAFETY: both sides are this long, and the stream is waited for before the host's can change.
+        unsafe {
+            let code = match (source, driver.cuMemcpyHtoDAsync_v2, driver.cuMemsetD8Async) {
+                (Some(source), Some(copy), _) => copy(self.address, source, size, stream),
+                (None, _, Some(set)) => set(self.address, 0, size, stream),
+                _ => return Err(Driver::lacks("asynchronous copies")),
+            };
+            driver.check(code, "filling a buffer")?;
+            call!(driver, cuStreamSynchronize(stream))
+        }
+    }
+
     fn read(&self) -> Result<Vec<T>> {
         let mut values = Vec::<T>::with_capacity(self.len);
         let size = self.len * size_of::<T>();
         if size > 0 {
             let entered = self.device.enter()?;
-            self.device.settle()?;
+            self.device.work().settle()?;
             let _relaxed = Relaxed::new(entered.driver);
             // SAFETY: both sides are this long.
             unsafe {
@@ -122,13 +127,25 @@ impl<T: DeviceValue> Region<T> {
 
 /// An array in device memory. Pass `&buffer` for a `const T*` and `&mut buffer` for a `T*`.
 ///
-/// A copy or a drop first waits for the kernels that cukiln has launched on the device, on whatever stream, and for the
-/// default stream. It disturbs no graph capture. It doesn't know of a graph's replays, so wait for those yourself.
-pub struct Buffer<T>(Region<T>);
+/// A copy first waits for the kernels that cukiln has launched on the device, on whatever stream, and for the default
+/// stream. A drop frees the memory only after them. Neither disturbs a graph capture. They don't know of a graph's
+/// replays, or of other crates' launches on non-blocking streams, so wait for those yourself.
+///
+/// Prefer [`pooled_zeros`](Self::pooled_zeros) and [`pooled_from_slice`](Self::pooled_from_slice) for memory that is
+/// made and dropped often.
+pub struct Buffer<T>(Region<T>, Source);
+
+/// Where a buffer's memory comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// `cuMemAlloc`.
+    Plain,
+    Pool,
+}
 
 impl<T: DeviceValue> Buffer<T> {
     /// A buffer with `values`, or else with zeros.
-    fn allocate(device: &Device, len: usize, values: Option<&[T]>) -> Result<Self> {
+    fn new(device: &Device, wanted: Source, len: usize, values: Option<&[T]>) -> Result<Self> {
         let size = len.checked_mul(size_of::<T>()).ok_or_else(|| {
             let what = format!(
                 "{len} values of `{}` exceed the address space",
@@ -137,26 +154,54 @@ impl<T: DeviceValue> Buffer<T> {
             Error::new(ErrorKind::InvalidArgument, what, "allocate fewer")
         })?;
         if size == 0 {
-            return Ok(Self(Region::new(device, 0, len)));
+            return Ok(Self(Region::new(device, 0, len), Source::Plain));
         }
         let entered = device.enter()?;
         let _relaxed = Relaxed::new(entered.driver);
-        let mut address = 0;
-        // SAFETY: the context is current and the pointer is valid.
-        unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
-        let buffer = Self(Region::new(device, address, len));
-        buffer.0.fill(values)?;
-        Ok(buffer)
+        let allocate = || match (wanted, device.pool()) {
+            (Source::Pool, Some(pool)) => {
+                let (address, stream) = pool.allocate(size)?;
+                let buffer = Self(Region::new(device, address, len), Source::Pool);
+                buffer.0.fill_on(stream, values).map(|()| buffer)
+            }
+            _ => {
+                let mut address = 0;
+                // SAFETY: the context is current and the pointer is valid.
+                unsafe { call!(entered.driver, cuMemAlloc_v2(&mut address, size))? };
+                let buffer = Self(Region::new(device, address, len), Source::Plain);
+                buffer.0.fill(values).map(|()| buffer)
+            }
+        };
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::Driver(OUT_OF_MEMORY) => {
+                device.reclaim_memory();
+                allocate()
+            }
+            result => result,
+        }
     }
 
     /// A buffer of `len` zeros.
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
-        Self::allocate(device, len, None)
+        Self::new(device, Source::Plain, len, None)
     }
 
     /// A buffer with a copy of `values`.
     pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
-        Self::allocate(device, values.len(), Some(values))
+        Self::new(device, Source::Plain, values.len(), Some(values))
+    }
+
+    /// A buffer of `len` zeros in stream-ordered memory, as cudarc's slices are. Making it and dropping it wait for no
+    /// kernel. Its pointer doesn't work with `cuIpcGetMemHandle`, and other GPUs see it only after `cuMemPoolSetAccess`.
+    ///
+    /// Where the driver or the GPU has no memory pool, it is [`zeros`](Self::zeros).
+    pub fn pooled_zeros(device: &Device, len: usize) -> Result<Self> {
+        Self::new(device, Source::Pool, len, None)
+    }
+
+    /// As [`pooled_zeros`](Self::pooled_zeros), with a copy of `values`.
+    pub fn pooled_from_slice(device: &Device, values: &[T]) -> Result<Self> {
+        Self::new(device, Source::Pool, values.len(), Some(values))
     }
 
     /// Overwrites the buffer with `values`, which must be as many.
@@ -194,9 +239,19 @@ impl<T> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        if self.0.address != 0 {
-            self.0.device.retire(Resource::Memory(self.0.address));
+        let (device, address) = (&self.0.device, self.0.address);
+        if address == 0 {
+            return;
         }
+        if let (Source::Pool, Some(pool)) = (self.1, device.pool())
+            && let Ok(_entered) = device.enter()
+            && pool.free(address, device.work()).is_ok()
+        {
+            return;
+        }
+        // `cuMemFree` takes the pool's memory too.
+        let size = self.0.len * size_of::<T>();
+        device.retire(Resource::Memory { address, size });
     }
 }
 

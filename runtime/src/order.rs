@@ -1,37 +1,50 @@
-//! Keeps our copies and frees in order with kernels, without ever waiting for the whole device.
+//! Keeps our copies and frees in order with kernels, without waiting for the whole device.
 //!
 //! Such a wait would ruin any graph capture on the device, in any thread. So we wait for two things only: the legacy
 //! default stream, which itself waits for all blocking streams; and a *mark*, an event that follows our last launch on
-//! each other stream. Marks are only made while some buffer or global could need them.
+//! each other stream. The mark is recorded with the launch: later the stream may be gone, or capturing.
 
-use crate::driver::{CAPTURE_IMPLICIT, Driver, Handle, call};
-use crate::{Device, Image, Result, StreamRef, lock};
-use std::ffi::c_int;
+use crate::driver::{CAPTURE_IMPLICIT, Driver, Handle, Relaxed, call};
+use crate::{Device, Result, StreamRef, lock};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 /// With more streams than this in use, a launch waits for the oldest mark. The table never grows, so that a launch
 /// allocates nothing.
 const MAX_MARKS: usize = 64;
 
-/// What a device knows of the work that is queued on it.
-#[derive(Default)]
+/// What a device knows of the work that is queued on it. Its methods need the device's context to be current.
 pub(crate) struct Work {
+    driver: &'static Driver,
     /// How many of [`Interest`] there are.
     interests: AtomicUsize,
+    marks: Mutex<Marks>,
+}
+
+struct Marks {
     /// The oldest first.
-    marks: Mutex<Vec<Mark>>,
-    /// What was dropped while it could not be waited for.
-    deferred: Mutex<Vec<Resource>>,
+    list: Vec<Mark>,
+    /// The number of the newest mark, and of the newest that has been waited for with all before it.
+    newest: u64,
+    settled: u64,
 }
 
 struct Mark {
-    /// It may have been destroyed since, so it is only compared.
-    stream: Handle,
+    stream: StreamKey,
     event: Handle,
+    number: u64,
 }
 
-/// Has launches marked for as long as it lives.
+/// What tells streams apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StreamKey {
+    /// No other stream of the process will have it. Drivers for CUDA 12 give one.
+    Id(u64),
+    /// A new stream may get the handle of a destroyed one whose kernels still run.
+    Handle(Handle),
+}
+
+/// Has all launches marked for as long as it lives.
 pub(crate) struct Interest(Device);
 
 impl Interest {
@@ -47,168 +60,118 @@ impl Drop for Interest {
     }
 }
 
-/// Something that kernels may still be using when its owner is dropped.
-pub(crate) enum Resource {
-    Memory(u64),
-    /// With its image, which must stay until it is unloaded.
-    Module(Handle, #[expect(dead_code)] Arc<Image>),
-}
-
-/// Lets this thread allocate, free and wait while another stream is being captured. By default the driver forbids those
-/// calls, and fails the capture.
-pub(crate) struct Relaxed {
-    driver: &'static Driver,
-    previous: c_int,
-}
-
-impl Relaxed {
-    pub fn new(driver: &'static Driver) -> Self {
-        const RELAXED: c_int = 2;
-        let mut relaxed = Self {
-            driver,
-            previous: RELAXED,
-        };
-        relaxed.exchange();
-        relaxed
-    }
-
-    fn exchange(&mut self) {
-        if let Some(exchange) = self.driver.cuThreadExchangeStreamCaptureMode {
-            // SAFETY: the pointer is valid.
-            unsafe { exchange(&mut self.previous) };
-        }
-    }
-}
-
-impl Drop for Relaxed {
-    fn drop(&mut self) {
-        self.exchange();
+impl Marks {
+    fn unsettled(&self) -> impl Iterator<Item = Handle> {
+        let marks = self.list.iter().filter(|mark| mark.number > self.settled);
+        marks.map(|mark| mark.event)
     }
 }
 
 impl Work {
-    pub fn new() -> Self {
+    pub fn new(driver: &'static Driver) -> Self {
         Self {
-            marks: Mutex::new(Vec::with_capacity(MAX_MARKS)),
-            ..Self::default()
+            driver,
+            interests: AtomicUsize::new(0),
+            marks: Mutex::new(Marks {
+                list: Vec::with_capacity(MAX_MARKS),
+                newest: 0,
+                settled: 0,
+            }),
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        lock(&self.marks).is_empty() && lock(&self.deferred).is_empty()
-    }
-}
-
-/// In all of these, the device's context must be current.
-impl Device {
-    /// Whether work on `stream` goes into a graph. The error is the driver's code.
+    /// Whether some buffer or global could need to know of a launch.
     #[inline]
-    pub(crate) fn is_capturing(&self, stream: Handle) -> Result<bool, u32> {
-        let Some(query) = self.driver().cuStreamIsCapturing else {
-            return Ok(false);
-        };
-        let mut status = 0;
-        // SAFETY: the pointer is valid, and whoever gave the stream vouches for it.
-        match unsafe { query(stream, &mut status) } {
-            0 => Ok(status != 0),
-            code => Err(code),
-        }
+    pub fn is_of_interest(&self) -> bool {
+        self.interests.load(Ordering::Relaxed) > 0
     }
 
-    /// Whether using the legacy default stream would ruin a capture.
-    pub(crate) fn is_default_stream_barred(&self) -> bool {
-        self.is_capturing(Handle::NULL) == Err(CAPTURE_IMPLICIT)
-    }
-
-    /// Notes that work has been queued on `stream`, which is not capturing. It returns whether [`settle`](Self::settle)
-    /// will wait for that work.
+    /// Has [`settle`](Self::settle) wait for what has just been queued on `stream`, which is not capturing.
     #[inline]
-    pub(crate) fn note_work(&self, stream: StreamRef<'_>) -> Result<bool> {
+    pub fn note(&self, stream: StreamRef<'_>) -> Result<()> {
         if stream.is_blocking {
-            return Ok(true);
+            Ok(())
+        } else {
+            self.mark(stream.handle)
         }
-        if self.work().interests.load(Ordering::Relaxed) == 0 {
-            return Ok(false);
+    }
+
+    fn key(&self, stream: Handle) -> StreamKey {
+        let mut id = 0;
+        match self.driver.cuStreamGetId {
+            // SAFETY: the pointer is valid, and the stream has just been used.
+            Some(get_id) if unsafe { get_id(stream, &mut id) } == 0 => StreamKey::Id(id),
+            _ => StreamKey::Handle(stream),
         }
-        self.mark(stream.handle).map(|()| true)
     }
 
     fn mark(&self, stream: Handle) -> Result<()> {
-        const WITHOUT_TIMING: u32 = 2;
-        let driver = self.driver();
-        let mut marks = lock(&self.work().marks);
-        let mut event = Handle::NULL;
-        // SAFETY: the events are ours, the pointer is valid, and the stream has just been used.
+        let driver = self.driver;
+        let key = self.key(stream);
+        let mut marks = lock(&self.marks);
+        // SAFETY: the events are ours, and the stream has just been used.
         unsafe {
-            if let Some(at) = marks.iter().position(|mark| mark.stream == stream) {
-                event = marks.remove(at).event;
-            } else if marks.len() == MAX_MARKS {
+            let event = if let Some(at) = marks.list.iter().position(|mark| mark.stream == key) {
+                if let StreamKey::Handle(_) = key {
+                    // The old mark may be another stream's, so the new one must cover it.
+                    call!(driver, cuStreamWaitEvent(stream, marks.list[at].event, 0))?;
+                }
+                marks.list.remove(at).event
+            } else if marks.list.len() == MAX_MARKS {
                 let _relaxed = Relaxed::new(driver);
-                call!(driver, cuEventSynchronize(marks[0].event))?;
-                event = marks.remove(0).event;
+                call!(driver, cuEventSynchronize(marks.list[0].event))?;
+                marks.list.remove(0).event
             } else {
-                call!(driver, cuEventCreate(&mut event, WITHOUT_TIMING))?;
-            }
-            marks.push(Mark { stream, event });
+                driver.untimed_event()?
+            };
+            marks.newest += 1;
+            let number = marks.newest;
+            marks.list.push(Mark {
+                stream: key,
+                event,
+                number,
+            });
             call!(driver, cuEventRecord(event, stream))
         }
     }
 
     /// Waits for the work that we have queued, and for all on blocking streams.
-    pub(crate) fn settle(&self) -> Result<()> {
-        let driver = self.driver();
-        if self.is_default_stream_barred() {
+    pub fn settle(&self) -> Result<()> {
+        let driver = self.driver;
+        if driver.is_default_stream_barred() {
             return Err(driver.error(CAPTURE_IMPLICIT, "waiting for the default stream"));
         }
         let _relaxed = Relaxed::new(driver);
-        // Taken first, so that all their work is among that which is waited for.
-        let deferred = std::mem::take(&mut *lock(&self.work().deferred));
         // The events are destroyed only with the device, so other threads can launch meanwhile.
-        let events: Vec<_> = lock(&self.work().marks)
-            .iter()
-            .map(|mark| mark.event)
-            .collect();
-        // SAFETY: the events and the resources are ours, and the null stream is the context's default one.
-        unsafe {
-            let waited = events
-                .into_iter()
-                .try_for_each(|event| call!(driver, cuEventSynchronize(event)))
-                .and_then(|()| call!(driver, cuStreamSynchronize(Handle::NULL)));
-            // A wait fails only once the context is lost, and then nothing runs.
-            for resource in deferred {
-                match resource {
-                    Resource::Memory(address) => (driver.cuMemFree_v2)(address),
-                    Resource::Module(module, _) => (driver.cuModuleUnload)(module),
-                };
-            }
-            waited
+        let (events, newest): (Vec<_>, _) = {
+            let marks = lock(&self.marks);
+            (marks.unsettled().collect(), marks.newest)
+        };
+        for event in events {
+            // SAFETY: the event is ours.
+            unsafe { call!(driver, cuEventSynchronize(event))? };
         }
+        {
+            let mut marks = lock(&self.marks);
+            marks.settled = marks.settled.max(newest);
+        }
+        // SAFETY: the null stream is the context's default one.
+        unsafe { call!(driver, cuStreamSynchronize(Handle::NULL)) }
     }
 
     /// Makes later work on `stream` wait for the marks.
-    #[cfg(feature = "tuning")]
-    pub(crate) fn follow_marks(&self, stream: Handle) -> Result<()> {
-        for mark in lock(&self.work().marks).iter() {
+    pub fn follow_marks(&self, stream: Handle) -> Result<()> {
+        for event in lock(&self.marks).unsettled() {
             // SAFETY: the event is ours, and the caller's stream is alive.
-            unsafe { call!(self.driver(), cuStreamWaitEvent(stream, mark.event, 0))? };
+            unsafe { call!(self.driver, cuStreamWaitEvent(stream, event, 0))? };
         }
         Ok(())
     }
 
-    /// Frees `resource` once our kernels have finished: now, or else at the next wait. This one enters the context itself.
-    pub(crate) fn retire(&self, resource: Resource) {
-        lock(&self.work().deferred).push(resource);
-        if let Ok(_entered) = self.enter() {
-            let _ = self.settle();
-        }
-    }
-
-    /// Frees all that [`Work`] holds.
-    pub(crate) fn forget_work(&self) {
-        let _ = self.settle();
-        for mark in lock(&self.work().marks).drain(..) {
-            // SAFETY: the event is ours, and only the device's last handle comes here.
-            unsafe { (self.driver().cuEventDestroy_v2)(mark.event) };
+    pub fn close(&mut self) {
+        for mark in lock(&self.marks).list.drain(..) {
+            // SAFETY: the event is ours, and nothing else can use it now.
+            unsafe { (self.driver.cuEventDestroy_v2)(mark.event) };
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Streams and events.
 
-use crate::driver::{Handle, call};
-use crate::order::Relaxed;
+use crate::driver::{Handle, Relaxed, call};
 use crate::{Device, Result};
 use std::{ffi::c_void, marker::PhantomData, time::Duration};
 
@@ -80,15 +79,7 @@ impl Stream {
     }
 
     fn create(device: &Device, is_blocking: bool) -> Result<Self> {
-        let entered = device.enter()?;
-        let mut handle = Handle::NULL;
-        // SAFETY: the context is current and the pointer is valid.
-        unsafe {
-            call!(
-                entered.driver,
-                cuStreamCreate(&mut handle, u32::from(!is_blocking))
-            )?
-        };
+        let handle = device.enter()?.driver.stream(is_blocking)?;
         Ok(Self {
             device: device.clone(),
             handle,

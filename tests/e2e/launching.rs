@@ -16,6 +16,7 @@ fn program() -> Project {
 fn run(project: &Project, what: &str, gpus: &str) -> Run {
     let run = project.command(project.program()).arg(what).gpus(gpus);
     run.env("LD_LIBRARY_PATH", project.beside(""))
+        .env("BUNDLE", project.cargo_bundle())
 }
 
 #[track_caller]
@@ -54,6 +55,38 @@ fn real_kernels_launch_with_their_own_types_and_disturb_nothing() {
     assert_logged(&project, "order", "90", &[]);
     assert_logged(&project, "capture", "90", &["graph"]);
     assert_logged(&project, "contexts", "80,90", &[]);
+    // As a cubin, and as PTX.
+    for gpu in ["90", "100"] {
+        assert_logged(&project, "bounds", gpu, &["narrow <<<11,1,1|96,1,1|"]);
+    }
+    assert_logged(&project, "tracking", "90", &[]);
+}
+
+#[test]
+fn the_test_driver_answers_as_a_real_one_did() {
+    run(&program(), "answers", "90,90,90").ok();
+}
+
+#[test]
+fn a_drop_loses_no_result_leaks_nothing_and_stalls_nobody() {
+    let project = program();
+    assert_logged(&project, "reused-handle", "90", &[]);
+    let on_old_driver =
+        run(&project, "reused-handle", "90").env("CUKILN_DRIVER", test_driver(true));
+    on_old_driver.ok();
+    for what in ["beside-others", "pooled"] {
+        let log = assert_logged(&project, what, "90", &["launch store"]);
+        assert!(!log.contains("device wait"), "{what}: {log}");
+    }
+    let without_pools = run(&project, "pooled", "90").env("TEST_NO_POOLS", "1").ok();
+    assert!(
+        without_pools
+            .driver_log
+            .contains("device wait in cuMemFree")
+    );
+    assert_logged(&project, "held-memory", "90", &[]);
+    let log = assert_logged(&project, "reloads", "90", &["live 0 objects 0 contexts"]);
+    assert_eq!(log.matches("unload\n").count(), 50);
 }
 
 #[test]
@@ -97,4 +130,31 @@ fn generated_rust_reads_well() {
     ] {
         assert!(code.contains(words), "`{words}` is not in:\n{code}");
     }
+}
+
+#[test]
+fn a_cpp_exception_from_a_library_is_reported_with_its_text() {
+    let source = r#"#include <stdexcept>
+        #include <vector>
+        extern "C" int at(int index) {
+            if (index < 0) throw index;
+            return std::vector<int>{7}.at(index);
+        }"#;
+    let config = "archs = 80\n[[library]]\nname = 'ops'\nsources = 'ops.cu'";
+    let project = Project::new(&[("kernels.toml", config), ("ops.cu", source)]).with_cargo(
+        r#"cukiln::include_kernels!();
+        fn main() -> cukiln::Result<()> {
+            let ops = unsafe { kernels::ops::Library::load(&kernels::embedded()?, &cukiln::Device::new(0)?)? };
+            for index in [1, -1, 0] {
+                println!("{:?}", unsafe { ops.at(index) });
+            }
+            Ok(())
+        }"#,
+    );
+    project.cargo("build").ok();
+    project.command(project.program()).gpus("80").ok().says(&[
+        "`at` threw a C++ exception: vector::_M_range_check",
+        "not a std::exception",
+        "Ok(7)",
+    ]);
 }

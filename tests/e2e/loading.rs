@@ -230,7 +230,12 @@ fn launches_reach_the_driver_and_mistakes_do_not() {
 fn gpu_check_passes_nothing_that_it_did_not_see() {
     let project = Project::new(&[]);
     let program = cukiln_tests::gpu_check();
-    let check = || project.command(&program).env("TEST_LOG", "/dev/null");
+    // cudarc opens the driver by its usual name.
+    std::os::unix::fs::symlink(test_driver(false), project.beside("libcuda.so")).unwrap();
+    let check = || {
+        let check = project.command(&program).env("TEST_LOG", "/dev/null");
+        check.env("LD_LIBRARY_PATH", project.beside(""))
+    };
     check().fails(&["needs a GPU", "no CUDA driver"]);
     // The test driver computes nothing, so the numbers must be wrong and all else right.
     let ran = check().gpus("90").fails(&[
@@ -250,7 +255,18 @@ fn gpu_check_passes_nothing_that_it_did_not_see() {
     ran.says(&[
         "FAILED  a cooperative launch: differs",
         "FAILED  a dependent launch: differs",
-        "time    a launch",
+        "FAILED  a tensor map: differs",
+        "FAILED  dynamic parallelism: differs",
+        "FAILED  ordering beside cudarc: differs from the CPU: 0 for 5",
+        "ok      an exception from Thrust",
+        "ok      a stream dropped under its kernel",
+        "ok      a pooled buffer dropped under its kernel",
+        "ok      beside a long kernel",
+        "ok      eight threads",
+        "ok      reloaded modules",
+        "ok      a fault is reported by every later call",
+        "ok      a fault in the tuner's last variant",
+        "time    a launch on a non-blocking stream with a Buffer alive",
     ]);
     let old = check().gpus("90").env("TEST_DRIVER", "11080").ok();
     old.says(&[

@@ -155,3 +155,35 @@ fn no_result_and_no_record_is_ever_lost() {
     tune(&project, "p").fails(&["format 2", "update cukiln"]);
     assert_eq!(project.text("tuning.toml"), "format = \"2\"");
 }
+
+/// The variant that `FAULT` names writes through a bad pointer. `MISTAKE` names one in the closure.
+const UNLUCKY: &str = r#"cukiln::include_kernels!();
+use cukiln::{tuning::Tuner, Device, Launch, MutPtr};
+fn main() -> cukiln::Result<()> {
+    let is = |name, value: &str| std::env::var(name).is_ok_and(|set| set == value);
+    let mut tuner = Tuner::<kernels::a::Variant>::open("tuning.toml", &kernels::embedded()?, &Device::new(0)?)?;
+    tuner.tune("p", |module, variant, stream| unsafe {
+        let launch = Launch::new(1, u32::from(!is("MISTAKE", "block"))).on(stream);
+        if is("MISTAKE", "arguments") && variant.n == 2 {
+            module.kernel("store")?.launch(launch, &[])?;
+        }
+        module.store(launch, MutPtr::from_raw(16 * u64::from(is("FAULT", variant.name()))), 0)
+    })?;
+    Ok(println!("{} timed, {} failed", tuner.top("p", 9).len(), tuner.failures("p").len()))
+}"#;
+
+#[test]
+fn a_variant_is_blamed_for_its_fault_and_not_for_the_closures_mistake() {
+    let config = "archs = 80\n[[module]]\nsources = 'a.cu'\nvariants = { N = [1, 2, 3] }";
+    let source = "extern \"C\" __global__ void store(int* out, int value) { *out = value + N; }";
+    let project = Project::new(&[("kernels.toml", config), ("a.cu", source)]).with_cargo(UNLUCKY);
+    project.cargo("build").ok();
+    let tune = || project.command(project.program()).gpus("80");
+    tune().env("MISTAKE", "block").fails(&["every variant"]);
+    assert!(!project.dir.join("tuning.toml").exists());
+    tune()
+        .env("MISTAKE", "arguments")
+        .fails(&["takes 2 arguments"]);
+    tune().env("FAULT", "N=3").fails(&["(700)", "must restart"]);
+    tune().ok().says(&["2 timed, 1 failed"]);
+}

@@ -180,9 +180,9 @@ fn method(name: &str, index: usize, function: &Item, mut scope: Scope) -> String
     format!(
         r#"pub unsafe fn {name}{lifetime}(&self{declarations}) -> ::cukiln::Result<{result}> {{
 {body}{conversions}let __call = self.0.enter({index})?;
-let __result: unsafe extern "C" fn({types}) -> {result} = unsafe {{ __call.function() }};
-let __result = unsafe {{ __result({arguments}) }};
-{marks}Ok(__result)
+let __result: ::cukiln::__function!(({types}) -> {result}) = unsafe {{ __call.function() }};
+let __result = __call.catching(|| unsafe {{ __result({arguments}) }});
+{marks}__result
 }}
 "#,
         lifetime = if streams.is_empty() { "" } else { "<'stream>" },

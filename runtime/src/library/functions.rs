@@ -1,6 +1,7 @@
 //! What generated `Library` types, and the checks of static libraries, stand on.
 
 use super::Library;
+use super::exceptions::Catcher;
 use crate::catalog::Expected;
 use crate::device::Entered;
 use crate::driver::Handle;
@@ -23,11 +24,14 @@ pub struct Functions {
     device: Device,
     declared: &'static [DeclaredFunction],
     addresses: Arc<[Option<Handle>]>,
+    catcher: Option<Catcher>,
 }
 
 /// A function that is about to be called. Its device's context is current while this lives.
 pub struct Call<'a> {
+    symbol: &'static str,
     address: Handle,
+    catcher: Option<Catcher>,
     device: &'a Device,
     _entered: Entered,
 }
@@ -56,6 +60,7 @@ impl Functions {
         };
         let addresses = declared.iter().map(address).collect();
         Ok(Self {
+            catcher: Catcher::of(&library),
             library,
             device: device.clone(),
             declared,
@@ -73,7 +78,9 @@ impl Functions {
     pub fn enter(&self, index: usize) -> Result<Call<'_>> {
         let address = self.addresses[index].ok_or_else(|| self.absent(&self.declared[index]))?;
         Ok(Call {
+            symbol: self.declared[index].symbol,
             address,
+            catcher: self.catcher,
             device: &self.device,
             _entered: self.device.enter()?,
         })
@@ -109,11 +116,21 @@ impl Call<'_> {
         unsafe { std::mem::transmute_copy(&self.address) }
     }
 
+    /// Runs `call`, which calls the function. A C++ exception that leaves it becomes the error.
+    #[inline]
+    pub fn catching<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
+        match self.catcher {
+            Some(catcher) => catcher.run(self.symbol, call),
+            None => Ok(call()),
+        }
+    }
+
     /// Notes that the function has queued work on `stream`.
     #[inline]
     pub fn used(&self, stream: StreamRef<'_>) -> Result<()> {
-        if self.device.is_capturing(stream.handle) != Ok(true) {
-            self.device.note_work(stream)?;
+        let (driver, work) = (self.device.driver(), self.device.work());
+        if work.is_of_interest() && driver.is_capturing(stream.handle) != Ok(true) {
+            work.note(stream)?;
         }
         Ok(())
     }

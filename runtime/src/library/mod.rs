@@ -1,5 +1,6 @@
 //! Shared libraries, loaded from the very bytes that were checked.
 
+mod exceptions;
 mod functions;
 pub(crate) mod siblings;
 mod system;

@@ -1,8 +1,7 @@
 //! One kernel of a loaded module as the driver knows it, and the calls that launch it.
 
 use super::Module;
-use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, call};
-use crate::order::Relaxed;
+use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, Relaxed, call};
 use crate::{Dim3, Error, ErrorKind, Launch, Result, lock};
 use cukiln_stamp::image;
 use std::ffi::{CString, c_int, c_void};
@@ -15,6 +14,8 @@ pub(super) struct Function {
     pub name: String,
     /// The size of each parameter.
     pub sizes: Vec<usize>,
+    /// The most threads in a block, if it has `__launch_bounds__`.
+    max_threads: Option<u32>,
     handle: OnceLock<Handle>,
     /// The dynamic shared memory that it is known to accept. It only grows, under `raising`.
     shared: AtomicU32,
@@ -27,11 +28,31 @@ impl Function {
         Self {
             name: kernel.name.into(),
             sizes: kernel.params.iter().map(|param| param.size).collect(),
+            max_threads: kernel.max_threads.and_then(|most| most.try_into().ok()),
             handle: OnceLock::new(),
             shared: AtomicU32::new(0),
             raising: Mutex::new(()),
             has_large_clusters: AtomicBool::new(false),
         }
+    }
+
+    /// Refuses a block above its `__launch_bounds__`, for which the driver says no more than "invalid argument".
+    #[inline]
+    pub fn check_bounds(&self, block: Dim3) -> Result<()> {
+        match self.max_threads {
+            Some(most) if block.count() > u64::from(most) => Err(self.over_bounds(block, most)),
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn over_bounds(&self, block: Dim3, most: u32) -> Error {
+        let what = format!(
+            "`{}` has `__launch_bounds__({most})`, and was given a block of {} threads",
+            self.name,
+            block.count()
+        );
+        Error::misfit(what, format!("use at most {most}, or raise the bounds"))
     }
 }
 
@@ -135,7 +156,7 @@ impl Module {
                     "{} allows it {limit}, beside its {fixed} static bytes",
                     self.device().name()
                 );
-                return Err(Error::new(ErrorKind::InvalidArgument, what, help));
+                return Err(Error::misfit(what, help));
             }
             // SAFETY: the function is loaded.
             unsafe {
@@ -163,6 +184,7 @@ impl Module {
         args: &mut [*mut c_void],
     ) -> Result<()> {
         let function = &self.0.functions[index];
+        let launch = &launch.within(function.max_threads);
         let &Launch {
             grid,
             block,
@@ -173,13 +195,14 @@ impl Module {
         if grid.to_array().contains(&0) {
             return Ok(());
         }
+        function.check_bounds(block)?;
         self.allow_shared(function, shared)?;
         let device = self.device();
         let entered = device.enter()?;
         let driver = entered.driver;
         let handle = self.handle(function, driver)?;
         // Asking first also keeps a launch on the default stream from ruining another stream's capture.
-        let is_captured = device
+        let is_captured = driver
             .is_capturing(stream.handle)
             .map_err(|code| failure(driver, code, function, launch))?;
         let code = if launch.cluster.is_some() || launch.is_cooperative || launch.is_dependent {
@@ -206,8 +229,11 @@ impl Module {
         if code != 0 {
             return Err(failure(driver, code, function, launch));
         }
-        if is_captured || !device.note_work(stream)? {
-            self.0.may_outlive_us.store(true, Ordering::Relaxed);
+        let is_permanent = &self.0.is_permanent;
+        if is_captured {
+            is_permanent.store(true, Ordering::Relaxed);
+        } else if device.work().is_of_interest() || !is_permanent.load(Ordering::Relaxed) {
+            device.work().note(stream)?;
         }
         Ok(())
     }
@@ -222,24 +248,35 @@ impl Module {
         launch: &Launch<'_>,
         args: &mut [*mut c_void],
     ) -> Result<u32> {
+        let driver = self.device().driver();
+        let handle = self.handle(function, driver)?;
+        self.with_config(function, launch, |config| {
+            let launch_ex = driver
+                .cuLaunchKernelEx
+                .ok_or_else(|| Driver::lacks("cuLaunchKernelEx"))?;
+            // SAFETY: the caller vouches for the arguments and the stream.
+            Ok(unsafe { launch_ex(config, handle, args.as_mut_ptr(), ptr::null_mut()) })
+        })
+    }
+
+    /// Opts `function` in to the clusters of `launch`, and gives `call` the launch as the driver takes it. The context
+    /// must be current.
+    pub(super) fn with_config<T>(
+        &self,
+        function: &Function,
+        launch: &Launch<'_>,
+        call: impl FnOnce(&LaunchConfig) -> Result<T>,
+    ) -> Result<T> {
         const PORTABLE_CLUSTER_SIZE: u64 = 8;
         const NON_PORTABLE_CLUSTER_SIZE_ALLOWED: c_int = 14;
         let driver = self.device().driver();
-        let handle = self.handle(function, driver)?;
         let is_hopper_or_later = self.device().capability().major >= 9;
         if launch.cluster.is_some() && !(is_hopper_or_later && driver.cuLaunchKernelEx.is_some()) {
             return Err(self.no_clusters(function));
         }
-        let launch_ex = driver
-            .cuLaunchKernelEx
-            .ok_or_else(|| Driver::lacks("cuLaunchKernelEx"))?;
-        let blocks = launch.cluster.map_or(1, |size| {
-            size.to_array()
-                .map(u64::from)
-                .into_iter()
-                .fold(1, u64::saturating_mul)
-        });
+        let blocks = launch.cluster.map_or(1, Dim3::count);
         if blocks > PORTABLE_CLUSTER_SIZE && !function.has_large_clusters.load(Ordering::Acquire) {
+            let handle = self.handle(function, driver)?;
             // SAFETY: the function is loaded.
             unsafe {
                 call!(
@@ -250,16 +287,14 @@ impl Module {
             function.has_large_clusters.store(true, Ordering::Release);
         }
         let attributes = Attributes::of(launch, is_hopper_or_later);
-        let config = LaunchConfig {
+        call(&LaunchConfig {
             grid: launch.grid.to_array(),
             block: launch.block.to_array(),
             shared: launch.shared,
             stream: launch.stream.handle,
             attributes: attributes.list.as_ptr(),
             attribute_count: attributes.count as u32,
-        };
-        // SAFETY: the caller vouches for the arguments and the stream, and the configuration outlives the call.
-        Ok(unsafe { launch_ex(&config, handle, args.as_mut_ptr(), ptr::null_mut()) })
+        })
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! Launching a kernel by its name, without generated bindings.
 
 use super::{Function, Module};
-use crate::order::Relaxed;
+use crate::driver::Relaxed;
 use crate::{DeviceValue, Error, ErrorKind, Launch, Result};
 use cukiln_stamp::text::counted;
 use std::{ffi::c_void, ptr};

@@ -9,8 +9,9 @@ pub use bindings::{Bindings, Declared, Variant, is};
 pub use kernel::{Argument, Kernel, arg};
 pub use occupancy::Occupancy;
 
-use crate::driver::{Handle, NOT_FOUND};
-use crate::order::{Interest, Relaxed, Resource};
+use crate::driver::{Handle, NOT_FOUND, Relaxed};
+use crate::order::Interest;
+use crate::retired::Resource;
 use crate::{Device, DeviceValue, Error, ErrorKind, Global, Image, Reason, Refusal, Result};
 use cukiln_stamp::{elf, image, text::nearest};
 use function::Function;
@@ -18,9 +19,11 @@ use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr, sync::Arc};
 
-/// A module loaded on a device. Clones share it, and the last one unloads it once its kernels have finished.
+/// A module loaded on a device. Clones share it.
 ///
-/// It stays loaded for good if that can't be known, as when a graph holds one of its kernels.
+/// Loading waits for all kernels on the device, and so does unloading. So dropping the last clone only waits for
+/// cukiln's own kernels, and the module is unloaded with the next load or [`Device::synchronize`]. It stays for good if
+/// a graph may hold one of its kernels.
 #[derive(Clone)]
 pub struct Module(Arc<Loaded>);
 
@@ -31,8 +34,8 @@ struct Loaded {
     functions: Vec<Function>,
     /// The driver documents no lifetime for an image, so it stays until the module is unloaded.
     image: Arc<Image>,
-    /// Whether one of its kernels went into a graph, or onto a stream that we can't wait for.
-    may_outlive_us: AtomicBool,
+    /// Whether it must never be unloaded: it is embedded, or one of its kernels went into a graph.
+    is_permanent: AtomicBool,
     /// A global may be looked up and read after the launch that wrote it.
     _interest: Option<Interest>,
 }
@@ -43,6 +46,7 @@ fn load_image(image: &Image, device: &Device) -> Result<Handle> {
     const ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
     let entered = device.enter()?;
     let _relaxed = Relaxed::new(entered.driver);
+    device.give_back_retired();
     let mut handle = Handle::NULL;
     let mut log = vec![0u8; 16 << 10];
     let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -118,7 +122,7 @@ fn variables(image: &Image) -> Vec<&str> {
 }
 
 impl Module {
-    pub(crate) fn load(image: Image, device: &Device) -> Result<Self> {
+    pub(crate) fn load(image: Image, device: &Device, is_permanent: bool) -> Result<Self> {
         let kernels = image::kernels(image.as_bytes())
             .map_err(|why| Refusal::new(Reason::Damaged, image.file(), why, "a cubin or PTX"))?;
         let functions = kernels.iter().map(Function::new).collect();
@@ -128,7 +132,7 @@ impl Module {
             functions,
             _interest: has_globals(&image).then(|| Interest::new(device)),
             image: Arc::new(image),
-            may_outlive_us: AtomicBool::new(false),
+            is_permanent: AtomicBool::new(is_permanent),
         })))
     }
 
@@ -181,8 +185,11 @@ impl Module {
     /// # Safety
     /// The variable must hold valid values of `T`, and kernels must be able to take those written to it.
     pub unsafe fn global<T: DeviceValue>(&self, name: &str) -> Result<Global<T>> {
-        let entered = self.device().enter()?;
         let symbol = CString::new(variable_symbol(name)).unwrap_or_default();
+        if symbol.is_empty() {
+            return Err(self.unknown_global(name));
+        }
+        let entered = self.device().enter()?;
         let mut address = 0;
         let mut size = 0;
         // SAFETY: the module is loaded and the pointers are valid.
@@ -218,7 +225,7 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        if *self.may_outlive_us.get_mut() {
+        if *self.is_permanent.get_mut() {
             std::mem::forget(Arc::clone(&self.image));
         } else {
             self.device

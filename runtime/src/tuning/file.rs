@@ -77,10 +77,6 @@ impl RecordFile {
         })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

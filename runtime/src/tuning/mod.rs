@@ -9,12 +9,30 @@ mod record;
 
 use crate::driver::Handle;
 use crate::order::Interest;
+use crate::remedy::is_fault;
 use crate::{Bundle, Device, Error, ErrorKind, Result, Stream, Variant};
 use cukiln_stamp::{Digest, Hasher, text::join};
 use file::{Access, RecordFile};
 use record::{Entry, Key, Outcome, Record};
 use std::collections::{HashMap, HashSet};
 use std::{fmt::Display, path::Path, time::Duration};
+
+/// Why a variant has no time.
+enum Failure {
+    Variant(String),
+    /// It says nothing about the variant.
+    Mistake(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.is_callers_mistake() {
+            Self::Mistake(error)
+        } else {
+            Self::Variant(error.to_string())
+        }
+    }
+}
 
 /// Tunes the module whose generated variant type is `V`, on one device.
 #[derive(Debug)]
@@ -125,7 +143,10 @@ impl<V: Variant> Tuner<V> {
     }
 
     /// Measures the variants that the record lacks for `problem`, and returns the best. `run` launches one variant on
-    /// the stream that it is given, where device events time it.
+    /// the stream that it is given, where device events time it. With cudarc's slices, launch on their own stream
+    /// instead: that is timed too.
+    ///
+    /// An error that no variant could have caused, such as a wrong argument, is returned at once and not recorded.
     pub fn tune(
         &mut self,
         problem: &str,
@@ -133,13 +154,13 @@ impl<V: Variant> Tuner<V> {
     ) -> Result<V> {
         let device = self.device.clone();
         let stream = Stream::new(&device)?;
-        self.tune_with(problem, |module, variant| {
+        self.measure_missing(problem, |module, variant| {
             let start = stream.record()?;
             run(module, variant, &stream)?;
             // In case it has launched on another stream after all.
             let _entered = device.enter()?;
-            device.follow_marks(Handle(stream.as_raw()))?;
-            stream.record()?.since(&start)
+            device.work().follow_marks(Handle(stream.as_raw()))?;
+            Ok(stream.record()?.since(&start)?)
         })
     }
 
@@ -149,31 +170,71 @@ impl<V: Variant> Tuner<V> {
         problem: &str,
         mut measure: impl FnMut(&V::Module, V) -> Result<Duration, E>,
     ) -> Result<V> {
+        self.measure_missing(problem, |module, variant| {
+            measure(module, variant).map_err(|error| Failure::Variant(error.to_string()))
+        })
+    }
+
+    fn measure_missing(
+        &mut self,
+        problem: &str,
+        mut measure: impl FnMut(&V::Module, V) -> Result<Duration, Failure>,
+    ) -> Result<V> {
         let key = self.key(problem);
         let _interest = Interest::new(&self.device);
-        for variant in self.distinct.clone() {
-            if self.record.get(&key, variant.name()).is_some() {
+        let mut missing = self.distinct.clone();
+        missing.retain(|variant| self.record.get(&key, variant.name()).is_none());
+        if missing.is_empty() && self.best(problem).is_none() {
+            // What failed them all may have been mended since.
+            missing = self.distinct.clone();
+        }
+        // Until one variant has worked, a failure may be the closure's, and stays out of the file.
+        let mut unsaved = Record::default();
+        for variant in missing {
+            // Another process may have measured it meanwhile.
+            if let Some(Outcome::Median(_)) = self.record.get(&key, variant.name()) {
                 continue;
             }
-            // A fault poisons the context. The variants after it must not be blamed, so that is an error for the caller.
+            // After an earlier fault every call fails, and this variant must not be blamed.
             self.wait()?;
-            let outcome = self
-                .median(variant, &mut measure)
-                .map_or_else(Outcome::Failed, Outcome::Median);
-            let news = self.file.add(Entry {
+            let outcome = match self.median(variant, &mut measure) {
+                Ok(median) => Outcome::Median(median),
+                Err(Failure::Variant(why)) => Outcome::Failed(why),
+                Err(Failure::Mistake(error)) => return Err(error),
+            };
+            let entry = Entry {
                 key: &key,
                 variant: variant.name(),
                 outcome: &outcome,
-            })?;
-            self.learn(&news);
+            };
+            if let Err(error) = self.wait() {
+                if matches!(error.kind(), ErrorKind::Driver(code) if is_fault(code)) {
+                    // So that the next process gets past it.
+                    self.save(entry)?;
+                }
+                return Err(error);
+            }
+            unsaved.insert(entry);
+            if matches!(outcome, Outcome::Median(_)) || self.best(problem).is_some() {
+                for entry in std::mem::take(&mut unsaved).entries() {
+                    self.save(entry)?;
+                }
+            }
         }
+        self.learn(&unsaved);
         self.best(problem).ok_or_else(|| self.all_failed(problem))
+    }
+
+    fn save(&mut self, entry: Entry<'_>) -> Result<()> {
+        let news = self.file.add(entry)?;
+        self.learn(&news);
+        Ok(())
     }
 
     /// Waits for the kernels that were launched, and reports their faults.
     fn wait(&self) -> Result<()> {
         let _entered = self.device.enter()?;
-        self.device.settle()
+        self.device.work().settle()
     }
 
     fn all_failed(&self, problem: &str) -> Error {
@@ -186,27 +247,22 @@ impl<V: Variant> Tuner<V> {
             V::MODULE,
             join(failures, "\n  ")
         );
-        let help = format!(
-            "fix the cause, and delete them from `{}`",
-            self.file.path().display()
-        );
+        let help = "fix the cause: the next call measures them all again";
         Error::new(ErrorKind::NoVariant, what, help)
     }
 
     /// The median time of `variant` in nanoseconds, or why it failed.
-    fn median<E: Display>(
+    fn median(
         &self,
         variant: V,
-        measure: &mut impl FnMut(&V::Module, V) -> Result<Duration, E>,
-    ) -> Result<i64, String> {
-        let module = variant
-            .load(&self.bundle, &self.device)
-            .map_err(|error| error.to_string())?;
+        measure: &mut impl FnMut(&V::Module, V) -> Result<Duration, Failure>,
+    ) -> Result<i64, Failure> {
+        let module = variant.load(&self.bundle, &self.device)?;
         let mut times = Vec::new();
         for _ in 0..self.warm_up_runs.saturating_add(self.measured_runs) {
-            times.push(measure(&module, variant).map_err(|error| error.to_string())?);
+            times.push(measure(&module, variant)?);
         }
-        self.wait().map_err(|error| error.to_string())?;
+        self.wait()?;
         let measured = &mut times[self.warm_up_runs as usize..];
         measured.sort();
         Ok(measured[measured.len() / 2]

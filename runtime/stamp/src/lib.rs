@@ -38,3 +38,6 @@ pub fn exports(library: &[u8]) -> Result<Vec<&str>, ParseError> {
         elf::exports(library)
     }
 }
+
+/// The function of a library through which the runtime catches its C++ exceptions.
+pub const CATCHER_SYMBOL: &str = "__cukiln_catch";

@@ -1,7 +1,7 @@
 //! Makes a library from its objects.
 
 use super::inputs::{LinkInputs, Linked, Linker, NamedObject, Objects, SharedLink};
-use super::{device, shared};
+use super::{catcher, device, shared};
 use crate::base::names::identifier;
 use crate::base::roots::file_name;
 use crate::exec::action::Action;
@@ -57,6 +57,10 @@ pub(in crate::exec) fn link(
         });
     }
     let bytes = if library.shared {
+        if let Some(first) = objects.0.first() {
+            let catcher = catcher::object(job, linker, &first.bytes)?;
+            objects.0.extend(catcher);
+        }
         let mut all_links = plan.libraries.iter().flat_map(|other| &other.links);
         let is_linked_by_others = all_links.any(|link| link.sibling == Some(index));
         let mut link = SharedLink {

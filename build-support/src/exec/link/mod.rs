@@ -1,5 +1,6 @@
 //! Putting units together: objects into a library, and images into one.
 
+mod catcher;
 mod coff;
 pub(super) mod device;
 pub(super) mod fatbin;

@@ -3,23 +3,15 @@
 //! Every launch here is sound because its buffers are as long as the sizes that it passes.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use crate::{Result, Tally};
+use crate::{Result, Tally, same};
 use cukiln::types::F16;
 use cukiln::{Buffer, Device, Launch, Stream};
 use cukiln_kernels::kernels;
-use std::fmt::Debug;
 
 const N: u32 = 100_000;
 
 fn counting(step: f32) -> Vec<f32> {
     (0..N).map(|i| i as f32 * step).collect()
-}
-
-fn same<T: PartialEq + Debug>(found: Vec<T>, expected: Vec<T>) -> Result<String> {
-    match found.iter().zip(&expected).find(|(a, b)| a != b) {
-        Some((a, b)) => Err(format!("differs from the CPU: {a:?} for {b:?}").into()),
-        None => Ok("exact".into()),
-    }
 }
 
 fn scale(device: &Device) -> Result<kernels::scale::Module> {

@@ -1,16 +1,17 @@
-//! Times typed launches against bare calls of `cuLaunchKernel`, and counts their allocations.
+//! Times launches against bare calls of `cuLaunchKernel`, and buffers against cudarc's. A busy or virtual machine can be
+//! slow, so the times are shown and decide nothing.
 
-use crate::{Result, Tally};
-use cukiln::{Device, Launch, MutPtr, Ptr, Stream};
-use cukiln_kernels::kernels;
+use crate::bare::BareKernel;
+use crate::{Result, Tally, load_store, one_thread};
+use cudarc::driver::CudaContext;
+use cukiln::{Buffer, Device, MutPtr, Stream};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{ffi::c_void, ptr, time::Instant};
+use std::time::Instant;
 
-const TARGET: f64 = 1.05;
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 51;
 /// Few enough that the driver's queue never fills.
-const LAUNCHES: usize = 500;
+const CALLS: u32 = 300;
 
 struct Counting;
 
@@ -33,100 +34,76 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-type Handle = *mut c_void;
-type RawLaunch = unsafe extern "system" fn(
-    Handle,
-    u32,
-    u32,
-    u32,
-    u32,
-    u32,
-    u32,
-    u32,
-    Handle,
-    *mut Handle,
-    *mut Handle,
-) -> u32;
-
-/// The median seconds of a typed and of a bare launch, and the allocations of all typed ones.
-fn measure(device: &Device) -> Result<(f64, f64, usize)> {
-    // A bare launch needs that.
-    device.make_current()?;
-    let (module, stream) = (
-        kernels::blas_axpy::Module::load(&kernels::embedded()?, device)?,
-        Stream::new(device)?,
-    );
-    let name = std::env::var("CUKILN_DRIVER")
-        .ok()
-        .filter(|path| !path.is_empty())
-        .unwrap_or(
-            if cfg!(windows) {
-                "nvcuda.dll"
-            } else {
-                "libcuda.so.1"
-            }
-            .into(),
-        );
-    // SAFETY: this is the driver that is already loaded, and the type is that of cuda.h.
-    let raw = unsafe { *libloading::Library::new(name)?.get::<RawLaunch>("cuLaunchKernel")? };
-    let (function, launch) = (
-        module.kernel("axpy_f32")?.as_raw()?,
-        Launch::new(1, 32).on(&stream),
-    );
-    let (mut n, mut alpha, mut x, mut y) = (0u32, 0f32, 0u64, 0u64);
-    let mut args: [Handle; 4] = [
-        (&raw mut n).cast(),
-        (&raw mut alpha).cast(),
-        (&raw mut x).cast(),
-        (&raw mut y).cast(),
-    ];
-    let (mut times, mut allocations) = ([Vec::new(), Vec::new()], 0);
-    for round in 0..2 * ROUNDS {
-        let (typed, before, start) = (round % 2 == 0, ALLOCATIONS.load(Relaxed), Instant::now());
-        for _ in 0..LAUNCHES {
-            // SAFETY: with no elements, the kernel touches no memory.
-            unsafe {
-                if typed {
-                    module.axpy_f32(launch, 0, 0.0, Ptr::null(), MutPtr::null())?;
-                } else if raw(
-                    function,
-                    1,
-                    1,
-                    1,
-                    32,
-                    1,
-                    1,
-                    0,
-                    stream.as_raw(),
-                    args.as_mut_ptr(),
-                    ptr::null_mut(),
-                ) != 0
-                {
-                    return Err("cuLaunchKernel failed".into());
-                }
-            }
-        }
-        let elapsed = start.elapsed();
+/// Runs the two in turns, and prints the median time of each. It returns how often `ours` allocated.
+fn compare(
+    device: &Device,
+    title: &str,
+    mut ours: impl FnMut() -> Result,
+    mut theirs: impl FnMut() -> Result,
+) -> Result<usize> {
+    let (mut our_times, mut their_times, mut allocations) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..ROUNDS {
+        let (before, start) = (ALLOCATIONS.load(Relaxed), Instant::now());
+        (0..CALLS).try_for_each(|_| ours())?;
+        let time = start.elapsed();
         allocations += ALLOCATIONS.load(Relaxed) - before;
-        times[round % 2].push(elapsed);
-        stream.synchronize()?;
+        our_times.push(time / CALLS);
+        device.synchronize()?;
+
+        let start = Instant::now();
+        (0..CALLS).try_for_each(|_| theirs())?;
+        their_times.push(start.elapsed() / CALLS);
+        device.synchronize()?;
     }
-    let [typed, bare] = times
-        .map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() / LAUNCHES as f64);
-    Ok((typed, bare, allocations))
+    let [ours, theirs] =
+        [our_times, their_times].map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1);
+    let ratio = ours.div_duration_f64(theirs);
+    println!("time    {title}: {ratio:.2}x ({ours:.1?} against {theirs:.1?})");
+    Ok(allocations)
+}
+
+fn launches(device: &Device) -> Result<String> {
+    let module = load_store(device)?;
+    let bare = BareKernel::new(&module)?;
+    let compare_on = |stream: Stream, kind: &str| {
+        // SAFETY: with a null pointer, the kernel touches no memory.
+        let typed =
+            || Ok(unsafe { module.store_after(one_thread().on(&stream), MutPtr::null(), 0, 0)? });
+        let title = format!("a launch on {kind}, beside cuLaunchKernel");
+        compare(device, &title, typed, || bare.launch(&stream, 0))
+    };
+    let mut allocations = compare_on(Stream::new(device)?, "a blocking stream")?;
+    allocations += compare_on(Stream::non_blocking(device)?, "a non-blocking stream")?;
+    let _buffer = Buffer::<i32>::zeros(device, 1)?;
+    allocations += compare_on(
+        Stream::non_blocking(device)?,
+        "a non-blocking stream with a Buffer alive",
+    )?;
+    match allocations {
+        0 => Ok("none".into()),
+        count => Err(count.to_string().into()),
+    }
+}
+
+fn buffers(device: &Device) -> Result {
+    const LEN: usize = 1024;
+    let stream = CudaContext::new(device.ordinal())?.default_stream();
+    let theirs = || Ok(stream.alloc_zeros::<i32>(LEN).map(drop)?);
+    let plain = || Ok(Buffer::<i32>::zeros(device, LEN).map(drop)?);
+    let pooled = || Ok(Buffer::<i32>::pooled_zeros(device, LEN).map(drop)?);
+    compare(
+        device,
+        "making and dropping 4 KiB, beside cudarc",
+        plain,
+        theirs,
+    )?;
+    compare(device, "the same from the pool", pooled, theirs)?;
+    Ok(())
 }
 
 pub fn run(device: &Device, tally: &mut Tally) {
-    tally.check("allocations in launches", || {
-        let (typed, bare, allocations) = measure(device)?;
-        // A busy or virtual machine can miss the target, so the time is shown and decides nothing.
-        println!(
-            "time    a launch: {:.3}x cuLaunchKernel ({:.0} ns against {:.0} ns); the target is {TARGET}x",
-            typed / bare, typed * 1e9, bare * 1e9
-        );
-        match allocations {
-            0 => Ok("none".into()),
-            count => Err(format!("{count}").into()),
-        }
+    tally.check("allocations in launches", || launches(device));
+    tally.check("short-lived buffers", || {
+        buffers(device).map(|()| "made and dropped".into())
     });
 }

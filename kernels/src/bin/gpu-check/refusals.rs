@@ -1,19 +1,8 @@
 //! Provokes the loader's refusals with copies of the embedded kernels.
 
-use crate::{Result, Tally};
+use crate::{Result, Tally, TempDir, refused};
 use cukiln::{Capability, CudaVersion, Device, ErrorKind, Launch, Machine, Reason};
 use cukiln_kernels::kernels;
-use std::fs;
-
-fn expect<T>(kind: ErrorKind, result: cukiln::Result<T>) -> Result<String> {
-    match result.err().ok_or("it was accepted")? {
-        error if error.kind() == kind => {
-            Ok(error.to_string().lines().next().unwrap_or_default().into())
-        }
-        error if crate::is_beyond_this_machine(&error) => Err(error.into()),
-        error => Err(format!("expected {kind:?}, and got: {error}").into()),
-    }
-}
 
 /// Loads `blas_axpy` from a folder in which its file holds what `spoil` makes of it.
 fn load_spoiled(
@@ -24,14 +13,10 @@ fn load_spoiled(
     let image = kernels::embedded()?.image("blas_axpy", device.machine())?;
     let mut bytes = image.as_bytes().to_vec();
     spoil(&mut bytes)?;
-    let dir = std::env::temp_dir().join(format!("gpu-check-bundle-{}", std::process::id()));
-    fs::create_dir_all(&dir)?;
-    fs::write(dir.join("bundle.toml"), "")?;
-    fs::write(dir.join(image.file()), bytes)?;
+    let dir = TempDir::with_bundle(image.file(), &bytes)?;
     let loaded =
-        kernels::open(&dir).and_then(|bundle| kernels::blas_axpy::Module::load(&bundle, device));
-    fs::remove_dir_all(&dir)?;
-    expect(ErrorKind::Refused(reason), loaded)
+        kernels::open(&dir.0).and_then(|bundle| kernels::blas_axpy::Module::load(&bundle, device));
+    refused(ErrorKind::Refused(reason), loaded)
 }
 
 /// Gives the bytes a valid stamp that `change` has edited.
@@ -83,28 +68,28 @@ pub fn run(device: &Device, tally: &mut Tally) {
     ];
     for (reason, machine) in described {
         tally.check(&format!("refusal {reason:?}"), || {
-            expect(
+            refused(
                 ErrorKind::Refused(reason),
                 kernels::embedded()?.image("hopper", machine),
             )
         });
     }
     tally.check("refusal Missing", || {
-        expect(
+        refused(
             ErrorKind::Refused(Reason::Missing),
             kernels::open("no such folder"),
         )
     });
     tally.check("no such device", || {
-        expect(ErrorKind::NoDevice, Device::new(Device::count()?))
+        refused(ErrorKind::NoDevice, Device::new(Device::count()?))
     });
     let axpy = || kernels::blas_axpy::Module::load(&kernels::embedded()?, device);
     tally.check("unknown kernel", || {
-        expect(ErrorKind::UnknownName, axpy()?.kernel("axpy_f23"))
+        refused(ErrorKind::UnknownName, axpy()?.kernel("axpy_f23"))
     });
     tally.check("wrong arguments", || {
         // SAFETY: it is refused before the launch.
-        expect(ErrorKind::InvalidArgument, unsafe {
+        refused(ErrorKind::InvalidArgument, unsafe {
             axpy()?
                 .kernel("axpy_f32")?
                 .launch(Launch::linear(1), &[&0u64])
@@ -115,12 +100,12 @@ pub fn run(device: &Device, tally: &mut Tally) {
         unsafe { axpy()?.axpy_f32(launch, 0, 0.0, cukiln::Ptr::null(), cukiln::MutPtr::null()) }
     };
     tally.check("too much shared memory", || {
-        expect(
+        refused(
             ErrorKind::InvalidArgument,
             launch(Launch::linear(1).shared_memory(1 << 30)),
         )
     });
     tally.check("too large a block", || {
-        expect(ErrorKind::Driver(1), launch(Launch::new(1, 2048)))
+        refused(ErrorKind::Driver(1), launch(Launch::new(1, 2048)))
     });
 }

@@ -38,7 +38,7 @@ pub struct Kernel<'a> {
     /// How many instructions save or restore a register that didn't fit. Before CUDA 12.8, a cubin tells only that there
     /// are none, by having no stack.
     pub spills: Option<usize>,
-    /// The most threads in a block, if a cubin states `__launch_bounds__`.
+    /// The most threads in a block, if it has `__launch_bounds__`.
     pub max_threads: Option<usize>,
 }
 

@@ -104,6 +104,16 @@ fn param<'a>(words: &[&'a str]) -> Option<Param<'a>> {
     }
 }
 
+/// The product of `.maxntid x, y, z`, if that comes between a kernel's parameters and its body.
+fn max_threads(tokens: Tokens<'_>) -> Option<usize> {
+    let mut header = tokens.take_while(|word| !["{", ";"].contains(word));
+    header.find(|word| *word == ".maxntid")?;
+    let sizes = header.filter(|word| *word != ",");
+    sizes
+        .map_while(|word| word.parse().ok())
+        .reduce(usize::saturating_mul)
+}
+
 pub(super) fn kernels(text: &str) -> Result<Vec<Kernel<'_>>, ParseError> {
     let mut tokens = Tokens(text);
     let mut kernels = Vec::new();
@@ -131,7 +141,7 @@ pub(super) fn kernels(text: &str) -> Result<Vec<Kernel<'_>>, ParseError> {
                 shared: None,
                 stack: None,
                 spills: None,
-                max_threads: None,
+                max_threads: max_threads(Tokens(tokens.0)),
             });
         }
         previous = token;
