@@ -183,11 +183,15 @@ impl Bundle {
     /// # Safety
     /// As for [`library`](Self::library).
     pub unsafe fn library_for(&self, name: &str, machine: Machine) -> Result<Library> {
-        let builds = self.members(Kind::SharedLibrary, name)?;
+        // SAFETY: the caller vouches for the constructors.
+        unsafe { self.load_library(&self.choose_library(name, machine)?) }
+    }
+
+    pub(crate) fn choose_library(&self, name: &str, machine: Machine) -> Result<Artifact> {
+        let mut builds = self.members(Kind::SharedLibrary, name)?;
         let stamps: Vec<_> = builds.iter().map(|build| &build.stamp).collect();
         let chosen = select_library(name, &stamps, machine)?;
-        // SAFETY: the caller vouches for the constructors.
-        unsafe { self.load_library(&builds[chosen.index]) }
+        Ok(builds.swap_remove(chosen.index))
     }
 
     /// # Safety

@@ -62,3 +62,23 @@ impl fmt::Debug for Image {
             .finish()
     }
 }
+
+/// Refuses `file` for generated methods, unless the digest in its stamp is one that they are `known` to fit.
+pub(crate) fn check_interface(
+    file: &str,
+    found: cukiln_stamp::Digest,
+    known: &[&str],
+) -> Result<()> {
+    if known.contains(&found.to_string().as_str()) {
+        return Ok(());
+    }
+    let expected = "the kernels and types that this program was built with";
+    let refusal = crate::Refusal::new(
+        crate::Reason::Interface,
+        file,
+        format!("interface {}", found.short()),
+        expected,
+    );
+    let help = "build the bundle and the program from the same sources, or look kernels and functions up by name";
+    Err(refusal.with_help(help).into())
+}

@@ -46,6 +46,7 @@ mod stream;
 
 // The plain values that a launch takes.
 mod launch;
+mod padding;
 mod pointer;
 mod ptr;
 pub mod types;
@@ -77,8 +78,9 @@ pub use stream::{Event, Stream, StreamRef};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::catalog::{Expected, Labelled, Member};
-    pub use crate::library::{Call, DeclaredFunction, Functions, check_static};
+    pub use crate::library::{Call, DeclaredFunction, Functions, Linked, check_static};
     pub use crate::module::{Bindings, Declared, arg, is};
+    pub use crate::padding::{check_bools, convert, write_filled};
     pub use crate::pointer::Guard;
     #[cfg(feature = "cudarc")]
     pub use ::cudarc::driver::{DeviceRepr, ValidAsZeroBits};

@@ -133,28 +133,32 @@ fn generated_rust_reads_well() {
 }
 
 #[test]
-fn a_cpp_exception_from_a_library_is_reported_with_its_text() {
-    let source = r#"#include <stdexcept>
-        #include <vector>
-        extern "C" int at(int index) {
+fn a_cpp_exception_from_either_kind_of_library_is_reported_with_its_text() {
+    let source = r#"#include <vector>
+        extern "C" int at(int index, const int* unused, cudaStream_t stream) {
             if (index < 0) throw index;
             return std::vector<int>{7}.at(index);
         }"#;
-    let config = "archs = 80\n[[library]]\nname = 'ops'\nsources = 'ops.cu'";
+    let config = "archs = 80\n[[library]]\nname = 'ops'\nsources = 'ops.cu'\nkind = 'shared'";
     let project = Project::new(&[("kernels.toml", config), ("ops.cu", source)]).with_cargo(
         r#"cukiln::include_kernels!();
         fn main() -> cukiln::Result<()> {
-            let ops = unsafe { kernels::ops::Library::load(&kernels::embedded()?, &cukiln::Device::new(0)?)? };
+            let device = cukiln::Device::new(0)?;
+            let ops = unsafe { kernels::ops::Library::load(&kernels::embedded()?, &device)? };
+            let (buffer, stream) = (cukiln::Buffer::zeros(&device, 1)?, cukiln::Stream::new(&device)?);
             for index in [1, -1, 0] {
-                println!("{:?}", unsafe { ops.at(index) });
+                println!("{:?}", unsafe { ops.at(index, &buffer, &stream) });
             }
             Ok(())
         }"#,
     );
-    project.cargo("build").ok();
-    project.command(project.program()).gpus("80").ok().says(&[
-        "`at` threw a C++ exception: vector::_M_range_check",
-        "not a std::exception",
-        "Ok(7)",
-    ]);
+    for kind in ["shared", "static"] {
+        project.write("kernels.toml", config.replace("shared", kind));
+        project.cargo("build").ok();
+        project.command(project.program()).gpus("80").ok().says(&[
+            "`at` threw a C++ exception: vector::_M_range_check",
+            "not a std::exception",
+            "Ok(7)",
+        ]);
+    }
 }

@@ -85,3 +85,91 @@ fn gcc_and_clang_give_the_same_interface_file() {
     assert_has(&gcc, &["of:#std_array_long_int_3:0:24"]);
     assert_eq!(gcc, clang);
 }
+
+#[test]
+fn two_sources_may_each_have_their_own_struct_of_one_name() {
+    let shared = "struct Shared { int n; };\n";
+    let found = interface(
+        &[
+            (
+                "a.c",
+                &format!(
+                    "{shared}struct Args {{ int n; }}; int a(struct Args* x, struct Shared* s) {{ return 0; }}"
+                ),
+            ),
+            (
+                "b.c",
+                &format!(
+                    "{shared}struct Args {{ long n; }}; int b(struct Args* x, struct Shared* s) {{ return 0; }}"
+                ),
+            ),
+        ],
+        &[],
+    );
+    assert_has(
+        &found,
+        &[
+            "x:*#Args:8 s:*#Shared:8",
+            "x:*#Args_b:8 s:*#Shared:8",
+            "struct Args_b 8 8",
+        ],
+    );
+}
+
+#[test]
+fn the_build_names_whatever_has_no_method_or_no_type() {
+    let config =
+        "archs = [80]\n[[module]]\nsources = 'k.cu'\n[[library]]\nname = 'v'\nsources = 'v.cpp'";
+    let kernel = "struct Bits { int a : 3; };\nextern \"C\" __global__ void pack(Bits* bits) { bits->a = 1; }";
+    let library = r#"
+        struct Owner { ~Owner(); int n; };
+        Owner::~Owner() = default;
+        struct Flags { int a : 3; };
+        extern "C" int take(Owner owner) { return owner.n; }
+        extern "C" int flag(Flags* flags) { return flags->a; }
+        extern "C" int print(const char*, ...) { return 0; }"#;
+    let project = Project::new(&[
+        ("kernels.toml", config),
+        ("k.cu", kernel),
+        ("v.cpp", library),
+    ]);
+    for _cold_then_warm in 0..2 {
+        let ran = project.build().ok().says(&[
+            "in `pack`, `bits` has no Rust type, because it has bit-fields",
+            "in `flag`, `Flags` is only bytes",
+            "`print` has no method, because it takes a variable number",
+            "`take` has no method",
+        ]);
+        assert_eq!(ran.times("not everything is typed"), 1);
+    }
+}
+
+#[test]
+fn layouts_are_confirmed_once_unless_a_width_is_in_doubt() {
+    let source = "template <class T> struct Cell { T value; };\n\
+                  extern \"C\" __global__ void k(Cell<int>* cell) { cell->value = 1; }";
+    let config = "archs = [80]\nbindings = 2\n[[module]]\nsources = 'k.cu'";
+    let project = Project::new(&[("kernels.toml", config), ("k.cu", source)]);
+    let runs_of_cicc = || project.cukiln("interface").ok().started("cicc");
+    assert_eq!(runs_of_cicc(), 2);
+    project.edit("k.cu", "= 1", "= 2");
+    assert_eq!(runs_of_cicc(), 1);
+    for (ty, field) in [
+        ("long long", "value:i64:0:8"),
+        ("__int128", "value:i128:0:16"),
+    ] {
+        project.write("k.cu", source.replace("Cell<int>", &format!("Cell<{ty}>")));
+        assert_eq!(runs_of_cicc(), 2);
+        assert_has(&project.text("kernels.interface"), &[field]);
+    }
+    // Without debug information nothing is confirmed.
+    project.write("k.cu", source.replace("Cell<int>", "Cell<char>"));
+    let refuse = "! grep -qz -- '^-g$' /proc/$SPIED/cmdline";
+    project.cukiln("interface").when("cicc", refuse).ok();
+    let built = project.build().when("cicc", refuse).ok();
+    built.says(&["did not confirm its layout"]);
+    assert_has(
+        &project.text("kernels.interface"),
+        &["exact kernel k k - cell:*void:8"],
+    );
+}

@@ -1,6 +1,8 @@
 //! One API for all of a module's archs and variants, and for all of a library's builds.
 
 use crate::base::Notify;
+use crate::base::names::identifier;
+use crate::base::roots::file_name;
 use crate::exec::{Image, Images, Linked};
 use crate::interface::{Api, Interface, Topic};
 use crate::plan::{Library, Module};
@@ -62,13 +64,20 @@ pub(super) fn of_library(builds: &[Library], linked: &[Linked]) -> Result<Api> {
     let mut parts = Vec::new();
     for (build, linked) in builds.iter().zip(linked) {
         let exports = cukiln_stamp::exports(linked.bytes.bytes()).ok();
-        for lines in &linked.functions {
+        let mut earlier = Interface::default();
+        for (member, lines) in build.members.iter().zip(&linked.functions) {
             let mut part = parse(lines)?.built_for(&join(&build.archs.list, ","));
             if build.shared
                 && let Some(exports) = &exports
             {
                 part.keep_functions(|symbol| exports.binary_search(&symbol).is_ok());
             }
+            let stem = file_name(&member.source)
+                .split('.')
+                .next()
+                .unwrap_or_default();
+            part.exact.keep_apart_from(&earlier, &identifier(stem));
+            earlier.absorb(&part.exact);
             parts.push(part);
         }
     }

@@ -37,7 +37,7 @@ impl Maker<'_> {
         let mut apis = Vec::new();
         for (module, variants) in plan.modules.iter().zip(products.modules) {
             let api = interfaces::of_module(module, &variants, self.notify)?;
-            let digests = [api.first.digest(), api.exact.digest()];
+            let digests = [api.first.digest(), api.without_empty_members().digest()];
             for (variant, images) in module.variants.iter().zip(variants) {
                 files.extend(self.module_files(module, variant, images, digests));
             }

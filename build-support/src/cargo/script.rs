@@ -54,8 +54,8 @@ struct Outcome {
     watch: Watch,
     /// There is none unless kernels were built.
     manifest: Option<Manifest>,
-    /// The size of each artifact's file, by its name.
-    sizes: HashMap<String, usize>,
+    /// By the name of each artifact's file.
+    files: HashMap<String, codegen::FileFacts>,
     apis: Vec<Api>,
 }
 
@@ -240,9 +240,13 @@ impl Script<'_> {
             .artifacts
             .iter()
             .map(|artifact| artifact.file.clone());
-        let sizes = files.zip(bundle.contents.iter().map(Vec::len)).collect();
+        let facts = bundle.contents.iter().map(|bytes| codegen::FileFacts {
+            size: bytes.len(),
+            has_catcher: crate::exec::archive_has_catcher(bytes),
+        });
+        let files = files.zip(facts).collect();
         Ok(Outcome {
-            sizes,
+            files,
             plan,
             roots,
             watch,
@@ -274,7 +278,7 @@ impl Script<'_> {
             roots,
             watch,
             manifest: None,
-            sizes: HashMap::new(),
+            files: HashMap::new(),
         })
     }
 
@@ -285,7 +289,7 @@ impl Script<'_> {
             plan,
             manifest,
             apis,
-            sizes,
+            files,
             ..
         }: &Outcome,
         mode: Mode,
@@ -300,7 +304,7 @@ impl Script<'_> {
             } else {
                 &untyped
             },
-            sizes,
+            files,
             edition: plan.bindings.unwrap_or_default(),
             artifacts: manifest
                 .as_ref()

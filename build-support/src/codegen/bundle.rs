@@ -1,6 +1,6 @@
 //! Rust for a set's bundle: the artifacts that the program expects, their bytes, and the functions that open them.
 
-use super::Set;
+use super::{FileFacts, Set};
 use cukiln_stamp::{Target, embedded, manifest::Artifact, packed};
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ pub(super) fn items(
         identity,
         artifacts,
         flavour,
-        sizes,
+        files,
         ..
     }: &Set<'_>,
 ) -> String {
@@ -65,7 +65,7 @@ pub fn open_with(dir: impl ::core::convert::AsRef<::std::path::Path>, policy: ::
         major = version.major,
         minor = version.minor,
         patch = version.patch,
-        images = images(&sorted, sizes),
+        images = images(&sorted, files),
     )
 }
 
@@ -83,7 +83,7 @@ fn members(artifacts: &[&Artifact]) -> String {
 }
 
 /// The static `IMAGES`, with the bytes of each artifact. Equal files, as variants can be, are embedded once.
-fn images(artifacts: &[&Artifact], sizes: &HashMap<String, usize>) -> String {
+fn images(artifacts: &[&Artifact], files: &HashMap<String, FileFacts>) -> String {
     let mut statics = String::new();
     let mut elements = String::new();
     let mut indices = HashMap::new();
@@ -97,7 +97,7 @@ fn images(artifacts: &[&Artifact], sizes: &HashMap<String, usize>) -> String {
         let index = *indices.entry(stamp.checksum).or_insert(next);
         if index == next {
             let path = format!("bundle/{file}");
-            let label = embedded::label(file, sizes[file.as_str()]);
+            let label = embedded::label(file, files[file.as_str()].size);
             statics += &format!(
                 "static IMAGE_{index}: &Labelled<{}, [u8]> = &Labelled(*b{label:?}, *include_bytes!({path:?}));\n",
                 label.len()

@@ -4,7 +4,8 @@
 //! exact ones go in a submodule, with a *bridge* from each old type: it converts from the exact type, and dereferences
 //! to it if there is only one that it stands for.
 
-use super::types::{Owners, definitions, definitions_with, key, rust_type_in};
+use super::bridge::{Bridge, Filled, twin_as_original};
+use super::types::{Owners, definitions, definitions_with, has_bool, key, rust_type_in};
 use crate::interface::{Api, Body, Edition, Interface, Scope, Type, rust_identifier};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -48,6 +49,7 @@ fn replaced(api: &Api) -> BTreeMap<&str, Vec<&Type>> {
         if is_same
             || *new == Type::Void
             || !has_layout_of(api, name, new)
+            || !Bridge::new(api, name, new).can_convert()
             || found
                 .get(name.as_str())
                 .is_some_and(|known| known.contains(&new))
@@ -116,6 +118,7 @@ impl Bridges {
             !matches!(api.exact.types[name].body, Body::Opaque | Body::Enum { .. })
         });
         has_members
+            && Bridge::new(api, old, new).can_view()
             && self
                 .meanings
                 .get(&key(&api.first, old))
@@ -126,7 +129,8 @@ impl Bridges {
     pub fn types(&mut self, api: &Api, module: &str, owners: &mut Owners) -> ModuleTypes {
         if self.edition == Edition::Second || api.first.types == api.exact.types {
             return ModuleTypes {
-                source: definitions(&api.exact, module, self.edition, owners),
+                source: definitions(&api.exact, module, self.edition, owners)
+                    + &former_opaque_names(api),
                 exact_path: String::new(),
             };
         }
@@ -151,12 +155,25 @@ impl Bridges {
         );
         let submodule = scope.declare("exact");
         let path = format!("{submodule}::");
-        let exact = definitions(
-            &api.exact,
-            &format!("{module}::{submodule}"),
-            Edition::Second,
-            owners,
-        );
+        let mut filled = Filled::new(&api.exact);
+        let mut targets = BTreeMap::new();
+        for old in replaced.keys() {
+            if let Some(new) = view_of(old) {
+                let target = if Bridge::new(api, old, new).needs_filled_view() {
+                    filled.add(new, api.first.types[*old].size)
+                } else {
+                    new.clone()
+                };
+                targets.insert(*old, rust_type_in(&path, &target));
+            }
+        }
+        let exact_module = format!("{module}::{submodule}");
+        let mut exact = definitions(&filled.interface, &exact_module, Edition::Second, owners);
+        for (original, twin) in &filled.twins {
+            if owners.is_owner(&filled.interface, twin, &exact_module) {
+                exact += &twin_as_original(twin, original);
+            }
+        }
         source += &format!(
             "/// The types as `bindings = 2` has them.\npub mod {submodule} {{\n{exact}}}\n"
         );
@@ -165,15 +182,11 @@ impl Bridges {
         let mut impls = Vec::new();
         for (old, all) in &replaced {
             for new in all {
-                let is_view = view_of(old).is_some();
-                let mut text = conversion(old, &rust_type_in(&path, new));
-                if is_view {
+                let bridge = Bridge::new(api, old, new);
+                let mut text = bridge.conversion(&rust_type_in(&path, new));
+                if let Some(target) = targets.get(old) {
                     aliases.extend(new.defined_name().map(|name| (name, *old)));
-                    text += &view(
-                        old,
-                        &rust_type_in(&path, new),
-                        owners.is_owner(&api.first, old, module),
-                    );
+                    text += &bridge.view(target, owners.is_owner(&api.first, old, module));
                 }
                 impls.push((
                     format!("{}\n{}", key(&api.first, old), api.exact.expansion([*new])),
@@ -210,44 +223,25 @@ impl Bridges {
     }
 }
 
-fn conversion(old: &str, new: &str) -> String {
-    format!(
-        r#"impl ::core::convert::From<{new}> for {old} {{
-fn from(__value: {new}) -> Self {{
-// SAFETY: both are the same C++ type.
-unsafe {{ ::core::mem::transmute(__value) }}
-}}
-}}
-"#,
-        old = rust_identifier(old),
-    )
-}
-
-/// `Debug` comes with the old type's definition, so only its owner `shows` it as the new one.
-fn view(old: &str, new: &str, shows: bool) -> String {
-    let old = rust_identifier(old);
-    let mut source = format!(
-        r#"impl ::core::ops::Deref for {old} {{
-type Target = {new};
-fn deref(&self) -> &{new} {{
-// SAFETY: both are the same C++ type.
-unsafe {{ &*::core::ptr::from_ref(self).cast() }}
-}}
-}}
-impl ::core::ops::DerefMut for {old} {{
-fn deref_mut(&mut self) -> &mut {new} {{
-// SAFETY: as above.
-unsafe {{ &mut *::core::ptr::from_mut(self).cast() }}
-}}
-}}
-"#
-    );
-    if shows {
+/// Before empty members had a type, the second edition had `Opaque8Align4` for a struct with one. That name still works.
+fn former_opaque_names(api: &Api) -> String {
+    let released = api.without_empty_members();
+    let mut source = String::new();
+    for (old, all) in replaced(api) {
+        let ([new], true) = (&all[..], released.types.contains_key(old)) else {
+            continue;
+        };
+        if api.exact.types.contains_key(old) || has_bool(&api.exact, new) {
+            continue;
+        }
+        let (size, new) = (api.first.types[old].size, rust_type_in("", new));
         source += &format!(
-            r#"impl ::core::fmt::Debug for {old} {{
-fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {{
-::core::fmt::Debug::fmt(&**self, f)
-}}
+            r#"#[doc(hidden)]
+pub type {old} = {new};
+#[doc(hidden)]
+pub fn {old}(__bytes: [u8; {size}]) -> {new} {{
+// SAFETY: any bytes are a value of it.
+unsafe {{ ::cukiln::__private::convert(__bytes, &[]) }}
 }}
 "#
         );

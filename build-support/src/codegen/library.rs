@@ -2,23 +2,24 @@
 
 use super::layout::as_code;
 use super::params::{Params, method_scope};
-use super::{built_archs, types::rust_type};
+use super::{Set, built_archs, types::rust_type};
 use crate::interface::{Access, Api, Item, Kind, Param, RESULT, Scope, Topic, Type};
 use crate::plan::Library;
-use cukiln_stamp::text::list;
+use cukiln_stamp::{CATCHER_SYMBOL, text::list};
 
 /// The Rust module `name`, for the `builds` of one library.
 pub(super) fn module(
+    set: &Set<'_>,
     name: &str,
     builds: &[Library],
     api: &Api,
     types: &str,
-    built: bool,
 ) -> String {
     let library = &builds[0];
     let archs: Vec<_> = builds.iter().flat_map(Library::served_archs).collect();
     let mut docs = format!("/// The functions of library `{}`.\n", library.name);
-    for (symbol, why) in api.remarks_on(Topic::Untyped) {
+    let remarks = api.remarks_on(Topic::Untyped);
+    for (symbol, why) in remarks.filter(|(symbol, _)| !api.exact.items.contains_key(*symbol)) {
         docs += &format!(
             "///\n/// `{}` is left out, because {}.\n",
             as_code(symbol),
@@ -27,13 +28,13 @@ pub(super) fn module(
     }
     let mut scope = Scope::with(api.exact.types.keys().map(String::as_str));
     let items = if library.shared {
-        shared(&library.name, api, &scope.declare("Library"))
+        shared(set, &library.name, api, &scope.declare("Library"))
     } else {
-        linked(&library.name, api, scope)
+        linked(set, &library.name, api, scope)
     };
     format!(
         "{docs}pub mod {name} {{\n/// The architectures that were built.\npub const ARCHS: &[&str] = {};\n{types}{items}}}\n",
-        built_archs(&archs, built)
+        built_archs(&archs, set.artifacts.is_some())
     )
 }
 
@@ -67,11 +68,21 @@ fn docs(symbol: &str, api: &Api) -> String {
     )
 }
 
-fn linked(name: &str, api: &Api, mut scope: Scope) -> String {
+fn linked(set: &Set<'_>, name: &str, api: &Api, mut scope: Scope) -> String {
     let check = scope.declare("check");
     scope.declare("ARCHS");
-    let mut declarations = String::new();
+    let (mut declarations, mut methods) = (String::new(), String::new());
+    let mut method_names = Scope::with(["load", "clone"]);
     for (symbol, function) in api.exact.all(Kind::Function) {
+        let declared = scope.declare(&function.name);
+        // Being inline, a method makes the linker take its function only if it is called.
+        methods += &(docs(symbol, api) + "#[inline]\n");
+        methods += &method(
+            &method_names.declare(&function.name),
+            &format!("{symbol:?}, self::{declared} as *mut ::core::ffi::c_void"),
+            function,
+            method_scope([&api.exact]),
+        );
         let (result, params) = parts(function);
         let mut names = Scope::default();
         let params = params
@@ -83,15 +94,41 @@ fn linked(name: &str, api: &Api, mut scope: Scope) -> String {
             "{}#[link_name = {:?}]\npub fn {}({}){};\n",
             docs(symbol, api),
             format!("\u{1}{symbol}"),
-            scope.declare(&function.name),
+            declared,
             list(params),
             result
                 .map(|result| format!(" -> {result}"))
                 .unwrap_or_default(),
         );
     }
+    let has_catcher = set
+        .artifacts_of(name)
+        .any(|artifact| set.files[&artifact.file].has_catcher);
+    let catcher = if has_catcher {
+        format!(
+            "{{\nunsafe extern \"C\" {{\nfn {CATCHER_SYMBOL}();\n}}\n{CATCHER_SYMBOL} as *mut ::core::ffi::c_void\n}}"
+        )
+    } else {
+        "::core::ptr::null_mut()".into()
+    };
+    let ty = scope.declare("Library");
     format!(
-        r#"/// Checks that the library has code for `device`, which its driver accepts. Call it before the library's functions.
+        r#"/// The library on one device. Its methods take buffers and streams, and call its functions with that device current.
+#[derive(Clone, Debug)]
+pub struct {ty}(::cukiln::__private::Linked);
+impl {ty} {{
+/// Checks that the library suits `device`. It is linked into the program, so nothing is taken from the bundle.
+///
+/// # Safety
+/// Nothing is asked. It is as a shared library's `load`, so that a library can change its kind.
+#[inline]
+pub unsafe fn load(_: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Self> {{
+self::{check}(device)?;
+let __result = {catcher};
+Ok(Self(unsafe {{ ::cukiln::__private::Linked::new(device, __result) }}))
+}}
+{methods}}}
+/// Checks that the library has code for `device`, which its driver accepts. Call it before the library's functions.
 pub fn {check}(device: &::cukiln::Device) -> ::cukiln::Result<()> {{
 ::cukiln::__private::check_static(&super::EXPECTED, {name:?}, device)
 }}
@@ -101,8 +138,8 @@ unsafe extern "C" {{
     )
 }
 
-fn shared(name: &str, api: &Api, ty: &str) -> String {
-    let mut scope = Scope::with(["load", "untyped", "clone", "__DECLARED"]);
+fn shared(set: &Set<'_>, name: &str, api: &Api, ty: &str) -> String {
+    let mut scope = Scope::with(["load", "untyped", "clone", "__DECLARED", "__DIGESTS"]);
     let (mut declarations, mut methods) = (String::new(), String::new());
     for (index, (symbol, function)) in api.exact.all(Kind::Function).enumerate() {
         declarations += &format!(
@@ -112,11 +149,12 @@ fn shared(name: &str, api: &Api, ty: &str) -> String {
         methods += &docs(symbol, api);
         methods += &method(
             &scope.declare(&function.name),
-            index,
+            &index.to_string(),
             function,
             method_scope([&api.exact]),
         );
     }
+    let digests = set.digests(name, &[api.exact.digest()]);
     format!(
         r#"/// The build of the library for one device. Each method calls its function with that device current.
 #[derive(Clone, Debug)]
@@ -124,13 +162,14 @@ pub struct {ty}(::cukiln::__private::Functions);
 impl {ty} {{
 const __DECLARED: &'static [::cukiln::__private::DeclaredFunction] = &[
 {declarations}];
+const __DIGESTS: &'static [&'static str] = {digests};
 /// Checks the build that suits `device` and its driver, and loads it, unless the process already has.
 ///
 /// # Safety
 /// Loading runs the library's constructors, which must be sound.
 pub unsafe fn load(bundle: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Self> {{
 use ::cukiln::__private::Functions;
-unsafe {{ Functions::load(bundle, device, {name:?}, Self::__DECLARED) }}.map(Self)
+unsafe {{ Functions::load(bundle, device, {name:?}, Self::__DECLARED, Self::__DIGESTS) }}.map(Self)
 }}
 /// The library without its types, for its other symbols.
 pub fn untyped(&self) -> &::cukiln::Library {{
@@ -141,8 +180,8 @@ self.0.library()
     )
 }
 
-/// The method `name`, which calls entry `index` of the table.
-fn method(name: &str, index: usize, function: &Item, mut scope: Scope) -> String {
+/// The method `name`, which finds its function by the arguments `which` of `enter`.
+fn method(name: &str, which: &str, function: &Item, mut scope: Scope) -> String {
     let (result, declared) = parts(function);
     let result = result.unwrap_or_else(|| "()".into());
     let mut params = Params::default();
@@ -179,7 +218,7 @@ fn method(name: &str, index: usize, function: &Item, mut scope: Scope) -> String
     };
     format!(
         r#"pub unsafe fn {name}{lifetime}(&self{declarations}) -> ::cukiln::Result<{result}> {{
-{body}{conversions}let __call = self.0.enter({index})?;
+{body}{conversions}let __call = self.0.enter({which})?;
 let __result: ::cukiln::__function!(({types}) -> {result}) = unsafe {{ __call.function() }};
 let __result = __call.catching(|| unsafe {{ __result({arguments}) }});
 {marks}__result

@@ -4,6 +4,8 @@
 //! escaped, in a string or a comment. Everything from outside the module is named by its full path, or by a name that
 //! `interface` keeps users' types from having.
 
+mod anatomy;
+mod bridge;
 mod bundle;
 mod editions;
 mod family;
@@ -16,7 +18,7 @@ mod variants;
 
 use crate::interface::{Api, Edition, Scope};
 use crate::plan::{Identity, Plan};
-use cukiln_stamp::{Arch, manifest::Artifact, text::list};
+use cukiln_stamp::{Arch, Digest, manifest::Artifact, text::list};
 use types::Owners;
 
 /// What a set's Rust is made from.
@@ -28,11 +30,35 @@ pub(crate) struct Set<'a> {
     pub edition: Edition,
     /// `None` with declarations only.
     pub artifacts: Option<&'a [Artifact]>,
-    /// The size of each one's file, by its name.
-    pub sizes: &'a std::collections::HashMap<String, usize>,
+    /// By the name of each one's file.
+    pub files: &'a std::collections::HashMap<String, FileFacts>,
     /// The bundle's flavour, and its folder in `OUT_DIR`. That is `bundle`, beside the generated file.
     pub flavour: &'a str,
     pub bundle_dir: &'a str,
+}
+
+pub(crate) struct FileFacts {
+    pub size: usize,
+    /// Whether it is a static library through which the runtime can catch exceptions.
+    pub has_catcher: bool,
+}
+
+impl Set<'_> {
+    fn artifacts_of(&self, name: &str) -> impl Iterator<Item = &Artifact> {
+        let all = self.artifacts.unwrap_or_default().iter();
+        all.filter(move |artifact| artifact.stamp.name == name)
+    }
+
+    /// The digests that a stamp of the module or library `name` may have for the generated methods to fit it: those of
+    /// this build, and the `others`. They differ where the interface file adds kernels of other archs.
+    fn digests(&self, name: &str, others: &[Digest]) -> String {
+        let stamps = self.artifacts_of(name).map(|artifact| &artifact.stamp);
+        let built = stamps.flat_map(|stamp| stamp.signatures.into_iter().chain([stamp.interface]));
+        let all = built
+            .chain(others.iter().copied())
+            .map(|digest| digest.to_string());
+        strings(all.collect::<std::collections::BTreeSet<_>>())
+    }
 }
 
 pub(crate) fn generate(set: &Set<'_>) -> String {
@@ -63,7 +89,7 @@ pub const ARCHS: &[&str] = {archs};
     for (builds, api) in set.plan.library_entries().zip(library_apis) {
         let name = scope.declare(&builds[0].name);
         let types = types::definitions(&api.exact, &name, Edition::Second, &mut owners);
-        source += &library::module(&name, builds, api, &types, built);
+        source += &library::module(set, &name, builds, api, &types);
     }
     layout::format(&source)
 }

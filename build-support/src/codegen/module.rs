@@ -3,7 +3,7 @@
 use super::family::Family;
 use super::layout::as_code;
 use super::params::{Params, method_scope};
-use super::types::rust_type_in;
+use super::types::{has_bool, rust_type_in};
 use super::{Set, strings};
 use crate::interface::{Access, Api, Edition, Interface, Item, Kind, Scope, Topic, Type, stable};
 use crate::plan::Module;
@@ -12,13 +12,14 @@ use cukiln_stamp::{Target, packed};
 use std::collections::{BTreeMap, HashMap};
 
 /// What `Module` has besides its kernels.
-const OWN_ITEMS: [&str; 6] = [
+const OWN_ITEMS: [&str; 7] = [
     "load",
     "load_variant",
     "kernel",
     "untyped",
     "clone",
     "__DECLARED",
+    "__DIGESTS",
 ];
 
 /// A kernel as a caller sees it.
@@ -198,10 +199,15 @@ pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{declarations}) -> ::cuk
                 r#"/// The variable `{own_name}` on the device. It has one value unless it is an array.
 pub fn {name}(&self) -> ::cukiln::Result<::cukiln::Global<{ty}>> {{
 // SAFETY: that is its type.
-unsafe {{ self.0.module().global({symbol:?}) }}
+unsafe {{ self.0.{look_up}({symbol:?}) }}
 }}
 "#,
                 own_name = global.name,
+                look_up = if has_bool(exact, element) {
+                    "global_with_bool"
+                } else {
+                    "module().global"
+                },
                 name = self.scope.declare(&global.name),
                 ty = rust_type_in(self.exact_path, element),
             );
@@ -273,9 +279,10 @@ pub struct Module(::cukiln::__private::Bindings);
 impl Module {{
     const __DECLARED: &'static [::cukiln::__private::Declared] = &[
 {declarations}    ];
+    const __DIGESTS: &'static [&'static str] = {digests};
     /// Checks the image that suits `device` and loads it, unless `bundle` already has.
     pub fn load(bundle: &::cukiln::Bundle, device: &::cukiln::Device) -> ::cukiln::Result<Self> {{
-        ::cukiln::__private::Bindings::load(bundle, device, {first_variant:?}, Self::__DECLARED).map(Self)
+        ::cukiln::__private::Bindings::load(bundle, device, {first_variant:?}, Self::__DECLARED, Self::__DIGESTS).map(Self)
     }}
     /// Looks a kernel up by its symbol, or by its name in C++ such as `fill<float, 8>`.
     pub fn kernel(&self, symbol: &str) -> ::cukiln::Result<::cukiln::Kernel> {{
@@ -289,6 +296,10 @@ impl Module {{
 "#,
         symbols = strings(interface.all(Kind::Kernel).map(|(symbol, _)| symbol)),
         declarations = writer.declarations(),
+        digests = set.digests(
+            &module.name,
+            &[api.first.digest(), api.without_empty_members().digest()]
+        ),
         first_variant = module.variants[0].of(&module.name),
         functions = writer.source,
     )

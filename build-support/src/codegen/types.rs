@@ -1,5 +1,6 @@
 //! Rust for an interface's types.
 
+use super::anatomy::Anatomy;
 use crate::interface::{Access, Body, CudaType, Definition, Edition, Enumerator, Field, Interface};
 use crate::interface::{Number, Scope, Type, rust_identifier};
 use std::collections::HashMap;
@@ -130,6 +131,15 @@ impl Default for {name} {{
     )
 }
 
+/// Whether `ty` is, holds or points to a `bool`.
+pub(super) fn has_bool(interface: &Interface, ty: &Type) -> bool {
+    let fields = interface
+        .needed_by([ty])
+        .flat_map(|(_, definition)| definition.body.fields());
+    let mut types = fields.map(|field| &field.ty).chain([ty]);
+    types.any(|ty| ty.layers().last() == Some(&Type::Bool))
+}
+
 /// A union is its bytes, with a pair of methods for each member. Unlike Rust's own, that can be read safely.
 fn union(
     name: &str,
@@ -143,14 +153,7 @@ fn union(
     let mut methods = String::new();
     for field in fields {
         let ty = rust_type(&field.ty);
-        let inner = interface
-            .needed_by([&field.ty])
-            .flat_map(|(_, definition)| definition.body.fields());
-        let has_bool = [field]
-            .into_iter()
-            .chain(inner)
-            .any(|field| field.ty.layers().last() == Some(&Type::Bool));
-        let (safety, keyword) = match has_bool {
+        let (safety, keyword) = match has_bool(interface, &field.ty) {
             true => (
                 "///\n/// # Safety\n/// Each `bool` in it must be 0 or 1.\n",
                 "unsafe ",
@@ -164,10 +167,11 @@ unsafe {{ self.0.as_ptr().cast::<{ty}>().read_unaligned() }}
 }}
 /// Writes `{member}`.
 pub fn {setter}(&mut self, __value: {ty}) {{
-unsafe {{ self.0.as_mut_ptr().cast::<{ty}>().write_unaligned(__value) }}
+unsafe {{ ::cukiln::__private::write_filled(self.0.as_mut_ptr(), __value, {gaps}) }}
 }}
 "#,
             member = field.name,
+            gaps = Anatomy::of(interface, &field.ty, field.size).gaps_source(),
             getter = scope.declare(&field.name),
             setter = scope.declare(&format!("set_{}", field.name)),
         );

@@ -88,7 +88,7 @@ impl ::cukiln::Variant for Variant {{
 impl Module {{
     /// Checks and loads one variant. `load` gives the first.
     pub fn load_variant(bundle: &::cukiln::Bundle, device: &::cukiln::Device, variant: Variant) -> ::cukiln::Result<Self> {{
-        ::cukiln::__private::Bindings::load(bundle, device, &[{module:?}, variant.__name].join("-"), Self::__DECLARED).map(Self)
+        ::cukiln::__private::Bindings::load(bundle, device, &[{module:?}, variant.__name].join("-"), Self::__DECLARED, Self::__DIGESTS).map(Self)
     }}
 }}
 "#,

@@ -5,6 +5,7 @@
 
 use super::dry_run::NvccPlan;
 use super::job::Job;
+use super::layouts::{KernelFiles, debug_runs};
 use super::outputs::{Blob, Outputs};
 use super::preprocess::Preprocessed;
 use super::run::perform_cached;
@@ -47,12 +48,8 @@ pub(super) struct FrontEnd<'a> {
 }
 
 impl FrontEnd<'_> {
-    /// cicc's outputs, as far as `keep` keeps them. Its messages are logged.
-    pub fn run(
-        &self,
-        job: &mut Job<'_>,
-        keep: impl FnOnce(&Call, Outputs) -> Result<Outputs>,
-    ) -> Result<Outputs> {
+    /// cicc's outputs: for an image, only the PTX and the signatures. Its messages are logged.
+    pub fn run(&self, job: &mut Job<'_>) -> Result<Outputs> {
         let call = parser(self.unit, self.pass).without_arch_names();
         let input_name = without_arch(&self.pass.preprocess.outputs[0]);
         let mut action = self.plan.action(job.context, Step::FrontEnd, &call);
@@ -77,13 +74,23 @@ impl FrontEnd<'_> {
         // The entry serves every layout of the same tokens, so its messages are kept by token and not by line.
         let lines = [&self.source.lines];
         let whole_run = cicc.on(self.source.as_input());
-        let key = keys::action(job.context, &whole_run);
+        let key = keys::front_end(job.context, self.unit, &whole_run);
         let demand = job.demand(Step::FrontEnd, whole_run.input_size());
         let outputs = caching::get_or_make(job, key, demand, |job| {
-            let outputs = cicc.compile(job, self.source)?;
+            let mut outputs = cicc.compile(job, self.source)?;
+            if let Product::Image { .. } = self.unit.product {
+                let name = |option| call.file(option).unwrap_or_default().to_owned();
+                let files = KernelFiles {
+                    ptx: name("-o"),
+                    stub: name("--stub_file_name"),
+                    device: name("--gen_device_file_name"),
+                    names_int128: self.source.names_int128,
+                };
+                outputs = files.summarise(job, self.unit, &outputs, &debug_runs(&whole_run))?;
+            }
             Ok(Outputs {
                 messages: anchor(&outputs.messages, &lines),
-                ..keep(&call, outputs)?
+                ..outputs
             })
         })?;
         job.log.warnings += &locate(&outputs.messages, &lines);

@@ -65,44 +65,17 @@ pub(super) struct Ptx {
     front: Arch,
 }
 
-/// The files of cicc's that a source's kernels are read from.
-pub(super) struct KernelFiles {
-    pub ptx: String,
-    pub stub: String,
-    pub device: String,
-}
-
-impl KernelFiles {
-    /// What is cached of cicc's `outputs`: the PTX, and what the other files and the `source` say about its kernels.
-    pub fn summarise(
-        &self,
-        unit: &Unit<'_>,
-        outputs: &Outputs,
-        source: &[u8],
-        names_int128: bool,
-    ) -> Result<Outputs> {
-        let ptx = outputs.file(&self.ptx)?;
-        let kernels = image::kernels(ptx.bytes())
-            .map_err(|why| Error::new(ErrorKind::Compile, why, "report this, with the source"))?;
-        let stub = outputs.file(&self.stub)?;
-        let device = outputs.file(&self.device)?;
-        let output = interface::FrontEndOutput {
-            text: &String::from_utf8_lossy(source),
-            stub_file: &String::from_utf8_lossy(stub.bytes()),
-            device_file: &String::from_utf8_lossy(device.bytes()),
-            names_int128,
-            is_msvc: unit.toolchain.dialect().has_short_long(),
-        };
-        Ok(Outputs {
-            facts: Fields::default().with(INTERFACE, interface::recover(&kernels, output)),
-            messages: outputs.messages.clone(),
-            ..Outputs::of(PTX, ptx.clone())
-        })
-    }
-}
-
 impl Ptx {
-    /// Reads what [`KernelFiles::summarise`] made for the virtual arch `front`.
+    /// What is cached of a run of cicc.
+    pub fn summary(text: Blob, api: &Api, messages: String) -> Outputs {
+        Outputs {
+            facts: Fields::default().with(INTERFACE, api),
+            messages,
+            ..Outputs::of(PTX, text)
+        }
+    }
+
+    /// Reads a [`summary`](Self::summary) for the virtual arch `front`.
     pub fn compiled(summary: &Outputs, front: Arch) -> Result<Self> {
         Ok(Self {
             text: summary.file(PTX)?,
@@ -138,7 +111,10 @@ impl Ptx {
 
     /// What ptxas is given. One more variable becomes the place in the cubin where the stamp goes.
     pub fn for_assembling(&self, unit: &Unit<'_>) -> Blob {
-        let Product::Image { has_stamp: true } = unit.product else {
+        let Product::Image {
+            has_stamp: true, ..
+        } = unit.product
+        else {
             return self.text.clone();
         };
         let bytes = join(stamp::placeholder(), ",");

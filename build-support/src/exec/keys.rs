@@ -25,6 +25,7 @@ use super::image::Image;
 use super::link::inputs::{Linker, SharedLink};
 use super::unit::{PrivateNames, Product, Unit};
 use crate::inputs::files::Seen;
+use crate::interface::Api;
 use crate::nvcc::{Role, Toolchain};
 use crate::plan::links::Dependency;
 use crate::plan::{Argument, Code, Options};
@@ -45,7 +46,12 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
     } = unit;
     let mut fields = toolchain.states(Role::Fingerprint);
     match product {
-        Product::Image { has_stamp } => fields.add("stamped", has_stamp),
+        Product::Image {
+            has_stamp,
+            has_signatures,
+        } => fields
+            .add("stamped", has_stamp)
+            .add("bindings", has_signatures),
         Product::Object { has_signatures } => fields
             .append(&toolchain.states(Role::Object))
             .add("bindings", has_signatures),
@@ -284,6 +290,24 @@ pub(super) fn signatures(
 ) -> Key {
     let fields = action_fields(context, compiler).with("source", unit.source);
     Bucket::Action.key(&fields.with("preprocessed", preprocessed))
+}
+
+/// The key of what is kept of `action`, a run of the front end for `unit`.
+pub(super) fn front_end(context: &Context<'_>, unit: &Unit<'_>, action: &Action<'_>) -> Key {
+    let is_confirmed = matches!(
+        unit.product,
+        Product::Image {
+            has_signatures: true,
+            ..
+        }
+    );
+    Bucket::Action.key(&action_fields(context, action).with("bindings", is_confirmed))
+}
+
+/// The key of an empty entry, which says that the compiler has confirmed every layout of this `api`.
+pub(super) fn confirmed_signatures(unit: &Unit<'_>, api: &Api) -> Key {
+    let fields = Fields::default().with("toolchain", unit.toolchain.fingerprint());
+    Bucket::Action.key(&fields.with("confirmed", api))
 }
 
 /// The key of the PTX that `cicc` makes of any input that parses to `program`.

@@ -37,6 +37,7 @@ mod route;
 
 mod device;
 mod image;
+mod layouts;
 mod module_id;
 mod shortcut;
 mod signatures;
@@ -51,6 +52,7 @@ mod rounds;
 
 pub(crate) use context::{Context, Parsing};
 pub(crate) use image::Image;
+pub(crate) use link::catcher::is_in_archive as archive_has_catcher;
 pub(crate) use link::inputs::{LinkInputs, Linked, Linker};
 pub(crate) use outputs::Blob;
 pub(crate) use report::log::Log;

@@ -1,7 +1,7 @@
 //! One image of a module: its device code, with a place for the stamp and its kernels' signatures.
 
 use super::device::{self, FrontEnd};
-use super::image::{KernelFiles, Ptx};
+use super::image::Ptx;
 use super::job::Job;
 use super::keys;
 use super::outputs::Outputs;
@@ -89,14 +89,6 @@ fn front_end(
         source,
         from_host: &Outputs::default(),
     };
-    let summary = front_end.run(job, |call, outputs| {
-        let name = |option| call.file(option).unwrap_or_default().to_owned();
-        let files = KernelFiles {
-            ptx: name("-o"),
-            stub: name("--stub_file_name"),
-            device: name("--gen_device_file_name"),
-        };
-        files.summarise(unit, &outputs, source.read()?.bytes(), source.names_int128)
-    })?;
+    let summary = front_end.run(job)?;
     Ptx::compiled(&summary, unit.codes[0].front)
 }

@@ -286,7 +286,7 @@ impl<'a> CudaObject<'a> {
         front_end: &FrontEnd<'_>,
         passes: &[&Pass],
     ) -> Result<Outputs> {
-        let of_cicc = front_end.run(job, |_, outputs| Ok(outputs))?;
+        let of_cicc = front_end.run(job)?;
         let mut files = Outputs::default();
         for name in passes.iter().flat_map(|pass| &pass.parse.outputs) {
             if let Ok(blob) = of_cicc.file(&without_arch(name)) {

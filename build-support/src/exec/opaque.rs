@@ -2,15 +2,17 @@
 //! wrong.
 
 use super::action::{Action, work};
-use super::image::{KernelFiles, Ptx};
+use super::image::Ptx;
 use super::invocation::Invocation;
 use super::job::Job;
+use super::layouts::KernelFiles;
 use super::outputs::{Blob, Outputs};
 use super::preprocess::{Preprocessed, TELLING, listed_files};
 use super::run::{perform_cached, run};
 use super::signatures::Signatures;
 use super::step::Step;
 use super::unit::{OBJECT, PTX, Product, Unit};
+use super::{caching, keys};
 use crate::base::roots::{self, file_name};
 use crate::inputs::Discovered;
 use crate::plan::Code;
@@ -103,18 +105,28 @@ fn ptx(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Ptx> {
         ptx: format!("{stem}.ptx"),
         stub: format!("{stem}.cudafe1.stub.c"),
         device: format!("{stem}.cudafe1.gpu"),
+        names_int128: survey
+            .preprocessed
+            .as_ref()
+            .is_none_or(|source| source.names_int128),
     };
     let nvcc = Invocation::of(unit)
         .making_fatbin()
         .with(&["-Xcicc", &path_option(unit)]);
     let mut action = survey.action(job, unit, &nvcc, Step::FrontEnd)?;
     action.outputs = vec![files.ptx.clone(), files.stub.clone(), files.device.clone()];
-    let summary = perform_cached(job, &action, |outputs| match &survey.preprocessed {
-        Some(source) => {
-            files.summarise(unit, &outputs, source.read()?.bytes(), source.names_int128)
-        }
-        None => files.summarise(unit, &outputs, &[], true),
+    // cicc refuses a second `-g`, so where the flags give one the plain run serves.
+    let debug_runs = [nvcc.clone().with(&["-Xcicc", "-g"]), nvcc]
+        .iter()
+        .map(|nvcc| survey.action(job, unit, nvcc, Step::Signatures))
+        .collect::<Result<Vec<_>>>()?;
+    let key = keys::front_end(job.context, unit, &action);
+    let demand = job.demand(Step::FrontEnd, 0);
+    let summary = caching::get_or_make(job, key, demand, |job| {
+        let outputs = run(job, &action)?.outputs(&action)?;
+        files.summarise(job, unit, &outputs, &debug_runs)
     })?;
+    job.log.warnings += &summary.messages;
     Ptx::compiled(&summary, front)
 }
 

@@ -132,6 +132,7 @@ impl<'a> Rounds<'a> {
             },
             product: Product::Image {
                 has_stamp: module.sources[0] == source,
+                has_signatures: self.plan.bindings.is_some(),
             },
         }
     }

@@ -10,7 +10,8 @@ use super::unit::{OBJECT, Product, Unit};
 use super::{caching, keys};
 use crate::Result;
 use crate::base::roots::{self, TOOLKIT};
-use crate::interface::{Api, Topic, launchers};
+use crate::interface::launchers::{self, Alignments};
+use crate::interface::{Api, Topic};
 use crate::nvcc::Component;
 use crate::store::Fields;
 
@@ -96,21 +97,40 @@ impl<'a> Signatures<'a> {
         };
         let outputs = caching::get_or_make(job, key, demand, |job| {
             let mut outputs = Outputs::default();
-            // Without the optimiser it is quicker, but some intrinsics and assembly compile only with it.
-            for level in ["-O0", "-O2"] {
+            let code = without_registration(&self.host_code);
+            let Some(object) = compile(job, &action, code.clone())? else {
+                return Ok(outputs);
+            };
+            let describe = |alignments: &Alignments| {
+                launchers::describe(object.bytes(), self.unit.source, &is_own, alignments)
+            };
+            let (mut api, structs) = describe(&Alignments::default());
+            if !structs.is_empty() && self.may_pack() {
+                let asked = [code.bytes(), Alignments::question(&structs).as_bytes()].concat();
                 let mut action = action.clone();
-                action.arguments.push(level.into());
-                action.add_input(HOST_CODE, without_registration(&self.host_code));
-                if let Some(ran) = unless_refused(run(job, &action))? {
-                    let api =
-                        launchers::describe(ran.read(OBJECT)?.bytes(), self.unit.source, &is_own);
-                    outputs.facts.add(FUNCTIONS, api);
-                    break;
+                // A struct may be private to its class.
+                action
+                    .arguments
+                    .extend(["-g0".into(), "-fno-access-control".into()]);
+                if let Some(answer) = compile(job, &action, Blob::new(asked))? {
+                    (api, _) = describe(&Alignments::answer(&structs, answer.bytes()));
                 }
             }
+            outputs.facts.add(FUNCTIONS, api);
             Ok(outputs)
         })?;
         Ok(outputs.facts)
+    }
+
+    fn may_pack(&self) -> bool {
+        let code = String::from_utf8_lossy(self.host_code.bytes());
+        let is_pragma = |line: &str| line.contains("pragma") && line.contains("pack");
+        code.contains("packed")
+            || code.lines().any(is_pragma)
+            || self
+                .arguments
+                .iter()
+                .any(|word| word.starts_with("-fpack-struct"))
     }
 
     fn action(&self) -> Action<'a> {
@@ -144,6 +164,20 @@ impl<'a> Signatures<'a> {
         }
         action
     }
+}
+
+/// The object of `code`, unless the compiler refuses it.
+fn compile(job: &mut Job<'_>, compiler: &Action<'_>, code: Blob) -> Result<Option<Blob>> {
+    // Without the optimiser it is quicker, but some intrinsics and assembly compile only with it.
+    for level in ["-O0", "-O2"] {
+        let mut action = compiler.clone();
+        action.arguments.push(level.into());
+        action.add_input(HOST_CODE, code.clone());
+        if let Some(ran) = unless_refused(run(job, &action))? {
+            return ran.read(OBJECT).map(Some);
+        }
+    }
+    Ok(None)
 }
 
 /// Whether one of the host compiler's arguments can change what the source means.

@@ -18,7 +18,7 @@ pub(crate) enum Step {
     Pack,
     /// The host compiler, or all of nvcc.
     Compile,
-    /// The host compiler, to describe a library's functions.
+    /// The host compiler or cicc once more, to describe types.
     Signatures,
     /// Whatever puts units together: a linker, the archiver, or fatbinary for a module.
     Link,

@@ -40,9 +40,12 @@ pub(crate) struct PrivateNames {
 /// What is wanted of the source.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Product {
-    /// A cubin or PTX, with its kernels' signatures. Of the cubins that are linked into one, only the first has a
+    /// A cubin or PTX, and perhaps its kernels' exact signatures. Of the cubins that are linked into one, only the first has a
     /// place for the stamp.
-    Image { has_stamp: bool },
+    Image {
+        has_stamp: bool,
+        has_signatures: bool,
+    },
     /// An object for the host, and perhaps the signatures of its `extern "C"` functions.
     Object { has_signatures: bool },
 }

@@ -27,7 +27,7 @@ pub(crate) enum Topic {
     Bounds,
     /// The file that defines a library's function.
     Source,
-    /// Why a library's function has no typed method.
+    /// Why a library's function has no method, or why something that an item takes has no type.
     Untyped,
 }
 
@@ -157,6 +157,50 @@ impl Api {
             }
         }
         false
+    }
+
+    /// What has no method, or only bytes where the source has a type, with the reasons.
+    pub fn shortfalls(&self) -> impl Iterator<Item = String> {
+        self.remarks_on(Topic::Untyped)
+            .map(|(symbol, why)| match self.exact.items.get(symbol) {
+                Some(item) => format!("in `{}`, {why}", item.name),
+                None => format!("`{}` has no method, because {why}", super::readable(symbol)),
+            })
+    }
+
+    /// The second edition as stamps and interface files of cache version 1.1 have it: a kernel or global whose types
+    /// have an empty member had only bytes for them.
+    pub fn without_empty_members(&self) -> Interface {
+        let mut interface = self.exact.clone();
+        for (symbol, item) in &mut interface.items {
+            let mut needed = self.exact.needed_by(item.param_types());
+            if !needed.any(|(_, definition)| definition.is_empty_class()) {
+                continue;
+            }
+            drop(needed);
+            match (item.kind, self.first.items.get(symbol)) {
+                (Kind::Global, _) => {
+                    let value = &mut item.params[0];
+                    value.ty = Type::array(value.size, Type::Number(super::Number::U8));
+                }
+                (_, Some(old)) => {
+                    for (new, old) in item.params.iter_mut().zip(&old.params) {
+                        let mut needed = self.exact.needed_by([&new.ty]);
+                        if needed.any(|(_, definition)| definition.is_empty_class()) {
+                            drop(needed);
+                            new.ty = old.ty.clone();
+                            let types = self.first.needed_by([&old.ty]);
+                            interface
+                                .types
+                                .extend(types.map(|(name, old)| (name.clone(), old.clone())));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        interface.prune();
+        interface
     }
 
     /// Drops the functions that are not `wanted` by their symbols.

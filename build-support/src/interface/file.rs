@@ -258,8 +258,18 @@ impl InterfaceFile {
             } else {
                 Likeness::OtherSignatures
             };
+            // A file from before empty members had a type is still right about all else.
+            let predates_them = part.api.exact == part.api.without_empty_members()
+                && api.exact != api.without_empty_members();
             let outcome = reconcile_edition(&mut api.first, part.api.first.clone(), likeness)
-                .and_then(|()| reconcile_edition(&mut api.exact, part.api.exact.clone(), second));
+                .and_then(|()| {
+                    let committed = part.api.exact.clone();
+                    if predates_them {
+                        reconcile_edition(&mut api.without_empty_members(), committed, second)
+                    } else {
+                        reconcile_edition(&mut api.exact, committed, second)
+                    }
+                });
             if let Err(names) = outcome {
                 let items = if matches!(heading, Heading::Module(_)) {
                     "kernels"

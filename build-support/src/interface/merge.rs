@@ -1,6 +1,6 @@
 //! Makes one interface from those of a module's archs or variants.
 
-use super::{Body, Interface, Type, stable};
+use super::{Body, Interface, Scope, Type, stable};
 use std::collections::BTreeMap;
 
 /// Whether `theirs` is `ours`, but with a definition where that has `void`.
@@ -61,8 +61,45 @@ impl Interface {
         }
     }
 
+    /// Renames the types that `earlier` has otherwise, by adding `suffix`. Two sources may each have a `struct Args`.
+    pub fn keep_apart_from(&mut self, earlier: &Self, suffix: &str) {
+        let (mut ours, mut theirs) = (self.clone(), earlier.clone());
+        ours.learn_from(&theirs);
+        theirs.learn_from(&ours);
+        let mut scope = Scope::with(
+            self.types
+                .keys()
+                .chain(earlier.types.keys())
+                .map(String::as_str),
+        );
+        let differs = |name: &&String| {
+            let ty = Type::Defined(name.to_string());
+            theirs.types.contains_key(*name) && ours.expansion([&ty]) != theirs.expansion([&ty])
+        };
+        let renamed: BTreeMap<_, _> = self
+            .types
+            .keys()
+            .filter(differs)
+            .map(|name| (name.clone(), scope.unique(&format!("{name}_{suffix}"))))
+            .collect();
+        for item in self.items.values_mut() {
+            item.params
+                .iter_mut()
+                .for_each(|param| param.ty.rename(&renamed));
+        }
+        for (name, mut definition) in std::mem::take(&mut self.types) {
+            if let Body::Struct { fields, .. } | Body::Union { fields } = &mut definition.body {
+                fields
+                    .iter_mut()
+                    .for_each(|field| field.ty.rename(&renamed));
+            }
+            self.types
+                .insert(renamed.get(&name).cloned().unwrap_or(name), definition);
+        }
+    }
+
     /// Adds the definitions and kernels that only `part` has, and its archs to the kernels that both have.
-    fn absorb(&mut self, part: &Self) {
+    pub fn absorb(&mut self, part: &Self) {
         for (name, definition) in &part.types {
             let ours = self.types.entry(name.clone());
             ours.or_insert_with(|| definition.clone());

@@ -6,6 +6,7 @@
 
 mod api;
 mod definitions;
+mod dwarf;
 pub(crate) mod file;
 pub(crate) mod launchers;
 mod lexer;
@@ -18,7 +19,7 @@ mod types;
 
 pub(crate) use api::{Api, Edition, Topic};
 pub(crate) use names::{readable, stable};
-pub(crate) use recover::{FrontEndOutput, from_ptx, recover};
+pub(crate) use recover::{Doubt, FrontEndOutput, Layouts, from_ptx, recover};
 pub(crate) use scope::{Scope, rust_identifier};
 pub(crate) use types::{Access, CudaType, Number, Type};
 
@@ -124,7 +125,7 @@ pub(crate) struct Param {
 
 impl Field {
     /// The bytes that fill a gap between a struct's members.
-    fn padding(offset: usize, size: usize) -> Self {
+    pub fn padding(offset: usize, size: usize) -> Self {
         Self {
             name: format!("_pad{offset}"),
             ty: Type::array(size, Type::Number(Number::U8)),
@@ -144,6 +145,22 @@ impl Body {
             Self::Struct { fields, .. } | Self::Union { fields } => fields,
             Self::Enum { .. } | Self::Opaque => &[],
         }
+    }
+}
+
+impl Definition {
+    /// A class with no members. It has a size all the same.
+    fn empty_class(align: usize) -> Self {
+        let fields = vec![Field::padding(0, align)];
+        Self {
+            size: align,
+            align,
+            body: Body::Struct { pack: None, fields },
+        }
+    }
+
+    pub fn is_empty_class(&self) -> bool {
+        *self == Self::empty_class(self.align)
     }
 }
 

@@ -3,7 +3,7 @@
 //! That form is a built-in type's Rust name, `void`, `#Defined`, `&T` or `*T` for a const or mutable pointer, or `[N]T`.
 
 use super::is_identifier;
-use std::{fmt, ops::Range};
+use std::{collections::BTreeMap, fmt, ops::Range};
 
 /// The most pointers and arrays around one type. It bounds the recursion of everything that walks a type.
 pub(super) const MAX_NESTING: usize = 256;
@@ -120,6 +120,15 @@ impl Type {
         match self.layers().last()? {
             Self::Defined(name) => Some(name),
             _ => None,
+        }
+    }
+
+    /// Gives the definition that it is, holds or points to its name in `new_names`, if that has one.
+    pub(super) fn rename(&mut self, new_names: &BTreeMap<String, String>) {
+        match self {
+            Self::Pointer(_, inner) | Self::Array { element: inner, .. } => inner.rename(new_names),
+            Self::Defined(name) => *name = new_names.get(name).unwrap_or(name).clone(),
+            _ => {}
         }
     }
 

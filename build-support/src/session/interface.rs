@@ -10,7 +10,7 @@ use crate::interface::file::{
 use crate::plan::Plan;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::manifest::Manifest;
-use cukiln_stamp::text::list;
+use cukiln_stamp::text::{join, list};
 use std::path::PathBuf;
 
 /// The plan's modules, and then its libraries.
@@ -110,6 +110,10 @@ impl Session<'_> {
                 "the default edition of the bindings gives these kernels a wrong type: {wrong}. \
                  Set `bindings = 2` for the right ones, or `bindings = 1` to keep them"
             ));
+        }
+        let shortfalls = join(product.bundle.apis.iter().flat_map(Api::shortfalls), "; ");
+        if product.plan.bindings.is_some() && !shortfalls.is_empty() {
+            self.note(&format!("not everything is typed: {shortfalls}"));
         }
         self.reconcile_interface(
             &product.plan,

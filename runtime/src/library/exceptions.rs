@@ -14,15 +14,24 @@ type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 pub(super) struct Catcher(unsafe extern "C" fn(Callback, *mut c_void, *mut c_char, usize));
 
 impl Catcher {
-    /// A library from an older cukiln has none. With `panic = "abort"` an exception can't pass the callback, and C++
-    /// itself prints it and aborts.
+    /// A library from an older cukiln has none.
     pub fn of(library: &Library) -> Option<Self> {
-        if cfg!(panic = "abort") {
+        // SAFETY: it is only an address so far.
+        let address = unsafe { library.get(cukiln_stamp::CATCHER_SYMBOL) }.ok()?;
+        // SAFETY: the builder defines that symbol.
+        unsafe { Self::at(*address) }
+    }
+
+    /// With `panic = "abort"` an exception can't pass the callback. Without a catcher, C++ itself prints it and aborts.
+    ///
+    /// # Safety
+    /// `address` must be null, or that of such a function.
+    pub unsafe fn at(address: *mut c_void) -> Option<Self> {
+        if cfg!(panic = "abort") || address.is_null() {
             return None;
         }
-        // SAFETY: the builder defines it with this type.
-        let function = unsafe { library.get(cukiln_stamp::CATCHER_SYMBOL) };
-        Some(Self(*function.ok()?))
+        // SAFETY: the caller vouches for the type.
+        Some(Self(unsafe { std::mem::transmute_copy(&address) }))
     }
 
     pub fn run<T>(self, symbol: &str, call: impl FnOnce() -> T) -> Result<T> {

@@ -5,6 +5,7 @@ use super::exceptions::Catcher;
 use crate::catalog::Expected;
 use crate::device::Entered;
 use crate::driver::Handle;
+use crate::image::check_interface;
 use crate::{Arch, Bundle, Device, Error, ErrorKind, Result, StreamRef};
 use cukiln_stamp::select_library;
 use std::{ffi::c_void, fmt, sync::Arc};
@@ -37,7 +38,7 @@ pub struct Call<'a> {
 }
 
 impl Functions {
-    /// Loads the build of the library `name` that suits `device`.
+    /// Loads the build of the library `name` that suits `device`, if its signatures have one of these `digests`.
     ///
     /// # Safety
     /// The library's constructors must be sound.
@@ -46,7 +47,13 @@ impl Functions {
         device: &Device,
         name: &str,
         declared: &'static [DeclaredFunction],
+        digests: &[&str],
     ) -> Result<Self> {
+        let build = bundle.choose_library(name, device.machine())?;
+        // A stamp of cache version 1.0 has none, and neither has one from a set without bindings.
+        if let Some(signatures) = build.stamp.signatures {
+            check_interface(&build.file, signatures, digests)?;
+        }
         // SAFETY: the caller vouches for the constructors.
         let library = unsafe { bundle.library_for(name, device.machine())? };
         let address = |function: &DeclaredFunction| {
@@ -139,6 +146,43 @@ impl Call<'_> {
 impl fmt::Debug for Functions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Library({} on {:?})", self.library.file(), self.device)
+    }
+}
+
+/// A static library, which is linked into the program, on one device.
+#[derive(Clone)]
+pub struct Linked {
+    device: Device,
+    catcher: Option<Catcher>,
+}
+
+impl Linked {
+    /// # Safety
+    /// `catcher` must be null, or the library's function for catching exceptions.
+    pub unsafe fn new(device: &Device, catcher: *mut c_void) -> Self {
+        Self {
+            device: device.clone(),
+            // SAFETY: the caller vouches for it.
+            catcher: unsafe { Catcher::at(catcher) },
+        }
+    }
+
+    /// Prepares a call of the function at `address`.
+    #[inline]
+    pub fn enter(&self, symbol: &'static str, address: *mut c_void) -> Result<Call<'_>> {
+        Ok(Call {
+            symbol,
+            address: Handle(address),
+            catcher: self.catcher,
+            device: &self.device,
+            _entered: self.device.enter()?,
+        })
+    }
+}
+
+impl fmt::Debug for Linked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Library(static, on {:?})", self.device)
     }
 }
 

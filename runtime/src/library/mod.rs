@@ -6,7 +6,7 @@ pub(crate) mod siblings;
 mod system;
 pub(crate) mod versions;
 
-pub use functions::{Call, DeclaredFunction, Functions, check_static};
+pub use functions::{Call, DeclaredFunction, Functions, Linked, check_static};
 pub(crate) use system::cause;
 
 use crate::{Error, ErrorKind, Image, Reason, Refusal, Result, lock};

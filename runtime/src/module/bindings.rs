@@ -1,7 +1,10 @@
 //! What generated `Module` and `Variant` types stand on.
 
 use super::{Function, Kernel, Module};
-use crate::{Arch, Bundle, Device, Error, ErrorKind, Launch, Reason, Refusal, Result};
+use crate::image::check_interface;
+use crate::{
+    Arch, Bundle, Device, DeviceValue, Error, ErrorKind, Global, Launch, Reason, Refusal, Result,
+};
 use cukiln_stamp::text::list;
 use std::{any::TypeId, ffi::c_void, fmt, sync::Arc};
 
@@ -60,14 +63,22 @@ pub struct Bindings {
 }
 
 impl Bindings {
-    /// Loads a module, and checks `declared` against the image's own parameter table.
+    /// Loads a module, if its stamp has one of the `digests` of the interface that the methods were generated from. It
+    /// also checks `declared` against the image's own parameter table.
     pub fn load(
         bundle: &Bundle,
         device: &Device,
         name: &str,
         declared: &'static [Declared],
+        digests: &[&str],
     ) -> Result<Self> {
         let module = bundle.module(name, device)?;
+        let stamp = &module.image().stamp;
+        check_interface(
+            module.image().file(),
+            stamp.signatures.unwrap_or(stamp.interface),
+            digests,
+        )?;
         let indices = declared
             .iter()
             .map(|kernel| kernel.find_in(&module))
@@ -82,6 +93,23 @@ impl Bindings {
     /// The module.
     pub fn module(&self) -> &Module {
         &self.module
+    }
+
+    /// A global of a type with a `bool` in it. A stamp of cache version 1.0 doesn't vouch for the types of globals.
+    ///
+    /// # Safety
+    /// `T` must be the type that the interface gives it.
+    pub unsafe fn global_with_bool<T: DeviceValue>(&self, symbol: &str) -> Result<Global<T>> {
+        let image = self.module.image();
+        if image.stamp.signatures.is_none() {
+            let found = format!("a stamp that doesn't tell the type of `{symbol}`");
+            let refusal = Refusal::new(Reason::Interface, image.file(), found, "one that does");
+            return Err(refusal
+                .with_help("rebuild the bundle, or use `untyped().global`")
+                .into());
+        }
+        // SAFETY: `load` has compared the interface.
+        unsafe { self.module.global(symbol) }
     }
 
     /// Looks a kernel up by its symbol or its name in C++, knowing which other images have it.

@@ -28,6 +28,8 @@ pub struct Symbol<'a> {
     pub other: u8,
     /// Whether this file defines it.
     pub defined: bool,
+    /// The bytes of what it names.
+    pub size: usize,
 }
 
 /// The section type of the full symbol table.
@@ -148,6 +150,7 @@ pub fn symbols<'a>(sections: &[Section<'a>], kind: u32) -> Result<Vec<Symbol<'a>
             info: entry[4],
             other: entry[5],
             defined: number(entry, 6, 2)? != 0,
+            size: number(entry, 16, 8)?,
         })
     };
     table.data.as_chunks::<24>().0.iter().map(symbol).collect()

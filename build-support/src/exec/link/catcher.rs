@@ -10,6 +10,14 @@ use crate::exec::step::Step;
 use crate::nvcc::{Component, Dialect};
 use cukiln_stamp::elf;
 
+const OBJECT: &str = "catcher.o";
+
+/// Whether a static library has it. It is the last member, and small.
+pub(crate) fn is_in_archive(archive: &[u8]) -> bool {
+    let end = &archive[archive.len().saturating_sub(16 << 10)..];
+    String::from_utf8_lossy(end).contains(&format!("{OBJECT}/ "))
+}
+
 /// It is compiled without the user's flags, which could turn exceptions off or warnings into errors. `None` if that
 /// gives nothing that can be linked with `sample`, one of the library's objects.
 pub(super) fn object(
@@ -18,7 +26,6 @@ pub(super) fn object(
     sample: &Blob,
 ) -> Result<Option<NamedObject>> {
     const SOURCE: &str = "catcher.cpp";
-    const OBJECT: &str = "catcher.o";
     if linker.toolchain.dialect() != Dialect::Gnu {
         return Ok(None);
     }

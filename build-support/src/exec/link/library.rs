@@ -56,11 +56,12 @@ pub(in crate::exec) fn link(
             bytes,
         });
     }
+    // Only generated methods use it.
+    if let (Some(first), Some(_)) = (objects.0.first(), plan.bindings) {
+        let catcher = catcher::object(job, linker, &first.bytes)?;
+        objects.0.extend(catcher);
+    }
     let bytes = if library.shared {
-        if let Some(first) = objects.0.first() {
-            let catcher = catcher::object(job, linker, &first.bytes)?;
-            objects.0.extend(catcher);
-        }
         let mut all_links = plan.libraries.iter().flat_map(|other| &other.links);
         let is_linked_by_others = all_links.any(|link| link.sibling == Some(index));
         let mut link = SharedLink {

@@ -1,6 +1,6 @@
 //! Putting units together: objects into a library, and images into one.
 
-mod catcher;
+pub(super) mod catcher;
 mod coff;
 pub(super) mod device;
 pub(super) mod fatbin;

@@ -3,13 +3,15 @@
 //! Only a compiler can say what a C++ type is, and it says so in debug information. So a source's host code is compiled
 //! once more, with that. The functions are those of the object's symbol table, and are found by their symbols.
 
-mod dwarf;
+mod alignments;
 mod spelling;
 mod types;
 
-use super::{Api, Item, Kind, Topic};
-use cukiln_stamp::elf;
-use dwarf::{Entry, at, tag};
+use super::dwarf::{self, Entry, at, tag};
+use super::{Api, Body, Item, Kind, Topic};
+use cukiln_stamp::{elf, text::list};
+
+pub(crate) use alignments::Alignments;
 
 /// The symbols of the C functions that `object` defines. `None` if it doesn't list them, as with link-time optimisation.
 pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
@@ -51,15 +53,20 @@ pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
 }
 
 /// The API of the C functions in `object`, which has debug information and is from the file `source`. `is_own` tells
-/// whether a path is one of the project's.
-pub(crate) fn describe(object: &[u8], source: &str, is_own: &dyn Fn(&str) -> bool) -> Api {
+/// whether a path is one of the project's. It also returns how the source spells its structs, for [`Alignments`].
+pub(crate) fn describe(
+    object: &[u8],
+    source: &str,
+    is_own: &dyn Fn(&str) -> bool,
+    alignments: &Alignments,
+) -> (Api, Vec<String>) {
     let info = dwarf::read(object).unwrap_or_default();
     let definitions: Vec<_> = info
         .entries
         .values()
         .filter(|entry| is_definition(entry))
         .collect();
-    let mut reader = types::TypeReader::new(&info, is_own);
+    let mut reader = types::TypeReader::new(&info, is_own, alignments);
     let mut api = Api::default();
     let mut symbols = c_functions(object).unwrap_or_default();
     symbols.sort_unstable();
@@ -94,7 +101,30 @@ pub(crate) fn describe(object: &[u8], source: &str, is_own: &dyn Fn(&str) -> boo
         }
     }
     api.exact.types = reader.definitions.by_name;
-    api.finished()
+    let mut api = api.finished();
+    remark_on_opaque_types(&mut api);
+    (api, reader.spellings)
+}
+
+fn remark_on_opaque_types(api: &mut Api) {
+    let mut remarks = Vec::new();
+    for (symbol, function) in &api.exact.items {
+        let needed = api.exact.needed_by(function.param_types());
+        let opaque =
+            needed.filter(|(_, definition)| definition.body == Body::Opaque && definition.size > 1);
+        let names = list(opaque.map(|(name, _)| format!("`{name}`")));
+        if !names.is_empty() {
+            remarks.push((
+                symbol.clone(),
+                format!(
+                    "{names} is only bytes, because of bit-fields, packing or members that overlap"
+                ),
+            ));
+        }
+    }
+    for (symbol, remark) in remarks {
+        api.add_remark(&symbol, Topic::Untyped, &remark);
+    }
 }
 
 /// An optimiser's copies of a function refer to the entry that has its parameters.

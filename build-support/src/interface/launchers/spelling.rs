@@ -1,6 +1,6 @@
 //! A function's declaration in C++, for its generated docs.
 
-use super::dwarf::{DebugInfo, Entry, at, tag};
+use crate::interface::dwarf::{DebugInfo, Entry, at, tag};
 use crate::interface::names;
 use cukiln_stamp::text::list;
 

@@ -2,9 +2,10 @@
 //!
 //! `None` always means that Rust has no form for a type. A pointer to such a type is a pointer to `void`.
 
-use super::dwarf::{DebugInfo, Entry, at, tag};
+use super::Alignments;
 use crate::base::roots::file_name;
 use crate::interface::definitions::Definitions;
+use crate::interface::dwarf::{DebugInfo, Entry, at, tag};
 use crate::interface::recover::builtin;
 use crate::interface::{
     Access, Body, Definition, Enumerator, Field, Number, Param, RESULT, Scope, Type, identifier,
@@ -48,6 +49,9 @@ pub(super) struct TypeReader<'a> {
     /// Each struct and enum. It is `None` while being worked out, so a pointer back to it is `void`.
     known: HashMap<usize, Option<HostType>>,
     depth: usize,
+    alignments: &'a Alignments,
+    /// How the source spells each struct and union that has a name.
+    pub spellings: Vec<String>,
     pub definitions: Definitions,
 }
 
@@ -60,12 +64,18 @@ struct Bare<'a> {
 }
 
 impl<'a> TypeReader<'a> {
-    pub fn new(info: &'a DebugInfo<'a>, is_own: &'a dyn Fn(&str) -> bool) -> Self {
+    pub fn new(
+        info: &'a DebugInfo<'a>,
+        is_own: &'a dyn Fn(&str) -> bool,
+        alignments: &'a Alignments,
+    ) -> Self {
         Self {
             info,
             is_own,
             known: HashMap::new(),
             depth: 0,
+            alignments,
+            spellings: Vec::new(),
             definitions: Definitions::new(),
         }
     }
@@ -169,7 +179,9 @@ impl<'a> TypeReader<'a> {
                     .info
                     .children(method, tag::PARAMETER)
                     .any(is_own_reference);
-            let is_users = !method.has(at::ARTIFICIAL) && !method.has(at::DEFAULTED);
+            // One that is defaulted outside its class counts as the user's own.
+            const IN_CLASS: Option<u8> = Some(1);
+            let is_users = !method.has(at::ARTIFICIAL) && method.number(at::DEFAULTED) != IN_CLASS;
             method.has(at::VIRTUAL) || is_users && (copies || name.starts_with('~'))
         };
         self.info.children(entry, tag::FUNCTION).any(is_special)
@@ -284,7 +296,8 @@ impl<'a> TypeReader<'a> {
             .collect();
         path.reverse();
         path.extend((!named.has(at::NAME)).then_some("unnamed"));
-        let name = names::as_gcc_spells(&join(path, "::"));
+        let path = join(path, "::");
+        let name = names::as_gcc_spells(&path);
         if let Some((ty, align)) = builtin::of_host(&name) {
             return Some(HostType {
                 ty,
@@ -298,7 +311,18 @@ impl<'a> TypeReader<'a> {
                 return Some(HostType::plain(Type::Number(integer(size, true)?), size));
             }
             tag::ENUM => (self.enumeration(entry, size)?, true),
-            _ => self.aggregate(entry, size)?,
+            _ => {
+                // The keyword is needed in C, and where a function has the same name.
+                let spelling = match named.tag {
+                    tag::TYPEDEF => path,
+                    tag::UNION => format!("union {path}"),
+                    _ => format!("struct {path}"),
+                };
+                let found = self.aggregate(entry, size, self.alignments.get(&spelling))?;
+                self.spellings
+                    .extend(named.has(at::NAME).then_some(spelling));
+                found
+            }
         };
         let align = definition.align;
         Some(HostType {
@@ -358,7 +382,12 @@ impl<'a> TypeReader<'a> {
     }
 
     /// A struct or a union, and whether it is exact.
-    fn aggregate(&mut self, entry: &'a Entry<'a>, size: usize) -> Option<(Definition, bool)> {
+    fn aggregate(
+        &mut self,
+        entry: &'a Entry<'a>,
+        size: usize,
+        stated_align: Option<usize>,
+    ) -> Option<(Definition, bool)> {
         let mut align: usize = entry.number(at::ALIGNMENT).unwrap_or(1);
         let mut fields = Vec::new();
         let mut scope = Scope::default();
@@ -375,7 +404,13 @@ impl<'a> TypeReader<'a> {
             } else {
                 member.number(at::OFFSET).unwrap_or(0)
             };
-            align = align.max(found.align);
+            let typedefs = self
+                .layers(member)
+                .filter(|layer| layer.tag == tag::TYPEDEF);
+            let asked = typedefs
+                .chain([member])
+                .filter_map(|entry| entry.number(at::ALIGNMENT));
+            align = asked.fold(align.max(found.align), usize::max);
             is_exact &= found.is_exact;
             is_natural &= !member.has(at::BITS)
                 && offset.is_multiple_of(found.align)
@@ -396,11 +431,29 @@ impl<'a> TypeReader<'a> {
                 size: found.size,
             });
         }
+        let natural_align = align;
+        // Unless the compiler has said, a packed struct gets the most that its size allows. That is never too little.
+        align = stated_align.unwrap_or(align.min(1 << size.trailing_zeros().min(16)));
+        // Rust's packed structs can't hold one that states an alignment, as all of ours do.
+        let can_pack = fields.iter().all(|field| {
+            let element = field
+                .ty
+                .layers()
+                .find(|ty| !matches!(ty, Type::Array { .. }));
+            !matches!(element, Some(Type::Defined(_) | Type::Cuda(_)))
+        });
         let body = match entry.tag {
-            _ if !is_natural || !size.is_multiple_of(align) => {
-                // A packed struct, or one with bit fields. A lower alignment is always safe to claim for the first.
-                align = align.min(1 << size.trailing_zeros().min(16));
-                Body::Opaque
+            _ if !is_natural || !size.is_multiple_of(natural_align) => Body::Opaque,
+            tag::STRUCT | tag::CLASS if align < natural_align => {
+                let filled: usize = fields.iter().map(|field| field.size).sum();
+                if can_pack && filled == size {
+                    Body::Struct {
+                        pack: Some(align),
+                        fields,
+                    }
+                } else {
+                    Body::Opaque
+                }
             }
             tag::UNION => Body::Union { fields },
             _ if end.next_multiple_of(align) == size => Body::Struct { pack: None, fields },

@@ -94,15 +94,6 @@ impl<'a> Declarations<'a> {
         all
     }
 
-    /// Whether any declaration has `long long`, which may stand for a 128-bit integer.
-    pub fn has_long_long(&self) -> bool {
-        let bodies = self.tagged.values().map(|tagged| &tagged.body);
-        let mut all = bodies
-            .chain(self.typedefs.values())
-            .chain(self.globals.values());
-        all.any(|tokens| tokens.windows(2).any(|pair| pair == ["long", "long"]))
-    }
-
     fn add_global(&mut self, line: &'a str) {
         const STORAGE: [&str; 6] = [
             "static",

@@ -37,8 +37,8 @@ impl Layout {
         }
     }
 
-    /// Adds a member, whose attributes ask for the alignment `asked`.
-    pub fn add(&mut self, name: &str, member: Resolved, asked: usize) {
+    /// Adds a member, whose attributes ask for the alignment `asked`, and returns its offset.
+    pub fn add(&mut self, name: &str, member: Resolved, asked: usize) -> usize {
         let natural = member.align.min(self.pack.unwrap_or(usize::MAX));
         let align = natural.max(asked);
         let offset = if self.is_union {
@@ -63,10 +63,11 @@ impl Layout {
                 size: member.size,
             });
         }
+        offset
     }
 
-    /// Adds the members of an anonymous struct as its own.
-    pub fn add_members(&mut self, inner: &Definition) {
+    /// Adds the members of an anonymous struct as its own, and returns its offset.
+    pub fn add_members(&mut self, inner: &Definition) -> usize {
         let start = self.end.next_multiple_of(inner.align);
         for field in inner
             .body
@@ -86,6 +87,12 @@ impl Layout {
         self.pad_to(self.end, 1);
         self.align = self.align.max(inner.align);
         self.holds_repr_align = true;
+        start
+    }
+
+    /// The lowest offset that the next member can have.
+    pub fn next_offset(&self) -> usize {
+        if self.is_union { 0 } else { self.end }
     }
 
     /// Rust pads as C does, so only a gap that the alignment `align` doesn't explain needs a field.

@@ -47,8 +47,8 @@ fn argument<'a>(tokens: &[&'a str], resolver: &mut Resolver<'a>) -> (TemplateArg
     }
     let mut words = tokens.to_vec();
     words.retain(|word| !matches!(*word, ":" | "struct"));
-    let resolved = resolver.specifier(&words).or_else(|| match words[..] {
-        [tag] => resolver.specifier(&["struct", tag]),
+    let resolved = resolver.written_type(&words).or_else(|| match words[..] {
+        [tag] => resolver.written_type(&["struct", tag]),
         _ => None,
     });
     // Whether a user's type is known depends on the code that looks into it, so those go by name.
@@ -74,7 +74,7 @@ fn value<'a>(
         .trim_end_matches(['U', 'L'])
         .parse()
         .ok()?;
-    let (ty, spelling) = match resolver.specifier(cast).map(|found| found.ty) {
+    let (ty, spelling) = match resolver.written_type(cast).map(|found| found.ty) {
         Some(Type::Bool) => (Type::Bool, (value != 0).to_string()),
         Some(ty @ Type::Number(_)) => (ty, value.to_string()),
         _ => {

@@ -11,13 +11,12 @@ fn first_edition(
     is_msvc: bool,
 ) -> Interface {
     let output = FrontEndOutput {
-        text: "",
         stub_file,
         device_file,
         names_int128,
         is_msvc,
     };
-    recover(kernels, output).first
+    recover(kernels, output, Layouts::Assumed).0.first
 }
 
 /// The PTX of a kernel `symbol` with one parameter.

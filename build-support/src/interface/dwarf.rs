@@ -1,4 +1,4 @@
-//! Reads the debug information of one object, in version 4 of DWARF: a tree of *entries*, each with a tag and attributes.
+//! Reads the debug information of one object or PTX file, in DWARF up to version 4: a tree of *entries*, each with a tag and attributes.
 
 use cukiln_stamp::elf::{self, Section};
 use std::collections::{BTreeMap, HashMap};
@@ -217,7 +217,14 @@ impl<'a> InfoSection<'a> {
             0x1e => 16,
             _ => return None,
         };
-        bytes.take(block_length as usize).map(|_| Attribute::Other)
+        const ADD_CONSTANT: u8 = 0x23;
+        Some(match bytes.take(block_length as usize)? {
+            // In version 2, a member's offset is a program that adds it to the struct's address.
+            [ADD_CONSTANT, offset @ ..] => {
+                Attribute::Number(Bytes { all: offset, at: 0 }.variable(false)?)
+            }
+            _ => Attribute::Other,
+        })
     }
 }
 
@@ -255,7 +262,6 @@ fn files(section: &[u8]) -> Option<Vec<String>> {
 
 /// `None` if `object` has no debug information that we can read.
 pub(super) fn read(object: &[u8]) -> Option<DebugInfo<'_>> {
-    const HEADER_SIZE: usize = 11;
     let sections = elf::sections(object).ok()?;
     let data = |name: &str| {
         sections
@@ -263,6 +269,49 @@ pub(super) fn read(object: &[u8]) -> Option<DebugInfo<'_>> {
             .find(|section| section.name == name)
             .map_or(&[][..], |section: &Section<'_>| section.data)
     };
+    read_sections(data)
+}
+
+/// The sections that cicc writes at the end of PTX, as lines such as `.b8 17`.
+pub(super) struct PtxSections(HashMap<String, Vec<u8>>);
+
+impl PtxSections {
+    pub fn of(ptx: &str) -> Self {
+        let section = |text: &str| {
+            let (name, rest) = text.split_once('{')?;
+            let mut bytes = Vec::new();
+            for line in rest.split('}').next()?.lines() {
+                let Some((bits, values)) = line
+                    .trim()
+                    .strip_prefix(".b")
+                    .and_then(|rest| rest.split_once(' '))
+                else {
+                    continue;
+                };
+                let size = bits.parse::<usize>().ok()? / 8;
+                for value in values.split("//").next()?.split(',') {
+                    // A label is an address, and no type depends on one.
+                    let number: i128 = value.trim().parse().unwrap_or(0);
+                    bytes.extend(number.to_le_bytes().get(..size)?);
+                }
+            }
+            Some((name.trim().to_owned(), bytes))
+        };
+        Self(
+            ptx.split("\t.section")
+                .skip(1)
+                .filter_map(section)
+                .collect(),
+        )
+    }
+
+    pub fn read(&self) -> Option<DebugInfo<'_>> {
+        read_sections(|name| self.0.get(name).map_or(&[], Vec::as_slice))
+    }
+}
+
+fn read_sections<'a>(data: impl Fn(&str) -> &'a [u8]) -> Option<DebugInfo<'a>> {
+    const HEADER_SIZE: usize = 11;
     let abbreviations = abbreviations(data(".debug_abbrev"))?;
     let mut section = InfoSection {
         bytes: Bytes {
@@ -356,5 +405,6 @@ pub(super) mod at {
     pub const LINKAGE_NAME: u64 = 0x6e;
     pub const ALIGNMENT: u64 = 0x88;
     pub const DEFAULTED: u64 = 0x8b;
+    pub const OLD_LINKAGE_NAME: u64 = 0x2007;
     pub const VECTOR: u64 = 0x2107;
 }

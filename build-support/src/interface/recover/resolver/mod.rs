@@ -5,13 +5,16 @@
 use super::attributes::Attributed;
 use super::builtin::{self, Longs};
 use super::declarations::{Declarations, Tagged};
-use super::widths::{Width, Widths, is_wide_type};
-use super::{Definitions, enums, layout::Layout};
-use crate::interface::lexer::{closing, declared_name, find, is_word, separated, split_before};
+use super::stated::Stated;
+use super::{Definitions, Doubt, enums};
+use crate::interface::dwarf::{Entry, at};
+use crate::interface::lexer::{closing, find, is_word, split_before};
 use crate::interface::types::MAX_NESTING;
 use crate::interface::{Access, Body, Definition, Edition, Number, Type, names};
-use cukiln_stamp::{image, text::join};
+use cukiln_stamp::image;
 use std::collections::HashMap;
+
+mod aggregates;
 
 /// The longest chain of typedefs and structs that is followed.
 const MAX_DEPTH: usize = 64;
@@ -70,15 +73,33 @@ impl From<Number> for Resolved {
     }
 }
 
+/// What the device file's `long long` stands for.
+#[derive(Clone, Copy)]
+enum Width {
+    Bits64,
+    Bits128,
+}
+
+fn is_wide_type(word: &str) -> bool {
+    ["__int128", "__int128_t", "__uint128_t"].contains(&word)
+}
+
+const UNCONFIRMED: &str = "the compiler did not confirm its layout";
+
 pub(super) struct Resolver<'a> {
     declarations: &'a Declarations<'a>,
     edition: Edition,
     longs: Longs,
-    widths: &'a Widths<'a>,
-    /// What `long long` is in the declaration that is being read, if that is known.
+    /// If there is this, a layout counts only where it agrees.
+    stated: Option<&'a Stated<'a>>,
+    /// For the declaration that is being read: its type as that has it, without pointers and arrays, and what the stub
+    /// file tells of its width.
+    core: Option<&'a Entry<'a>>,
     width: Option<Width>,
-    /// The name of the struct that is being read.
-    owner: &'a str,
+    pub doubt: Doubt,
+    /// Why the last type that has no Rust form lacks one, and the same for each such tag.
+    reason: Option<&'static str>,
+    reasons: HashMap<&'a str, &'static str>,
     /// Each tag's type. It is `None` while being worked out, so a pointer back to it is `void`.
     by_tag: HashMap<&'a str, Option<Resolved>>,
     depth: usize,
@@ -90,13 +111,16 @@ impl<'a> Resolver<'a> {
         declarations: &'a Declarations<'a>,
         edition: Edition,
         longs: Longs,
-        widths: &'a Widths<'a>,
+        stated: Option<&'a Stated<'a>>,
     ) -> Self {
         Self {
             edition,
-            widths,
+            stated,
+            core: None,
             width: None,
-            owner: "",
+            doubt: Doubt::None,
+            reason: None,
+            reasons: HashMap::new(),
             declarations,
             longs,
             by_tag: HashMap::new(),
@@ -105,13 +129,24 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The type of a parameter, as the device file has `declared` it, the stub has `written` it, and the PTX's `table`
-    /// confirms it.
+    /// Why the last parameter or global has no type, or points to or holds something that has none.
+    pub fn take_reason(&mut self) -> Option<&'static str> {
+        self.reason.take()
+    }
+
+    fn give_up<T>(&mut self, reason: &'static str) -> Option<T> {
+        self.reason.get_or_insert(reason);
+        None
+    }
+
+    /// The type of a kernel's parameter, as the device file has `declared` it, the stub has `written` it, and the PTX's
+    /// table confirms it.
     pub fn parameter(
         &mut self,
+        kernel: &image::Kernel<'_>,
+        index: usize,
         declared: &[&'a str],
         written: &[&str],
-        table: &image::Param<'_>,
     ) -> Option<Type> {
         let longs = self.longs;
         // By value, the table tells `long long` from a 128-bit integer.
@@ -119,18 +154,31 @@ impl<'a> Resolver<'a> {
             self.longs.long_long_is_ambiguous = false;
         }
         let width = if written.iter().any(|word| is_wide_type(word)) {
-            Some(Width::Wide)
+            Some(Width::Bits128)
         } else {
-            written.contains(&"long").then_some(Width::Narrow)
+            written.contains(&"long").then_some(Width::Bits64)
         };
-        let resolved = self.with_width(width, |resolver| resolver.unnamed_declaration(declared));
+        let count = kernel.params.len();
+        let core = self
+            .stated
+            .and_then(|stated| stated.parameter(kernel.name, index, count));
+        self.reason = None;
+        let resolved = self.within(core, width, |resolver| resolver.declaration(declared));
         self.longs = longs;
 
-        let Resolved {
+        let Some(Resolved {
             ty, size, align, ..
-        } = resolved?;
-        if size != table.size || Some(align) != table.align {
+        }) = resolved
+        else {
+            return self.give_up("its declaration is not understood");
+        };
+        // There is nothing in it to name, and programs pass it as the bytes that it has always been.
+        if self.is_empty_class(&ty) {
             return None;
+        }
+        let table = &kernel.params[index];
+        if size != table.size || Some(align) != table.align {
+            return self.give_up(UNCONFIRMED);
         }
         match ty {
             Type::Number(repr) => Some(self.lowered_enum(written, repr).unwrap_or(ty)),
@@ -176,29 +224,42 @@ impl<'a> Resolver<'a> {
         (resolved.size == repr.size()).then(|| resolved.ty.clone())
     }
 
-    /// The type of a declaration without attributes: a specifier, any stars, a name, and any array bounds.
-    pub fn declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
-        let width = declared_name(tokens).and_then(|name| {
-            self.widths.of(
-                self.owner,
-                names::of_inherited(name).unwrap_or(names::unqualified(name)),
-            )
-        });
-        self.with_width(width, |resolver| resolver.unnamed_declaration(tokens))
+    pub fn global(&mut self, symbol: &str, declared: &[&'a str]) -> Option<Resolved> {
+        let core = self.stated.and_then(|stated| stated.global(symbol));
+        self.reason = None;
+        self.within(core, None, |resolver| resolver.declaration(declared))
     }
 
-    fn with_width<T>(&mut self, width: Option<Width>, work: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.width;
-        if self.edition == Edition::Second {
-            self.width = width;
-        }
+    /// A type as the stub file has it, where `long long` means just that.
+    pub fn written_type(&mut self, words: &[&'a str]) -> Option<Resolved> {
+        let doubt = self.doubt;
+        let resolved = self.within(None, Some(Width::Bits64), |resolver| {
+            resolver.specifier(words)
+        });
+        self.doubt = doubt;
+        resolved
+    }
+
+    fn is_empty_class(&self, ty: &Type) -> bool {
+        matches!(ty, Type::Defined(name) if self.definitions.by_name[name].is_empty_class())
+    }
+
+    /// Does `work` on another declaration.
+    fn within<T>(
+        &mut self,
+        core: Option<&'a Entry<'a>>,
+        width: Option<Width>,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = (self.core, self.width);
+        (self.core, self.width) = (core, width);
         let result = work(self);
-        self.width = outer;
+        (self.core, self.width) = outer;
         result
     }
 
-    /// As `declaration`, where the name says nothing of its width.
-    fn unnamed_declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
+    /// The type of a declaration without attributes: a specifier, any stars, a name, and any array bounds.
+    fn declaration(&mut self, tokens: &[&'a str]) -> Option<Resolved> {
         if let Some(open) = find(tokens, "(") {
             return pointer_to_function_or_array(tokens, open);
         }
@@ -224,7 +285,8 @@ impl<'a> Resolver<'a> {
             || resolved.as_ref().is_some_and(|typedef| typedef.is_const);
         for token in stars {
             if *token == "*" {
-                resolved = Some(Resolved::pointer(is_const, resolved));
+                let target = resolved.filter(|target| !self.is_empty_class(&target.ty));
+                resolved = Some(Resolved::pointer(is_const, target));
             }
             is_const = *token == "const";
         }
@@ -234,7 +296,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    pub fn specifier(&mut self, words: &[&'a str]) -> Option<Resolved> {
+    fn specifier(&mut self, words: &[&'a str]) -> Option<Resolved> {
         if self.depth == MAX_DEPTH {
             return None;
         }
@@ -251,27 +313,39 @@ impl<'a> Resolver<'a> {
         resolved
     }
 
-    fn integer(&self, words: &[&str]) -> Option<Number> {
+    fn integer(&mut self, words: &[&str]) -> Option<Number> {
         let is_long_long = words.iter().filter(|word| **word == "long").count() == 2;
-        match (self.width, words.contains(&"unsigned")) {
-            (Some(Width::Wide), true) if is_long_long => Some(Number::U128),
-            (Some(Width::Wide), false) if is_long_long => Some(Number::I128),
-            (Some(Width::Narrow), true) if is_long_long => Some(Number::U64),
-            (Some(Width::Narrow), false) if is_long_long => Some(Number::I64),
-            (Some(Width::Either), _) if is_long_long => None,
-            _ => builtin::integer(words, self.longs),
+        if !is_long_long || self.edition == Edition::First {
+            return builtin::integer(words, self.longs);
         }
+        let stated_size = self.core.and_then(|core| core.number::<usize>(at::SIZE));
+        let width = match (self.width, stated_size, self.stated) {
+            (Some(width), ..) => width,
+            (_, Some(8), _) => Width::Bits64,
+            (_, Some(16), _) => Width::Bits128,
+            (_, _, Some(_)) => return self.give_up(UNCONFIRMED),
+            (_, _, None) => {
+                self.doubt = Doubt::Widths;
+                Width::Bits64
+            }
+        };
+        Some(match (width, words.contains(&"unsigned")) {
+            (Width::Bits128, true) => Number::U128,
+            (Width::Bits128, false) => Number::I128,
+            (Width::Bits64, true) => Number::U64,
+            (Width::Bits64, false) => Number::I64,
+        })
     }
 
     fn typedef(&mut self, name: &str) -> Option<Resolved> {
         let typedef = Attributed::read(&self.declarations.typedefs[name])?;
         if typedef.align > 1 || typedef.packed {
-            return None;
+            return self.give_up("a typedef changes its alignment");
         }
         // The toolkit's own names for the wide types are typedefs that no source declares.
         if is_wide_type(name) {
-            return self.with_width(Some(Width::Wide), |resolver| {
-                resolver.unnamed_declaration(&typedef.tokens)
+            return self.within(self.core, Some(Width::Bits128), |resolver| {
+                resolver.declaration(&typedef.tokens)
             });
         }
         self.declaration(&typedef.tokens)
@@ -279,99 +353,36 @@ impl<'a> Resolver<'a> {
 
     fn tagged(&mut self, tag: &'a str) -> Option<Resolved> {
         if let Some(known) = self.by_tag.get(tag) {
+            self.reason = self.reason.or(self.reasons.get(tag).copied());
             return known.clone();
         }
-        self.by_tag.insert(tag, None);
         let later = match self.edition {
             Edition::First => None,
             Edition::Second => builtin::later_cuda_type(tag, self.longs),
         };
-        let resolved = builtin::cuda_type(tag, self.longs)
-            .or(later)
-            .or_else(|| self.users_type(tag));
+        if let Some(cudas) = builtin::cuda_type(tag, self.longs).or(later) {
+            return Some(cudas);
+        }
+        let tagged = self.declarations.tagged.get(tag)?;
+        let is_enum = tagged.keyword == "enum";
+        // Another declaration of this type may be described, so this is not remembered.
+        if self.stated.is_some() && self.core.is_none() && !is_enum {
+            return self.give_up(UNCONFIRMED);
+        }
+        self.by_tag.insert(tag, None);
+        let outer_reason = self.reason.take();
+        let definition = if is_enum {
+            // The front end lowers an enum of any other width to its integer.
+            enums::read(&tagged.body, &[Number::I32, Number::U32])
+        } else {
+            self.doubt = self.doubt.max(Doubt::Layouts);
+            self.aggregate(&self.type_name(tag), tagged)
+        };
+        self.reasons.extend(self.reason.map(|reason| (tag, reason)));
+        self.reason = outer_reason.or(self.reason);
+        let resolved = definition.map(|definition| self.define(tag, definition));
         self.by_tag.insert(tag, resolved.clone());
         resolved
-    }
-
-    fn users_type(&mut self, tag: &'a str) -> Option<Resolved> {
-        let tagged = self.declarations.tagged.get(tag)?;
-        let definition = match tagged.keyword {
-            // The front end lowers an enum of any other width to its integer.
-            "enum" => enums::read(&tagged.body, &[Number::I32, Number::U32])?,
-            _ => {
-                let outer = std::mem::replace(&mut self.owner, names::unqualified(tag));
-                let definition = self.aggregate(&self.type_name(tag), tagged);
-                self.owner = outer;
-                definition?
-            }
-        };
-        Some(self.define(tag, definition))
-    }
-
-    fn aggregate(&mut self, name: &str, tagged: &Tagged<'a>) -> Option<Definition> {
-        let own = Attributed::read(&tagged.attributes)?;
-        let pack = if own.packed { Some(1) } else { tagged.pack };
-        let mut layout = Layout::new(self.edition, tagged.keyword, pack, own.align);
-        for member in separated(&tagged.body, ";") {
-            if let [keyword @ ("struct" | "union"), "{", body @ .., "}"] = member
-                && self.edition == Edition::Second
-                && pack.is_none()
-            {
-                let inner = Tagged {
-                    keyword,
-                    body: body.to_vec(),
-                    attributes: Vec::new(),
-                    pack,
-                };
-                self.add_anonymous(name, &inner, tagged.keyword, &mut layout)?;
-                continue;
-            }
-            let member = Attributed::read(member)?;
-            let is_bit_field = member.tokens.contains(&":");
-            let defines_a_type = member.tokens.contains(&"{");
-            let has_own_packing = member.packed || pack.is_some() && member.align > 1;
-            if is_bit_field || defines_a_type || has_own_packing {
-                return None;
-            }
-            let name = declared_name(&member.tokens)?;
-            layout.add(name, self.declaration(&member.tokens)?, member.align);
-        }
-        layout.finish()
-    }
-
-    /// Adds a member that has no name to the `layout` of the type `outer`. Rust has no such members, so
-    /// a union gets one from those of its own, as `f_or_i`.
-    fn add_anonymous(
-        &mut self,
-        outer: &str,
-        inner: &Tagged<'a>,
-        outer_keyword: &str,
-        layout: &mut Layout,
-    ) -> Option<()> {
-        let definition = self.aggregate(outer, inner)?;
-        if inner.keyword == "struct" && outer_keyword == "struct" {
-            layout.add_members(&definition);
-            return Some(());
-        }
-        let members = definition
-            .body
-            .fields()
-            .iter()
-            .filter(|field| !field.is_padding());
-        let name = join(
-            members.map(|field| &field.name),
-            if inner.keyword == "union" {
-                "_or_"
-            } else {
-                "_and_"
-            },
-        );
-        layout.add(
-            &name,
-            self.define_as(&format!("{outer}_{name}"), definition),
-            1,
-        );
-        Some(())
     }
 
     fn type_name(&self, tag: &str) -> String {
