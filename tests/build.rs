@@ -27,6 +27,7 @@ fn main() {
     let tools = [
         ("ccache", find("ccache")),
         ("clang", find("clang++")),
+        ("cmake", find("cmake").filter(|_| find("ninja").is_some())),
         ("conda", conda),
         ("cross", cross),
         ("gdb", find("gdb")),

@@ -60,7 +60,7 @@ const VALUES: [(&str, &str); 24] = [
     ("--jump-table-density", "50"),
 ];
 
-struct Flag {
+pub struct Flag {
     names: [String; 2],
     /// Empty if it takes none.
     values: Vec<String>,
@@ -97,7 +97,7 @@ impl Flag {
         })
     }
 
-    fn spell(&self, rng: &mut Rng) -> Vec<String> {
+    pub fn spell(&self, rng: &mut Rng) -> Vec<String> {
         let name = self.names[rng.usize(..2)].clone();
         let Some(value) = rng.choice(&self.values) else {
             return vec![name];
@@ -110,7 +110,7 @@ impl Flag {
     }
 }
 
-fn all_flags(project: &Project) -> Vec<Flag> {
+pub fn all_flags(project: &Project) -> Vec<Flag> {
     let help = project.command(nvcc()).arg("--help").ok().stdout;
     let flags: Vec<_> = help.split("\n--").skip(1).filter_map(Flag::parse).collect();
     assert!(flags.len() > 80, "only {} flags were read", flags.len());

@@ -29,7 +29,7 @@ template __global__ void attend<__half, 128>(const __half*, __half*);
 ];
 
 /// What an example takes for granted, by a word that only it has. The first that fits counts.
-const GIVEN: [(&str, &str); 6] = [
+const GIVEN: [(&str, &str); 7] = [
     (
         "Tuner",
         "device: Device, a: Buffer<f32>, b: Buffer<f32>, mut c: Buffer<f32>",
@@ -50,6 +50,7 @@ const GIVEN: [(&str, &str); 6] = [
         "axpy_f32",
         "module: Axpy, stream: Stream, n: usize, x: Buffer<f32>, mut y: Buffer<f32>",
     ),
+    ("pooled_zeros", "device: Device"),
     ("", ""),
 ];
 

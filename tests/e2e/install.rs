@@ -159,6 +159,55 @@ fn cuda_12_comes_through_any_conda_client_or_the_command_is_printed() {
 }
 
 #[test]
+fn parts_are_added_once_at_the_toolkits_own_versions() {
+    let machine = Machine::new();
+    let root = machine
+        .0
+        .beside("data/cukiln/toolchains/13.2.86/nvidia/cu13");
+    machine.program("cc", "exec gcc \"$@\"");
+    let base = "cd \"$2/nvidia/cu13\"; mkdir lib include; echo 'int cuInit(); // cuda' > include/cuda.h; echo old > lib/libcudart.so.13";
+    machine.manager("python3", "13.2.86", base);
+    machine.install("13.2").ok();
+    let parts = "cd \"$2/nvidia/cu13\"; mkdir lib; echo new | tee lib/libcudart.so.13 > lib/libcublas.so.13";
+    machine.manager("python3", "13.2.86", parts);
+    machine.install("--with cuBLAS,stub --with nvtx").ok();
+    machine.assert_asked_for("cuda-toolkit[cublas,nvtx]==13.2.2");
+    assert_eq!(machine.installed(), ["13.2.86"]);
+    let libraries = ["lib64/libcublas.so", "lib64/libcudart.so"];
+    assert_eq!(
+        libraries.map(|name| machine.0.text(root.join(name))),
+        ["new\n", "old\n"]
+    );
+    let symbols = machine
+        .0
+        .command("nm")
+        .arg("-D")
+        .arg(root.join("lib/stubs/libcuda.so"))
+        .ok();
+    assert_eq!(symbols.says(&["T cuInit\n"]).times("cuda"), 0);
+
+    machine.manager("python3", "13.2.86", "exit 1");
+    machine.install("--with cublas").ok();
+    machine
+        .install("--with curand")
+        .fails(&["pip did not install"]);
+    machine
+        .install("--with cudnn")
+        .fails(&["the parts are cublas, curand"]);
+    machine.manager("conda", "12.4.131", "");
+    machine.install("12.4 --with cublas,stub").ok();
+    machine.assert_asked_for("cuda-version=12.4 libcublas-dev cuda-driver-dev");
+}
+
+#[test]
+fn a_build_that_misses_a_part_names_the_command() {
+    // No toolkit has this header, but its name is of that part's kind.
+    let project = crate::simple();
+    project.write("cuda/a.cu", "#include <curand_missing.h>");
+    project.build().fails(&["toolchain install --with curand"]);
+}
+
+#[test]
 fn a_python_that_only_fails_is_passed_over() {
     let machine = Machine::new();
     machine.program("python3", "exit 49");

@@ -1,6 +1,7 @@
 //! End-to-end tests with the real nvcc. Compiler runs are counted by watching processes, and the judge of right code is
 //! a direct nvcc run.
 
+mod as_nvcc;
 mod authoring;
 mod bindings;
 mod buckets;
@@ -47,6 +48,8 @@ mod text;
 mod toolchains;
 mod tuning;
 mod versions;
+mod ways_in;
+mod wrapper;
 
 use cukiln_tests::Project;
 

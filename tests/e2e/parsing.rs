@@ -40,11 +40,9 @@ fn project(entry: &str, file: &str) -> Project {
         ("kernels.toml", &format!("archs = ['sm_90']\n{entry}")),
         (file, SOURCE),
     ]);
-    assert_eq!(
-        steps(&build(&project)).len(),
-        if file.starts_with("host") { 7 } else { 3 },
-        "a first build never parses"
-    );
+    let first = steps(&build(&project));
+    let has = |step: &str| first.iter().any(|ran| ran == step);
+    assert!(has("front end") && !has("parse"), "{first:?}");
     project
 }
 

@@ -11,5 +11,5 @@ pub use run::{Ran, Run};
 pub use server::FileServer;
 pub use tools::{
     checkout, cli, embedded_machine_code, gpu_check, machine_code, nvcc, test_driver,
-    toolkit_version, tree, xtask,
+    toolkit_version, tree, wrapper, xtask,
 };

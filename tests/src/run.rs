@@ -18,6 +18,8 @@ pub struct Ran {
     pub code: Option<i32>,
     /// Its standard output.
     pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
     /// Both streams.
     pub output: String,
     /// What the test driver logged.
@@ -46,6 +48,12 @@ impl Run {
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.command.arg(argument);
         self
+    }
+
+    /// Adds arguments that are separated by spaces.
+    #[must_use]
+    pub fn args(self, arguments: &str) -> Self {
+        arguments.split_whitespace().fold(self, Self::arg)
     }
 
     /// Runs a shell command whenever `program` starts, which fails if the command does.
@@ -89,6 +97,7 @@ impl Run {
             code,
             output: stdout.clone() + &self.stderr(),
             stdout,
+            stderr: self.stderr(),
             driver_log: self.read("driver"),
             processes: self.read("processes"),
         };
@@ -158,6 +167,13 @@ impl Ran {
     /// How many programs of this name started.
     pub fn started(&self, program: &str) -> usize {
         self.starts().filter(|words| words[1] == program).count()
+    }
+
+    /// How often nvcc was only asked something, by cukiln.
+    pub fn dry_runs(&self) -> usize {
+        self.starts()
+            .filter(|words| words[0] == "cukiln-nvcc" && words[1] == "nvcc")
+            .count()
     }
 
     /// How often the front end ran, and how often ptxas made machine code.

@@ -55,7 +55,8 @@ pub(crate) fn choose_host_compiler(command: &mut Command) {
         return;
     };
     // Older releases of nvcc don't read the variable.
-    if command.get_program() == nvcc() {
+    if command.get_program() == nvcc() || Path::new(command.get_program()).ends_with("cukiln-nvcc")
+    {
         command.arg("-ccbin").arg(&compiler);
     }
     command.env("NVCC_CCBIN", compiler);
@@ -87,11 +88,20 @@ fn workspace_program(name: &str, settings: &[&str]) -> PathBuf {
     copy
 }
 
+/// `cargo-cukiln` and `cukiln-nvcc`, side by side as they are installed.
+static INSTALLED: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
+    const OPTIMISED: [&str; 2] = ["--config", "profile.dev.package.cukiln-build.opt-level=1"];
+    ["cargo-cukiln", "cukiln-nvcc"].map(|name| workspace_program(name, &OPTIMISED))
+});
+
 /// The `cargo-cukiln` program.
 pub fn cli() -> &'static Path {
-    const OPTIMISED: [&str; 2] = ["--config", "profile.dev.package.cukiln-build.opt-level=1"];
-    static CLI: LazyLock<PathBuf> = LazyLock::new(|| workspace_program("cargo-cukiln", &OPTIMISED));
-    &CLI
+    &INSTALLED[0]
+}
+
+/// The `cukiln-nvcc` program.
+pub fn wrapper() -> &'static Path {
+    &INSTALLED[1]
 }
 
 /// The `gpu-check` program.

@@ -110,13 +110,12 @@ impl Toolkit {
 fn install(wanted: &Wanted) -> Result<PathBuf> {
     let dir = shell::dev_dir()?.join("toolkits");
     let shelf = Shelf::at(dir.clone());
-    if let Some(installed) = shelf.find(wanted) {
-        return Ok(installed.nvcc);
+    if shelf.find(wanted).is_none() {
+        eprintln!(
+            "Installing CUDA {wanted} into {}.\n{}",
+            dir.display(),
+            tool::LICENCE
+        );
     }
-    eprintln!(
-        "Installing CUDA {wanted} into {}.\n{}",
-        dir.display(),
-        tool::LICENCE
-    );
-    Ok(shelf.install(wanted)?.nvcc)
+    Ok(shelf.install(wanted, &[])?.nvcc)
 }

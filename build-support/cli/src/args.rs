@@ -2,7 +2,8 @@
 
 use clap::{Args, Parser, Subcommand};
 use cukiln::{Capability, CudaVersion};
-use cukiln_build::tool::{Part, Wanted};
+use cukiln_build::tool::{Extra, Part, Wanted};
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,15 @@ pub enum Command {
         /// Also write cukiln-timings.html there, a chart of every compiler's time and memory
         #[arg(long)]
         timings: bool,
+    },
+    /// Run any command, with every nvcc that it starts going through the cache
+    #[command(
+        after_help = "Examples:\n  cargo cukiln exec -- cargo build --features cuda\n  cargo cukiln exec -- cmake --build build"
+    )]
+    Exec {
+        /// The command and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
     },
     /// Run the loader's checks on a bundle, and show the image that each module would use
     #[command(
@@ -175,13 +185,22 @@ pub enum CacheCommand {
 pub enum ToolchainCommand {
     /// Install a CUDA toolkit into your data folder, without root
     #[command(
-        after_help = "CUDA 13 and later need Python with pip. CUDA 12 needs micromamba, mamba or conda.\n\nExamples:\n  cargo cukiln toolchain install\n  cargo cukiln toolchain install 12.8"
+        after_help = "CUDA 13 and later need Python with pip. CUDA 12 needs micromamba, mamba or conda.\n\nExamples:\n  cargo cukiln toolchain install\n  cargo cukiln toolchain install 12.8\n  cargo cukiln toolchain install --with cublas,stub"
     )]
     Install {
         /// A release, such as 13.2 [default: the newest tested one that suits this machine]
         // Not `version`, which is the name of clap's own `--version`.
         #[arg(value_name = "VERSION")]
         release: Option<Wanted>,
+        /// Add these parts: cublas, curand, nvrtc, nvtx, profiler, stub (the driver's, for linking), nvdisasm, cuobjdump
+        #[arg(long, value_name = "PARTS", value_delimiter = ',')]
+        with: Vec<Extra>,
+    },
+    /// Make a folder that looks like the toolkit, but whose nvcc goes through the cache
+    #[command(after_help = "Example:\n  cargo cukiln toolchain link")]
+    Link {
+        /// A new folder, or one that this command made [default: `cached` in cukiln's data folder]
+        dir: Option<PathBuf>,
     },
     /// List the toolkits that can be found; a build uses the first
     #[command(after_help = "Example:\n  cargo cukiln toolchain list --json")]

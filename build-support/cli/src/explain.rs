@@ -2,9 +2,7 @@
 
 use crate::Result;
 use crate::output::say_json;
-use cukiln_build::tool::{
-    Outcome, Report, UnitReport, last_reports, running_builds, short_size, short_time,
-};
+use cukiln_build::tool::{Report, UnitReport, last_reports, running_builds, short_time};
 use serde::Serialize;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -65,24 +63,6 @@ pub fn slowest_first(report: &Report) -> Vec<&UnitReport> {
     units
 }
 
-fn line(unit: &UnitReport) -> String {
-    let UnitReport { name, causes, .. } = unit;
-    let causes = causes.join("; ");
-    let cost = format!(
-        "({:.1}s, {})",
-        unit.time().as_secs_f64(),
-        short_size(unit.peak())
-    );
-    match unit.outcome {
-        Outcome::Hit => format!("{name}: hit"),
-        Outcome::Preprocessed => format!("{name}: hit after preprocessing: {causes} {cost}"),
-        Outcome::Compiled => format!(
-            "{name}: compiled: {causes} [{}] {cost}",
-            unit.steps().join(", ")
-        ),
-    }
-}
-
 /// The reports of the packages that the Cargo project in `project` depends on, or of the one called `name`.
 fn of_dependencies(project: &Path, name: Option<&str>) -> Option<Vec<Report>> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
@@ -128,7 +108,7 @@ pub fn explain(project: &Path, package: Option<&str>, json: bool) -> Result {
     for report in &reports {
         say!("the last build of `{}`:", report.set);
         for unit in slowest_first(report) {
-            say!("  {}", line(unit));
+            say!("  {unit}");
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -7,6 +7,7 @@ mod args;
 mod cache;
 mod compile;
 mod doctor;
+mod exec;
 mod explain;
 mod init;
 mod inspect;
@@ -69,6 +70,7 @@ fn run(Cli { command, json }: Cli) -> Result {
         Command::Explain { project, package } => {
             explain::explain(&project.dir()?, package.as_deref(), json)
         }
+        Command::Exec { command } => exec::run(&command, json),
         Command::Status => explain::status(json),
         Command::Verify {
             dir,

@@ -1,15 +1,17 @@
-//! `toolchain install` and `toolchain list`.
+//! `toolchain install`, `link` and `list`.
 
 use crate::{Result, args::ToolchainCommand};
 use cukiln::Device;
-use cukiln_build::tool::{self, Description, Installed, Shelf, System, Wanted};
+use cukiln_build::tool::{self, Description, Extra, Installed, Shelf, System, Wanted};
 use serde::Serialize;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 pub fn run(command: ToolchainCommand, json: bool) -> Result {
     match command {
-        ToolchainCommand::Install { release } => install(release, json)?,
+        ToolchainCommand::Install { release, with } => install(release, &with, json)?,
+        ToolchainCommand::Link { dir } => link(dir, json)?,
         ToolchainCommand::List => list(json)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -82,13 +84,23 @@ struct InstallReport {
     used_by_builds: bool,
 }
 
-fn install(asked: Option<Wanted>, json: bool) -> Result<()> {
-    let wanted = decide(asked)?;
+fn install(asked: Option<Wanted>, extras: &[Extra], json: bool) -> Result<()> {
     let shelf = Shelf::for_builds()?;
+    // Parts are for the toolkit that builds use, even if a newer one would suit the machine.
+    let in_use = || {
+        let used = tool::describe().ok()?;
+        shelf
+            .missing_extras(&used.nvcc)
+            .and(used.release.parse().ok())
+    };
+    let in_use = (asked.is_none() && !extras.is_empty())
+        .then(in_use)
+        .flatten();
+    let wanted = in_use.map_or_else(|| decide(asked), Ok)?;
     if shelf.find(&wanted).is_none() {
         tell(&format!("Installing CUDA {wanted}.\n{}", tool::LICENCE));
     }
-    let installed = shelf.install(&wanted)?;
+    let installed = shelf.install(&wanted, extras)?;
     let unused = why_unused(&installed);
     let report = InstallReport {
         nvcc: installed.nvcc.display().to_string(),
@@ -102,6 +114,31 @@ fn install(asked: Option<Wanted>, json: bool) -> Result<()> {
     }
     if let Some(why) = unused {
         tell(&format!("note: {why}"));
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct LinkReport {
+    nvcc: PathBuf,
+    real_nvcc: PathBuf,
+}
+
+fn link(dir: Option<PathBuf>, json: bool) -> Result<()> {
+    let dir = dir.map_or_else(|| tool::data_dir().map(|data| data.join("cached")), Ok)?;
+    let real_nvcc = tool::describe()?.nvcc;
+    let nvcc = tool::mirror(&real_nvcc, &dir)?;
+    if json {
+        say!(
+            "{}",
+            serde_json::to_string_pretty(&LinkReport { nvcc, real_nvcc })?
+        );
+    } else {
+        say!(
+            "{} runs {} through the cache",
+            nvcc.display(),
+            real_nvcc.display()
+        );
     }
     Ok(())
 }

@@ -10,9 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 pub(crate) const TOKEN_VARIABLE: &str = "CUKILN_REMOTE_TOKEN";
 pub(crate) const PASSWORD_VARIABLE: &str = "CUKILN_REMOTE_PASSWORD";
 
+/// While this names a log, `cargo cukiln exec` hands each start of nvcc to `cukiln-nvcc`.
+pub(crate) const EXEC_VARIABLE: &str = "CUKILN_EXEC";
+
 /// Variables that tools must not see: their contents are already among the arguments, or they
-/// would make a tool write elsewhere.
-const HIDDEN_VARIABLES: [&str; 8] = [
+/// would make a tool write elsewhere or in another language.
+const HIDDEN_VARIABLES: [&str; 10] = [
+    EXEC_VARIABLE,
+    "LANGUAGE",
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
@@ -83,7 +88,9 @@ pub(crate) fn run_with(command: &mut Command, dir: &Path, handle: &Handle) -> io
         command.env(name, dir);
     }
     // The search path that the preprocessor prints is read in English.
-    command.env("LC_ALL", "C");
+    if command.get_envs().all(|(name, _)| name != "LC_ALL") {
+        command.env("LC_ALL", "C");
+    }
     let stdout = dir.join("tool.stdout");
     let stderr = dir.join("tool.stderr");
     command
@@ -106,6 +113,25 @@ pub(crate) fn run_visibly(command: &mut Command) -> io::Result<ExitStatus> {
         &Handle::default(),
     )?;
     Ok(exit.status)
+}
+
+/// Runs the user's own command. Ctrl-C reaches it too, and we wait for it to end in its own way.
+pub(crate) fn run_in_front(command: &mut Command) -> io::Result<ExitStatus> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, so that a signal which ends us also ends the command.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+            Ok(())
+        });
+    }
+    let mut child = command.spawn()?;
+    #[cfg(unix)]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_IGN)
+    };
+    child.wait()
 }
 
 #[cfg(target_os = "linux")]

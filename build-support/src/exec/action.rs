@@ -74,6 +74,8 @@ pub(super) struct Action<'a> {
     pub place: Place,
     /// Whether its paths, and the folder that it runs in, reach the output.
     pub positional: bool,
+    /// Its place in nvcc's plan, if its messages must be as nvcc would show them.
+    pub turn: Option<usize>,
 }
 
 /// An argument that names the working file `name`.
@@ -98,6 +100,7 @@ impl<'a> Action<'a> {
             preprocessed: None,
             place: Place::Work,
             positional: false,
+            turn: None,
         }
     }
 
@@ -234,6 +237,9 @@ impl<'a> Action<'a> {
             )
             .envs(self.setup.iter().cloned())
             .current_dir(current_dir);
+        if self.tool == Component::HostCompiler {
+            command.env("LC_ALL", context.locale);
+        }
         if self.tool == Component::Nvcc && self.step == Step::Link && self.place == Place::Work {
             self.hide_toolkit(&mut command, folder);
         }

@@ -1,6 +1,7 @@
 //! Doing each piece of work once: taking its outputs from the cache, or making them while other builds wait.
 
 use super::job::Job;
+use super::keys::Keys;
 use super::outputs::Outputs;
 use super::report::progress::Event;
 use super::schedule::scheduler::Demand;
@@ -20,18 +21,32 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const POLL: Duration = Duration::from_millis(10);
 
 /// The entry under `key`, if it and all its files are there. It then counts as one that `job` has used.
-pub(super) fn get(job: &mut Job<'_>, key: Key) -> Option<Outputs> {
+pub(super) fn get(job: &mut Job<'_>, keys: impl Into<Keys>) -> Option<Outputs> {
     if !job.may_reuse {
         return None;
     }
     let cache = job.context.cache;
-    let outputs = Outputs::load(&cache.get(key)?, cache)?;
+    let Keys {
+        common,
+        with_messages,
+    } = keys.into();
+    let load = |key| Some((key, Outputs::load(&cache.get(key)?, cache)?));
+    // A build script may have put messages under the common key.
+    let fits =
+        |(_, outputs): &(Key, Outputs)| with_messages.is_none() || outputs.messages.is_empty();
+    let (key, outputs) = load(common).filter(fits).or_else(|| load(with_messages?))?;
     job.log.reused = true;
+    job.log.saved += outputs.cost;
     relate(job, key, &outputs);
     Some(outputs)
 }
 
-pub(super) fn put(job: &mut Job<'_>, key: Key, outputs: &Outputs) {
+pub(super) fn put(job: &mut Job<'_>, keys: impl Into<Keys>, outputs: &Outputs) {
+    let keys = keys.into();
+    let key = keys
+        .with_messages
+        .filter(|_| !outputs.messages.is_empty())
+        .unwrap_or(keys.common);
     if job.may_store {
         let cache = job.context.cache;
         cache.put(key, &outputs.store(cache));
@@ -47,18 +62,21 @@ fn relate(job: &mut Job<'_>, key: Key, outputs: &Outputs) {
 /// The entry under `key`, which `make` makes if no one has.
 pub(super) fn get_or_make<'a>(
     job: &mut Job<'a>,
-    key: Key,
+    keys: impl Into<Keys>,
     demand: Demand,
     make: impl FnOnce(&mut Job<'a>) -> Result<Outputs>,
 ) -> Result<Outputs> {
+    let keys = keys.into();
     find_or_make(
         job,
-        key,
+        keys.common,
         demand,
-        |job| get(job, key),
+        |job| get(job, keys),
         |job| {
-            let outputs = make(job)?;
-            put(job, key, &outputs);
+            let earlier_cost = job.log.cost();
+            let mut outputs = make(job)?;
+            outputs.cost = job.log.cost() - earlier_cost;
+            put(job, keys, &outputs);
             Ok(outputs)
         },
     )
@@ -75,15 +93,23 @@ pub(super) fn look_up_or_make<'a>(
 ) -> Result<Outputs> {
     let context = job.context;
     let digest = fields.digest();
+    let particular = job
+        .particulars
+        .as_ref()
+        .map(|more| more.clone().with("unit", digest).digest());
     job.log.fields.append(fields);
     job.log.inputs.push(Arc::clone(&given));
     let look_up = |job: &mut Job<'a>| {
         if !job.may_reuse {
             return None;
         }
-        let hit = context.lookup.find(digest)?;
+        let hit = [digest]
+            .into_iter()
+            .chain(particular)
+            .find_map(|digest| context.lookup.find(digest))?;
         let outputs = Outputs::load(&hit.payload, context.cache)?;
         job.log.reused = true;
+        job.log.saved += outputs.cost;
         job.log.inputs.push(hit.inputs);
         job.log.warnings += &outputs.messages;
         Some(outputs)
@@ -91,6 +117,7 @@ pub(super) fn look_up_or_make<'a>(
     let make_and_store = |job: &mut Job<'a>| {
         let (_, moment) = context.new_dir("clock")?;
         let earlier_messages = job.log.warnings.len();
+        let earlier_cost = job.log.cost();
         let mut outputs = make(job)?;
 
         let discovered = std::mem::take(&mut job.discovered);
@@ -104,6 +131,9 @@ pub(super) fn look_up_or_make<'a>(
             outputs.related = std::mem::take(&mut job.related);
             outputs.related.sort();
             outputs.related.dedup();
+            outputs.cost = job.log.cost() - earlier_cost;
+            let is_particular = job.is_named_by_path || !outputs.messages.is_empty();
+            let digest = particular.filter(|_| is_particular).unwrap_or(digest);
             context
                 .lookup
                 .record(digest, &inputs, &outputs.store(context.cache));

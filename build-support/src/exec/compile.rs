@@ -7,7 +7,7 @@ use super::route::{Route, route};
 use super::step::Step;
 use super::unit::Unit;
 use super::{caching, keys, object, opaque};
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn compile(
     job: &mut Job<'_>,
@@ -22,6 +22,7 @@ pub(super) fn compile(
     }
     let given = [&unit.options.named_files[..], &[unit.source.into()]].concat();
     let key = keys::unit(context, unit);
+    job.particulars = keys::particulars(context, unit);
     caching::look_up_or_make(
         job,
         &key,
@@ -29,8 +30,11 @@ pub(super) fn compile(
         Step::Preprocess,
         |job| match route(job, unit)? {
             Route::Image(staged) => module::make(job, unit, &staged, shared),
-            Route::CudaObject(staged) => object::make_cuda(job, unit, &staged),
-            Route::PlainObject(plan, compile) => object::make_plain(job, unit, &plan, &compile),
+            Route::Cuda(staged) => object::make_cuda(job, unit, &staged),
+            Route::PlainObject(staged) => object::make_plain(job, unit, &staged),
+            Route::Opaque(why) if unit.options.as_typed => {
+                Err(Error::new(ErrorKind::Toolchain, why, "run nvcc itself"))
+            }
             Route::Opaque(why) => opaque::make(job, unit, why),
         },
     )

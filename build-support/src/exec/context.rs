@@ -1,12 +1,13 @@
 //! What all the units of one build share.
 
-use super::report::progress::{Event, Tally};
+use super::report::progress::{Event, Monitor, Tally};
 use super::schedule::scheduler::Scheduler;
 use super::schedule::timings::Timings;
 use crate::Result;
 use crate::base::roots::Roots;
 use crate::base::scratch::{Scratch, TempDir};
 use crate::base::threads::Memo;
+use crate::config::variables;
 use crate::inputs::files::{Files, Moment};
 use crate::inputs::lookup::Lookup;
 use crate::nvcc::dry_run::DryRun;
@@ -23,6 +24,18 @@ pub(crate) enum Parsing {
     Always,
 }
 
+impl Parsing {
+    /// Nobody edits a crate that `is_published`, so there it isn't worth keeping the inputs for.
+    pub fn chosen(is_published: bool) -> Result<Self> {
+        Ok(match variables::switch("CUKILN_PARSE")? {
+            Some(true) => Self::Always,
+            Some(false) => Self::Never,
+            None if is_published => Self::Never,
+            None => Self::WhereRepaid,
+        })
+    }
+}
+
 pub(crate) struct Context<'a> {
     pub roots: &'a Roots,
     pub files: &'a Files<'a>,
@@ -37,11 +50,29 @@ pub(crate) struct Context<'a> {
     /// The program, with its arguments, that compilers are run through.
     pub launcher: Vec<String>,
     pub parsing: Parsing,
+    /// `C` or `C.UTF-8`, which decides the quotes in the host compiler's messages.
+    pub locale: &'static str,
     pub started: Instant,
     pub on_event: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
 impl Context<'_> {
+    /// Does `work`, while its memory is watched and its progress is shown under the name `set`.
+    pub(super) fn watch<T>(&self, set: &str, work: impl FnOnce() -> T) -> T {
+        for (step, timing) in self.timings.all() {
+            self.scheduler.learn(step, timing);
+        }
+        let monitor = Monitor {
+            set,
+            project: &self.roots.project,
+            cache_dir: self.cache.root(),
+            scheduler: &self.scheduler,
+            tally: &self.tally,
+            on_event: self.on_event,
+        };
+        monitor.watch(work)
+    }
+
     /// A new folder, and the time of its making, which is later than any change before the build.
     pub(super) fn new_dir(&self, name: &str) -> Result<(TempDir, Moment)> {
         /// Longer than a tick of a file system's clock.

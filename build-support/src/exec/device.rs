@@ -3,6 +3,7 @@
 //! Each of the two tools has a cache entry of its own for each arch. Their files are named without the arch, which
 //! nvcc adds only when there are several, so that one arch's keys don't depend on which others are built.
 
+use super::action::{Action, Place};
 use super::dry_run::NvccPlan;
 use super::job::Job;
 use super::layouts::{KernelFiles, debug_runs};
@@ -14,8 +15,9 @@ use super::step::Step;
 use super::unit::{MODULE_SOURCE_NAME, Product, Unit};
 use super::{caching, keys, module_id};
 use crate::Result;
+use crate::base::roots::{is_absolute, is_in_project};
 use crate::inputs::diagnostics::{anchor, locate};
-use crate::nvcc::stages::{Call, Pass, without_arch};
+use crate::nvcc::stages::{Call, MODULE_ID_FILE, Pass, without_arch};
 use cukiln_stamp::Arch;
 
 /// The call of cicc or cudafe++ in `pass`, without the source's path, which they would put in symbols' names.
@@ -24,8 +26,29 @@ pub(super) fn parser(unit: &Unit<'_>, pass: &Pass) -> Call {
     call.set("--orig_src_path_name", &unit.private_names.path);
     if let Product::Image { .. } = unit.product {
         call.set("--orig_src_file_name", MODULE_SOURCE_NAME);
+    } else if unit.options.as_typed && !is_absolute(&unit.private_names.path) {
+        call.set("--orig_src_file_name", &unit.private_names.path);
     }
     call
+}
+
+/// The action for `call`, of cicc or cudafe++, without its inputs.
+pub(super) fn parsing<'a>(
+    job: &Job<'_>,
+    plan: &NvccPlan<'a>,
+    step: Step,
+    call: &Call,
+    source: &Preprocessed,
+) -> Action<'a> {
+    let mut action = plan.action(job.context, step, call);
+    // Debug information holds the folder that the tool ran in, and relative paths are made absolute from there.
+    let is_relative = |name: &str| is_in_project(name) && !name.starts_with('<');
+    let is_as_typed = action.turn.is_some();
+    if is_as_typed && action.positional && (call.has("-g") || source.lines.files().any(is_relative))
+    {
+        action.place = Place::Project;
+    }
+    action
 }
 
 /// The virtual archs whose PTX may serve in place of that of `own`, the lowest first. The first whose preprocessed
@@ -52,17 +75,23 @@ impl FrontEnd<'_> {
     pub fn run(&self, job: &mut Job<'_>) -> Result<Outputs> {
         let call = parser(self.unit, self.pass).without_arch_names();
         let input_name = without_arch(&self.pass.preprocess.outputs[0]);
-        let mut action = self.plan.action(job.context, Step::FrontEnd, &call);
+        let mut action = parsing(job, self.plan, Step::FrontEnd, &call, self.source);
         // These are large, and no later tool reads them. An image's signatures come from the second.
         let mut unread = vec![call.file("--gen_c_file_name")];
-        if let Product::Object { .. } = self.unit.product {
+        if !matches!(self.unit.product, Product::Image { .. }) {
             unread.push(call.file("--gen_device_file_name"));
+        }
+        if let Product::DeviceFile { .. } = self.unit.product {
+            // With `-ptx`, cicc doesn't even write it.
+            unread.push(call.file(MODULE_ID_FILE));
         }
         action.outputs.retain(|name| !unread.contains(&Some(name)));
         for name in call.inputs.iter().filter(|name| **name != input_name) {
             action.add_input(name, self.from_host.file(name)?);
         }
-        if let Some(name) = module_id::file_at_risk(self.unit, &call) {
+        if let Some(name) =
+            module_id::file_at_risk(self.unit, &call).filter(|_| !self.unit.options.as_typed)
+        {
             module_id::supply(self.unit, &mut action, name);
         }
         let cicc = Cicc {
@@ -75,9 +104,10 @@ impl FrontEnd<'_> {
         let lines = [&self.source.lines];
         let whole_run = cicc.on(self.source.as_input());
         let key = keys::front_end(job.context, self.unit, &whole_run);
+        let key = keys::worded(job.context, self.unit, key, [&self.source.layout]);
         let demand = job.demand(Step::FrontEnd, whole_run.input_size());
         let outputs = caching::get_or_make(job, key, demand, |job| {
-            let mut outputs = cicc.compile(job, self.source)?;
+            let mut outputs = cicc.compile(job, self.unit, self.source)?;
             if let Product::Image { .. } = self.unit.product {
                 let name = |option| call.file(option).unwrap_or_default().to_owned();
                 let files = KernelFiles {
@@ -93,7 +123,8 @@ impl FrontEnd<'_> {
                 ..outputs
             })
         })?;
-        job.log.warnings += &locate(&outputs.messages, &lines);
+        job.log
+            .tell(whole_run.turn, &locate(&outputs.messages, &lines));
         Ok(outputs)
     }
 }

@@ -76,7 +76,9 @@ impl<'a> NvccPlan<'a> {
             }
         }
         arguments.extend(invocation.own.iter().cloned().chain(["--dryrun".into()]));
-        if let Some(source) = invocation.source {
+        if let Some(source) = invocation.source.filter(|_| invocation.options.as_typed) {
+            arguments.push(source.into());
+        } else if let Some(source) = invocation.source {
             arguments.push(placeholders.add(
                 &format!("{{}}/unit.{}", extension(source)),
                 invocation.path(context, source)?,
@@ -144,6 +146,7 @@ impl<'a> NvccPlan<'a> {
         let action = Action::with_options(context, step, toolchain, call.tool, options);
         Action {
             setup: self.setup(),
+            turn: options.as_typed.then_some(call.turn),
             ..action
         }
         .running(call)

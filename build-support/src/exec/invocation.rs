@@ -4,7 +4,7 @@ use super::action::{Action, Place, work};
 use super::context::Context;
 use super::outputs::Blob;
 use super::step::Step;
-use super::unit::{OBJECT, Unit};
+use super::unit::{OBJECT, Product, Unit};
 use crate::base::roots;
 use crate::base::words::{first_shell_character, survives_option};
 use crate::nvcc::{Component, Toolchain, check_path};
@@ -58,7 +58,7 @@ impl<'a> Invocation<'a> {
         let mut invocation =
             Self::new(unit.toolchain, unit.options.without_lto()).for_codes(&unit.codes);
         invocation.source = Some(unit.source);
-        if unit.is_cuda() && unit.toolchain.abilities().has_seed {
+        if unit.is_cuda() && unit.toolchain.abilities().has_seed && !unit.options.as_typed {
             invocation.seed = Some(unit.private_names.seed.clone());
         }
         if unit.options.lto {
@@ -97,6 +97,15 @@ impl<'a> Invocation<'a> {
         self.with(&["-c", "-objtemp", "-o", &work(OBJECT)])
     }
 
+    /// For options that are as typed, and say themselves what to make.
+    pub fn making(self, product: Product) -> Self {
+        let named = match product {
+            Product::Object { .. } => self.with(&["-objtemp"]),
+            _ => self.keeping_files(),
+        };
+        named.with(&["-o", &work(&product.file())])
+    }
+
     /// A path's argument. Debug information needs paths that mean the same from any folder.
     pub fn path(&self, context: &Context<'_>, name: &str) -> Result<String> {
         if self.options.positional {
@@ -108,7 +117,7 @@ impl<'a> Invocation<'a> {
 
     /// Arguments that keep `__FILE__` from showing where the toolkit or OUT_DIR is.
     fn prefix_maps(&self, context: &Context<'_>, source: &str) -> Vec<Word> {
-        if self.options.positional || !self.toolchain.maps_prefixes() {
+        if self.options.positional || self.options.as_typed || !self.toolchain.maps_prefixes() {
             return Vec::new();
         }
         // The last map that matches wins, and a root may lie inside another.
@@ -161,7 +170,9 @@ impl<'a> Invocation<'a> {
             Component::Nvcc,
             &self.options,
         );
-        action.arguments = self.toolchain.nvcc_arguments().to_vec();
+        if !self.options.as_typed {
+            action.arguments = self.toolchain.nvcc_arguments().to_vec();
+        }
         action
     }
 

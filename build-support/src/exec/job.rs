@@ -10,10 +10,11 @@ use super::schedule::scheduler::{Demand, JobToken};
 use super::step::Step;
 use crate::base::threads::{Memo, lock, parallel};
 use crate::inputs::Discovered;
-use crate::store::Key;
+use crate::store::{Fields, Key};
 use crate::{ErrorKind, Result};
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(super) struct Job<'a> {
     pub context: &'a Context<'a>,
@@ -28,13 +29,16 @@ pub(super) struct Job<'a> {
     /// The cache entries that it has used, and the files that its tools have read.
     pub related: Vec<Key>,
     pub discovered: Vec<Arc<Discovered>>,
+    /// What its look-up key also needs if there are messages, or if symbols are named after the source's path.
+    pub particulars: Option<Fields>,
+    pub is_named_by_path: bool,
     pub token: JobToken<'a>,
     /// The steps that it may go through.
     steps: &'static [Step],
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
+    fn new(
         context: &'a Context<'a>,
         unit: String,
         subject: String,
@@ -52,9 +56,30 @@ impl<'a> Job<'a> {
             size: 0,
             related: Vec::new(),
             discovered: Vec::new(),
+            particulars: None,
+            is_named_by_path: false,
             token: context.scheduler.token(),
             steps,
         }
+    }
+
+    /// A job on `subject`, a source or a library, that may go through `steps`. The progress display counts it.
+    pub fn counted(
+        context: &'a Context<'a>,
+        unit: String,
+        subject: &str,
+        steps: &'static [Step],
+    ) -> Self {
+        let mut job = Self::new(context, unit, subject.into(), steps);
+        let metadata = context.roots.path(subject).metadata();
+        job.size = metadata.map_or(0, |metadata| metadata.len());
+        let recorded = context
+            .timings
+            .total(&job.log.unit)
+            .map(Duration::from_millis);
+        let guess = Duration::from_millis(job.remaining(Step::Split));
+        context.tally.add(&job.log.unit, recorded, guess);
+        job
     }
 
     /// Takes the unit out of the cache's hands.

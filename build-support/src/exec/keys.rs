@@ -24,6 +24,7 @@ use super::context::Context;
 use super::image::Image;
 use super::link::inputs::{Linker, SharedLink};
 use super::unit::{PrivateNames, Product, Unit};
+use crate::base::roots::file_name;
 use crate::inputs::files::Seen;
 use crate::interface::Api;
 use crate::nvcc::{Role, Toolchain};
@@ -55,7 +56,12 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
         Product::Object { has_signatures } => fields
             .append(&toolchain.states(Role::Object))
             .add("bindings", has_signatures),
+        Product::DeviceFile { ending } => fields.add("product", ending),
     };
+    if options.as_typed {
+        // It is in `__FILE__`, and in a rule for make.
+        fields.add("the toolkit's path", toolchain.root().display());
+    }
     let from_lower = codes.iter().filter(|code| code.front != code.arch.to_ptx());
     fields
         .append(&self::options(context, options, Some(source)))
@@ -73,6 +79,61 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
     fields
 }
 
+/// What else a unit that is as typed may depend on. Few do, so it is keyed apart: see [`Keys`].
+pub(super) fn particulars(context: &Context<'_>, unit: &Unit<'_>) -> Option<Fields> {
+    let path = || {
+        context
+            .roots
+            .path(unit.source)
+            .canonicalize()
+            .unwrap_or_default()
+    };
+    let fields = || {
+        Fields::default()
+            .with("locale", context.locale)
+            .with("path", path().display())
+    };
+    unit.options.as_typed.then(fields)
+}
+
+/// Where an action's entry stands.
+///
+/// One key serves every layout of the same tokens. Its messages can be moved to today's lines, but not the lines that
+/// they quote or refer to. That is not enough for a unit that is as typed, so its entry has a second key if there are
+/// messages.
+#[derive(Clone, Copy)]
+pub(super) struct Keys {
+    pub common: Key,
+    pub with_messages: Option<Key>,
+}
+
+impl From<Key> for Keys {
+    fn from(common: Key) -> Self {
+        Self {
+            common,
+            with_messages: None,
+        }
+    }
+}
+
+/// `common`, and the key for messages about texts with these `layouts`.
+pub(super) fn worded(
+    context: &Context<'_>,
+    unit: &Unit<'_>,
+    common: Key,
+    layouts: impl IntoIterator<Item = impl std::fmt::Display>,
+) -> Keys {
+    let mut fields = Fields::default();
+    fields
+        .add("key", common.digest)
+        .add("locale", context.locale)
+        .add_all("layout", layouts);
+    Keys {
+        common,
+        with_messages: unit.options.as_typed.then(|| Bucket::Action.key(&fields)),
+    }
+}
+
 /// What the tools are told, in its order. Without a `source`, nothing is preprocessed.
 fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fields {
     let Options {
@@ -80,6 +141,7 @@ fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fi
         named_files,
         preprocessor_env,
         compiler_env,
+        as_typed,
         positional,
         all_cuda,
         instances,
@@ -111,6 +173,7 @@ fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fi
         fields
             .append(preprocessor_env)
             .add_all("language", all_cuda.then_some("cu"))
+            .add_all("as typed", as_typed.then_some(true))
             .add_all("instance", instances);
     }
     if *positional {
@@ -220,6 +283,8 @@ fn action_fields(context: &Context<'_>, action: &Action<'_>) -> Fields {
         reads,
         // They are among the inputs.
         copied: _,
+        // It only puts messages in order.
+        turn: _,
         preprocessed,
         place,
         positional,
@@ -270,11 +335,17 @@ pub(super) fn preprocessed_object(
     preprocessed: impl Iterator<Item = Digest>,
 ) -> Key {
     let mut fields = Fields::default();
+    // Only signatures depend on the source's name, and a unit that is as typed has none.
+    let source = if unit.options.as_typed {
+        ""
+    } else {
+        unit.source
+    };
     for action in actions {
         fields.append(&action_fields(context, action));
     }
     fields
-        .add("product", format!("{:?} of {}", unit.product, unit.source))
+        .add("product", format!("{:?} of {source}", unit.product))
         .add_all("preprocessed", preprocessed)
         .add_all("shared arch", &unit.shared_fronts);
     Bucket::Action.key(&fields)
@@ -319,11 +390,20 @@ pub(super) fn parsed_program(context: &Context<'_>, cicc: &Action<'_>, program: 
 pub(super) fn earlier_input(
     context: &Context<'_>,
     cicc: &Action<'_>,
-    unit: &str,
-    source: &str,
+    unit: &Unit<'_>,
+    name: &str,
 ) -> Key {
-    let fields = action_fields(context, cicc).with("project", context.roots.project.display());
-    Bucket::Earlier.key(&fields.with("unit", unit).with("source", source))
+    let mut fields = action_fields(context, cicc);
+    if unit.options.as_typed {
+        // Here `__FILE__` differs in another checkout, which is then like an edit.
+        fields.add("source", file_name(unit.source));
+    } else {
+        fields
+            .add("project", context.roots.project.display())
+            .add("unit", name)
+            .add("source", unit.source);
+    }
+    Bucket::Earlier.key(&fields)
 }
 
 /// The key of whether this cicc's parsed programs tell edits apart.

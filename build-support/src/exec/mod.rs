@@ -9,6 +9,7 @@
 //! `compile` is that picture. A look-up finds a unit's result from the files that it read last time, and starts no
 //! process. The route comes from nvcc's own plan. Each command is an `action`, and the costly ones have cache entries
 //! of their own. `rounds` makes the units of a [`Plan`](crate::plan::Plan), and links their results.
+//! `command` makes those of a command line that was meant for nvcc.
 
 // From the bottom up. No file uses one that uses it.
 mod step;
@@ -46,10 +47,12 @@ mod module;
 mod object;
 mod opaque;
 
+mod command;
 mod compile;
 mod link;
 mod rounds;
 
+pub(crate) use command::{Compiled, compile_command_line};
 pub(crate) use context::{Context, Parsing};
 pub(crate) use image::Image;
 pub(crate) use link::catcher::is_in_archive as archive_has_catcher;
@@ -58,6 +61,7 @@ pub(crate) use outputs::Blob;
 pub(crate) use report::log::Log;
 pub use report::progress::Event;
 pub(crate) use rounds::{Images, Products, Reuse, Rounds};
-pub(crate) use schedule::scheduler::{Limits, Scheduler};
+pub(crate) use schedule::limits::Limits;
+pub(crate) use schedule::scheduler::Scheduler;
 pub(crate) use schedule::timings::Timings;
 pub(crate) use step::Step;

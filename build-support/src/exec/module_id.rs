@@ -11,7 +11,8 @@ use cukiln_stamp::Digest;
 
 /// The working file in which `call` makes an id, if that could be a random one.
 pub(super) fn file_at_risk<'c>(unit: &Unit<'_>, call: &'c Call) -> Option<&'c str> {
-    if unit.toolchain.abilities().has_seed || !call.has(MAKE_MODULE_ID) {
+    let has_seed = unit.toolchain.abilities().has_seed && !unit.options.as_typed;
+    if has_seed || !call.has(MAKE_MODULE_ID) {
         return None;
     }
     call.file(MODULE_ID_FILE)

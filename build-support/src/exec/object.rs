@@ -1,34 +1,36 @@
-//! One object of a library, by the stages of nvcc's plan.
+//! An object, by the stages of nvcc's plan. A device file takes the same way, and ends sooner.
 
 use super::action::{Action, work};
 use super::context::Context;
 use super::device::{self, FrontEnd};
 use super::dry_run::NvccPlan;
 use super::job::Job;
-use super::outputs::{Outputs, malformed};
+use super::keys::Keys;
+use super::outputs::{Blob, Outputs, malformed};
 use super::preprocess::{Preprocessed, listed_files};
 use super::route::Staged;
 use super::run::{perform, run};
 use super::signatures::Signatures;
 use super::step::Step;
-use super::unit::{OBJECT, Unit};
+use super::unit::{OPENED, PrivateNames, Unit};
 use super::{caching, keys, module_id};
-use crate::Result;
+use crate::base::roots;
+use crate::inputs::Opened;
 use crate::inputs::diagnostics::{anchor, locate};
 use crate::nvcc::stages::{Call, Pass, Stages, WORK, without_arch};
-use crate::store::Key;
+use crate::{Error, Result};
 use std::collections::HashSet;
 
 /// The object of a C or C++ source. The compiler reads the files itself, so their exact contents are its key.
 pub(super) fn make_plain(
     job: &mut Job<'_>,
     unit: &Unit<'_>,
-    plan: &NvccPlan<'_>,
-    compile: &Call,
+    Staged { plan, stages }: &Staged<'_>,
 ) -> Result<Outputs> {
     const PREPROCESSED: &str = "unit.ii";
     const LIST: &str = "unit.d";
     let context = job.context;
+    let compile = stages.compile.as_ref().ok_or_else(malformed)?;
     let mut preprocess = compile.clone();
     preprocess.set("-o", &work(PREPROCESSED));
     preprocess.outputs = vec![PREPROCESSED.into()];
@@ -39,11 +41,15 @@ pub(super) fn make_plain(
     {
         *argument = "-E".into();
     }
-    let source = Preprocessed::run(
+    let mut source = Preprocessed::run(
         job,
         unit,
         plan.action(context, Step::Preprocess, &preprocess),
     )?;
+    if !stages.writes_rule {
+        // The compiler will say the same.
+        source.messages.clear();
+    }
     source.add_as_host_code_to(job);
 
     let mut action = plan.action(context, Step::Compile, compile);
@@ -51,7 +57,13 @@ pub(super) fn make_plain(
     action
         .arguments
         .extend(["-MD".into(), "-MF".into(), work(LIST)]);
-    let (key, demand) = (keys::action(context, &action), job.demand(Step::Compile, 0));
+    let key = keys::worded(
+        context,
+        unit,
+        keys::action(context, &action),
+        [&source.layout],
+    );
+    let demand = job.demand(Step::Compile, 0);
     let outputs = caching::get_or_make(job, key, demand, |job| {
         let ran = run(job, &action)?;
         // A `#pragma GCC target` changes macros for the compiler, but not for `-E`.
@@ -70,7 +82,8 @@ pub(super) fn make_plain(
         }
         ran.outputs(&action)
     })?;
-    job.log.warnings += &outputs.messages;
+    job.log.tell(action.turn, &outputs.messages);
+    let outputs = with_opened(outputs, stages, &[&source]);
     let signatures = Signatures {
         unit,
         source: &source,
@@ -80,103 +93,150 @@ pub(super) fn make_plain(
     signatures.add_to(job, outputs, None)
 }
 
-/// The object of a CUDA source. Each arch's device code is cached and scheduled by itself.
+/// Adds the list of headers, if the plan writes a rule for make.
+fn with_opened(outputs: Outputs, stages: &Stages, sources: &[&Preprocessed]) -> Outputs {
+    if !stages.writes_rule {
+        return outputs;
+    }
+    let mut sources = sources.to_vec();
+    sources.sort_by_key(|source| source.turn);
+    let opened = Opened::encode(sources.iter().flat_map(|source| &source.opened));
+    outputs.with_file(OPENED, Blob::new(opened))
+}
+
+/// The object or the device file of a CUDA source. Each arch's device code is cached and scheduled by itself.
 pub(super) fn make_cuda(
     job: &mut Job<'_>,
     unit: &Unit<'_>,
     Staged { plan, stages }: &Staged<'_>,
 ) -> Result<Outputs> {
-    let (Some(host), Some(pack), Some(compile)) = (&stages.host, &stages.pack, &stages.compile)
-    else {
-        return Err(malformed());
-    };
-    let object = CudaObject {
-        unit,
-        plan,
-        stages,
-        host,
-        pack,
-        compile,
-    };
-    let sources = job.fan_out(stages.passes().collect(), |job, pass: &Pass| {
-        let action = plan.action(job.context, Step::Preprocess, &pass.preprocess);
-        Preprocessed::run(job, unit, action)
+    let calls = stages
+        .passes()
+        .map(|pass| &pass.preprocess)
+        .chain(&stages.only_for_rule);
+    let sources = job.fan_out(calls.collect(), |job, call: &Call| {
+        Preprocessed::run(job, unit, plan.action(job.context, Step::Preprocess, call))
     })?;
-    sources[0].add_as_host_code_to(job);
-    for source in &sources[1..] {
+    let (for_host, for_devices) = sources.split_at(usize::from(stages.host.is_some()));
+    for source in for_host {
+        source.add_as_host_code_to(job);
+    }
+    for source in for_devices {
         source.add_to(job);
     }
+    let unit = &with_private_names(job, unit, stages, &sources)?;
+    let object = CudaObject { unit, plan, stages };
 
     // This entry serves every layout of the same tokens, so its messages are kept by token and not by line.
-    let key = object.key(job.context, &sources);
+    let key = object.keys(job.context, &sources);
     let lines: Vec<_> = sources.iter().map(|source| &source.lines).collect();
-    if let Some(outputs) = caching::get(job, key) {
+    let outputs = if let Some(outputs) = caching::get(job, key) {
         job.log.warnings += &locate(&outputs.messages, &lines);
-        return Ok(outputs);
+        outputs
+    } else {
+        let (earlier_messages, earlier_cost) = (job.log.warnings.len(), job.log.cost());
+        let mut outputs = object.make(job, for_host.first(), for_devices)?;
+        outputs.messages = anchor(&job.log.warnings[earlier_messages..], &lines);
+        outputs.related.clone_from(&job.related);
+        outputs.cost = job.log.cost() - earlier_cost;
+        caching::put(job, key, &outputs);
+        outputs
+    };
+    Ok(with_opened(outputs, stages, &Vec::from_iter(&sources)))
+}
+
+/// nvcc names private symbols after the source's absolute path. A unit that is as typed keeps those names wherever
+/// someone could meet them. Otherwise they come from the file's name alone, so that another checkout gets hits.
+fn with_private_names<'a>(
+    job: &mut Job<'_>,
+    unit: &Unit<'a>,
+    stages: &Stages,
+    sources: &[Preprocessed],
+) -> Result<Unit<'a>> {
+    let mut unit = unit.clone();
+    let shows_names = |source: &Preprocessed| source.has_unnamed_namespace || source.positional;
+    if unit.options.as_typed && (stages.is_relocatable() || sources.iter().any(shows_names)) {
+        let path = job.context.roots.path(unit.source);
+        let real = path.canonicalize().map_err(Error::io("open", &path))?;
+        unit.private_names = PrivateNames::of_path(&roots::text(&real)?);
+        job.is_named_by_path = true;
     }
-    let earlier_messages = job.log.warnings.len();
-    let mut outputs = object.make(job, &sources[0], &sources[1..])?;
-    outputs.messages = anchor(&job.log.warnings[earlier_messages..], &lines);
-    outputs.related.clone_from(&job.related);
-    caching::put(job, key, &outputs);
-    Ok(outputs)
+    Ok(unit)
+}
+
+/// Takes the folders of headers out of the host compiler's `call`. Its source is preprocessed already, and includes only
+/// two of the toolkit's own headers, which are in every key.
+fn without_header_folders(call: &Call) -> Call {
+    let mut call = call.clone();
+    let mut is_folder = false;
+    call.arguments.retain(|word| {
+        let was_folder = std::mem::replace(&mut is_folder, word == "-isystem");
+        !(was_folder || is_folder || word.starts_with("-I"))
+    });
+    call
+}
+
+/// What goes on side by side once cudafe++ has run.
+enum Task<'a> {
+    /// A run of cicc, with the passes whose PTX it makes.
+    DeviceCode(FrontEnd<'a>, Vec<&'a Pass>),
+    Signatures(&'a Signatures<'a>),
 }
 
 struct CudaObject<'a> {
     unit: &'a Unit<'a>,
     plan: &'a NvccPlan<'a>,
     stages: &'a Stages,
-    host: &'a Pass,
-    pack: &'a Call,
-    compile: &'a Call,
 }
 
 impl<'a> CudaObject<'a> {
-    fn key(&self, context: &Context<'_>, sources: &[Preprocessed]) -> Key {
-        let parsers = self
-            .stages
+    fn keys(&self, context: &Context<'_>, sources: &[Preprocessed]) -> Keys {
+        let Self { unit, stages, .. } = self;
+        let mut calls: Vec<_> = stages
             .passes()
-            .map(|pass| device::parser(self.unit, pass));
-        let later = self.stages.assemble.iter().chain([self.pack, self.compile]);
-        let action = |call: Call| self.plan.action(context, Step::Compile, &call);
-        let actions: Vec<_> = parsers.chain(later.cloned()).map(action).collect();
-        keys::preprocessed_object(
-            context,
-            self.unit,
-            &actions,
-            sources.iter().map(|source| source.digest),
-        )
+            .map(|pass| device::parser(unit, pass))
+            .collect();
+        calls.extend(stages.assemble.iter().chain(&stages.pack).cloned());
+        calls.extend(stages.compile.iter().map(without_header_folders));
+        let action = |call: &Call| self.plan.action(context, Step::Compile, call);
+        let actions: Vec<_> = calls.iter().map(action).collect();
+        let digests = sources.iter().map(|source| source.digest);
+        let key = keys::preprocessed_object(context, unit, &actions, digests);
+        let turns = calls.iter().map(|call| call.turn.to_string());
+        let layouts = sources.iter().map(|source| source.layout.clone());
+        keys::worded(context, unit, key, layouts.chain(turns))
     }
 
     /// Runs every stage after the preprocessor. The working files gather under the names that the plan has for them.
     fn make(
         &self,
         job: &mut Job<'_>,
-        for_host: &Preprocessed,
+        for_host: Option<&Preprocessed>,
         for_devices: &[Preprocessed],
     ) -> Result<Outputs> {
-        let mut files = self.split(job, for_host)?;
-        let signatures = Signatures {
-            unit: self.unit,
-            source: for_host,
-            arguments: &self.host.preprocess.arguments,
-            host_code: files.file(
-                self.host
-                    .parse
-                    .file("--gen_c_file_name")
-                    .unwrap_or_default(),
-            )?,
-        };
-        // `None` stands for reading the signatures, which goes on beside the device code.
-        let mut tasks: Vec<_> = self
-            .front_ends(for_devices, &files)
-            .into_iter()
-            .map(Some)
+        let mut files = Outputs::default();
+        let mut signatures = None;
+        if let (Some(host), Some(source)) = (&self.stages.host, for_host) {
+            files = self.split(job, host, source)?;
+            let host_code = host.parse.file("--gen_c_file_name").unwrap_or_default();
+            signatures = Some(Signatures {
+                unit: self.unit,
+                source,
+                arguments: &host.preprocess.arguments,
+                host_code: files.file(host_code)?,
+            });
+        }
+        let front_ends = self.front_ends(for_devices, &files).into_iter();
+        let mut tasks: Vec<_> = front_ends
+            .map(|(run, passes)| Task::DeviceCode(run, passes))
             .collect();
-        tasks.extend(signatures.are_expected().then_some(None));
+        let expected = signatures
+            .as_ref()
+            .filter(|signatures| signatures.are_expected());
+        tasks.extend(expected.map(Task::Signatures));
         let done = job.fan_out(tasks, |job, task| match task {
-            Some((front_end, passes)) => Ok((self.device_code(job, &front_end, &passes)?, None)),
-            None => Ok((Outputs::default(), Some(signatures.read(job)?))),
+            Task::DeviceCode(run, passes) => Ok((self.device_code(job, &run, &passes)?, None)),
+            Task::Signatures(signatures) => Ok((Outputs::default(), Some(signatures.read(job)?))),
         })?;
         let mut functions = None;
         for (of_device, read) in done {
@@ -184,18 +244,34 @@ impl<'a> CudaObject<'a> {
             functions = functions.or(read);
         }
 
-        // fatbinary packs every arch's code, and writes it out as C.
-        let pack = self.action(job.context, Step::Pack, self.pack, &files)?;
-        files.files.extend(perform(job, &pack)?.files);
+        // fatbinary packs every arch's code. For an object, it writes that out as C.
+        if let Some(call) = &self.stages.pack {
+            let pack = self.action(job.context, Step::Pack, call, &files)?;
+            files.files.extend(perform(job, &pack)?.files);
+        }
+        if let (Some(host), Some(call)) = (&self.stages.host, &self.stages.compile) {
+            files = self.compile_host_code(job, host, call, &files)?;
+        }
+        let name = self.unit.product.file();
+        let made = Outputs::of(&name, files.file(&name)?);
+        match signatures {
+            Some(signatures) => signatures.add_to(job, made, functions),
+            None => Ok(made),
+        }
+    }
 
-        let mut compile = self.action(job.context, Step::Compile, self.compile, &files)?;
+    fn compile_host_code(
+        &self,
+        job: &mut Job<'_>,
+        host: &Pass,
+        call: &Call,
+        files: &Outputs,
+    ) -> Result<Outputs> {
+        let mut compile = self.action(job.context, Step::Compile, call, files)?;
         // cudafe++'s output includes a stub that cicc wrote, and that includes the fatbin.
-        let stub = self.host.parse.value("--stub_file_name");
-        let fatbin = self
-            .stages
-            .devices
-            .first()
-            .and_then(|pass| pass.parse.value("--include_file_name"));
+        let stub = host.parse.value("--stub_file_name");
+        let device = self.stages.devices.first();
+        let fatbin = device.and_then(|pass| pass.parse.value("--include_file_name"));
         for name in stub.into_iter().chain(fatbin) {
             compile.add_input(name, files.file(name)?);
         }
@@ -205,8 +281,7 @@ impl<'a> CudaObject<'a> {
                 .arguments
                 .push(format!("-fdebug-prefix-map={WORK}="));
         }
-        let object = Outputs::of(OBJECT, perform(job, &compile)?.file(OBJECT)?);
-        signatures.add_to(job, object, functions)
+        perform(job, &compile)
     }
 
     fn action(
@@ -224,20 +299,28 @@ impl<'a> CudaObject<'a> {
     }
 
     /// cudafe++ takes the device code out of the host's pass, and makes the module id.
-    fn split(&self, job: &mut Job<'_>, source: &Preprocessed) -> Result<Outputs> {
-        let call = device::parser(self.unit, self.host);
-        let mut action = self.plan.action(job.context, Step::Split, &call);
+    fn split(&self, job: &mut Job<'_>, host: &Pass, source: &Preprocessed) -> Result<Outputs> {
+        let call = device::parser(self.unit, host);
+        let mut action = device::parsing(job, self.plan, Step::Split, &call, source);
         action
             .inputs
-            .push((self.host.preprocess.outputs[0].clone(), source.as_input()));
+            .push((host.preprocess.outputs[0].clone(), source.as_input()));
         let outputs = perform(job, &action)?;
-        match module_id::file_at_risk(self.unit, &call) {
-            Some(name) if module_id::is_random(outputs.file(name)?.bytes()) => {
-                let id = module_id::supply(self.unit, &mut action, name);
-                Ok(perform(job, &action)?.with_file(name, id))
-            }
-            _ => Ok(outputs),
+        let Some(name) = module_id::file_at_risk(self.unit, &call) else {
+            return Ok(outputs);
+        };
+        if !module_id::is_random(outputs.file(name)?.bytes()) {
+            return Ok(outputs);
         }
+        if self.unit.options.as_typed && self.stages.is_relocatable() {
+            // One program may link two compiles of this source, and only the id keeps their names apart.
+            job.bypass_cache(
+                "it is relocatable, and has no public symbol to be named after".into(),
+            );
+            return Ok(outputs);
+        }
+        let id = module_id::supply(self.unit, &mut action, name);
+        Ok(run(job, &action)?.outputs(&action)?.with_file(name, id))
     }
 
     /// The runs of cicc that are needed, each with the passes whose PTX it makes.

@@ -6,7 +6,7 @@ use super::image::Ptx;
 use super::invocation::Invocation;
 use super::job::Job;
 use super::layouts::KernelFiles;
-use super::outputs::{Blob, Outputs};
+use super::outputs::{Blob, Outputs, malformed};
 use super::preprocess::{Preprocessed, TELLING, listed_files};
 use super::run::{perform_cached, run};
 use super::signatures::Signatures;
@@ -40,6 +40,7 @@ pub(super) fn make(job: &mut Job<'_>, unit: &Unit<'_>, why: String) -> Result<Ou
     }
     job.log.opaque = Some(why);
     match unit.product {
+        Product::DeviceFile { .. } => Err(malformed()),
         Product::Object { .. } => object(job, unit),
         Product::Image { .. } => {
             // The stamp's place goes in between the two.
@@ -170,7 +171,7 @@ impl Survey {
         if !kept.is_empty() && unit.toolchain.dialect().is_transparent() {
             let source = Preprocessed::scan(job.context, unit, ran, &kept)?;
             match unit.product {
-                Product::Image { .. } => source.add_to(job),
+                Product::Image { .. } | Product::DeviceFile { .. } => source.add_to(job),
                 Product::Object { .. } => source.add_as_host_code_to(job),
             }
             return Ok(Self {

@@ -11,6 +11,7 @@ use cukiln_stamp::files::read_limited;
 use cukiln_stamp::manifest::MAX_ARTIFACT_SIZE;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// A file's bytes. It is cheap to clone, and is hashed at most once.
 #[derive(Clone, Default)]
@@ -70,6 +71,8 @@ pub(crate) struct Outputs {
     pub messages: String,
     /// The entries that it was made from. They go wherever it is shared or exported.
     pub related: Vec<Key>,
+    /// How long its tools took.
+    pub cost: Duration,
 }
 
 impl Outputs {
@@ -119,12 +122,13 @@ impl Outputs {
             self.facts.encode(),
             self.messages.clone().into(),
             Key::encode_all(&self.related),
+            (self.cost.as_millis() as u64).to_le_bytes().into(),
         ])
     }
 
     /// `None` if one of its files has been evicted.
     pub fn load(entry: &[u8], cache: &Cache<'_>) -> Option<Self> {
-        let [digests, facts, messages, related] = frames::split(entry)?;
+        let [digests, facts, messages, related, cost] = frames::split(entry)?;
         let mut files = Vec::new();
         for field in Fields::decode(digests)?.iter() {
             files.push((
@@ -139,6 +143,7 @@ impl Outputs {
             facts: Fields::decode(facts)?,
             messages: str::from_utf8(messages).ok()?.into(),
             related,
+            cost: Duration::from_millis(u64::from_le_bytes(cost.try_into().ok()?)),
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::base::roots;
 use crate::base::scratch::TempDir;
 use crate::inputs::diagnostics::Lines;
 use crate::inputs::files::{Inputs, Seen};
-use crate::inputs::{self, Discovered, Paths, Scanned, SearchPath};
+use crate::inputs::{self, Discovered, Opened, Paths, Scanned, SearchPath};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
 use std::path::PathBuf;
@@ -36,8 +36,13 @@ pub(super) struct Preprocessed {
     pub names_int128: bool,
     /// Whether it has an `extern "C"` that is not a kernel's.
     pub names_c_linkage: bool,
+    pub has_unnamed_namespace: bool,
     pub headers: Arc<Discovered>,
-    messages: String,
+    pub opened: Vec<Opened>,
+    /// Stands for its exact text, if the unit is as typed.
+    pub layout: String,
+    pub turn: Option<usize>,
+    pub messages: String,
     _dir: TempDir,
 }
 
@@ -47,7 +52,11 @@ impl Preprocessed {
         action.arguments.splice(0..0, TELLING.map(String::from));
         let ran = run(job, &action)?;
         let outputs = Vec::from_iter(action.outputs.iter().map(|name| ran.folder.join(name)));
-        Self::scan(job.context, unit, ran, &outputs)
+        let source = Self::scan(job.context, unit, ran, &outputs)?;
+        Ok(Self {
+            turn: action.turn,
+            ..source
+        })
     }
 
     /// Reads the `outputs` of a run that was given [`TELLING`].
@@ -58,7 +67,7 @@ impl Preprocessed {
         outputs: &[PathBuf],
     ) -> Result<Self> {
         let options = unit.options;
-        let paths = if options.positional {
+        let paths = if options.positional || options.as_typed {
             Paths::Kept
         } else {
             Paths::Named
@@ -105,6 +114,13 @@ impl Preprocessed {
             } else {
                 scanned.token_digest()
             },
+            layout: options
+                .as_typed
+                .then(|| Digest::of(&scanned.text).to_string())
+                .unwrap_or_default(),
+            opened: scanned.opened,
+            has_unnamed_namespace: scanned.has_unnamed_namespace,
+            turn: None,
             file,
             size: scanned.text.len() as u64,
             own_size: scanned.own_size,
@@ -134,7 +150,7 @@ impl Preprocessed {
     /// Counts it as something that the unit of `job` is made from.
     pub fn add_to(&self, job: &mut Job<'_>) {
         job.discovered.push(Arc::clone(&self.headers));
-        job.log.warnings += &self.messages;
+        job.log.tell(self.turn, &self.messages);
         job.size = job.size.max(self.own_size);
     }
 

@@ -9,7 +9,6 @@ use super::link::{device, fatbin, library};
 use super::module::SharedSources;
 use super::outputs::{Blob, Outputs, malformed};
 use super::report::log::Log;
-use super::report::progress::Monitor;
 use super::step::Step;
 use super::unit::{OBJECT, PrivateNames, Product, Unit};
 use crate::base::frames;
@@ -19,7 +18,6 @@ use crate::plan::{Library, Member, Module, Options, Plan, Variant, links};
 use crate::{Error, Result};
 use cukiln_stamp::{Arch, Digest};
 use std::sync::Arc;
-use std::time::Duration;
 
 /// One variant of one module.
 pub(crate) struct Images {
@@ -79,19 +77,8 @@ enum Compiled {
 impl<'a> Rounds<'a> {
     pub fn run(&self) -> Result<Products> {
         let context = self.context;
-        for (step, timing) in context.timings.all() {
-            context.scheduler.learn(step, timing);
-        }
         context.tally.clear();
-        let monitor = Monitor {
-            set: self.set,
-            project: &context.roots.project,
-            cache_dir: context.cache.root(),
-            scheduler: &context.scheduler,
-            tally: &context.tally,
-            on_event: context.on_event,
-        };
-        monitor.watch(|| {
+        context.watch(self.set, || {
             let mut logs = Vec::new();
             let mut images = Vec::new();
             let mut objects = Vec::new();
@@ -185,26 +172,9 @@ impl<'a> Rounds<'a> {
             .flat_map(|module| module.variants.iter().map(move |variant| (module, variant)))
     }
 
-    /// A job on `subject`, a source or a library, that may go through `steps`.
     fn job(&self, unit: String, subject: &str, steps: &'static [Step]) -> Job<'a> {
-        let mut job = Job::new(self.context, unit, subject.into(), steps);
+        let mut job = Job::counted(self.context, unit, subject, steps);
         job.may_reuse = self.reuse == Reuse::FromCache;
-        job.size = self
-            .context
-            .roots
-            .path(subject)
-            .metadata()
-            .map_or(0, |metadata| metadata.len());
-        let recorded = self
-            .context
-            .timings
-            .total(&job.log.unit)
-            .map(Duration::from_millis);
-        self.context.tally.add(
-            &job.log.unit,
-            recorded,
-            Duration::from_millis(job.remaining(Step::Split)),
-        );
         job
     }
 

@@ -7,15 +7,15 @@ use super::job::Job;
 use super::step::Step;
 use super::unit::{PTX, Product, Unit};
 use crate::Result;
-use crate::nvcc::stages::{Call, Stages};
+use crate::nvcc::stages::Stages;
 
 pub(super) enum Route<'a> {
     /// One device pass, which a PTX source lacks, and at most one ptxas.
     Image(Staged<'a>),
-    /// Every stage.
-    CudaObject(Staged<'a>),
+    /// Every stage, or for a device file those up to the one that makes it.
+    Cuda(Staged<'a>),
     /// The host compiler alone.
-    PlainObject(NvccPlan<'a>, Call),
+    PlainObject(Staged<'a>),
     /// nvcc must run as one command, for this reason.
     Opaque(String),
 }
@@ -34,7 +34,12 @@ pub(super) fn route<'a>(job: &mut Job<'_>, unit: &Unit<'a>) -> Result<Route<'a>>
         return Ok(Route::Opaque(format!("it has the flag `{flag}`")));
     }
     let (invocation, given): (_, &[&str]) = match unit.product {
-        Product::Object { .. } => (Invocation::of(unit).making_object(), &[]),
+        Product::Object { .. } if !unit.options.as_typed => {
+            (Invocation::of(unit).making_object(), &[])
+        }
+        Product::Object { .. } | Product::DeviceFile { .. } => {
+            (Invocation::of(unit).making(unit.product), &[])
+        }
         // ptxas gets our own copy of the source, with a place for the stamp.
         Product::Image { .. } if unit.is_ptx() => {
             let nvcc = Invocation::new(unit.toolchain, unit.options.clone());
@@ -61,6 +66,7 @@ fn by_stages<'a>(unit: &Unit<'_>, staged: Staged<'a>) -> Route<'a> {
         assemble,
         pack,
         compile,
+        ..
     } = &staged.stages;
     let is_one_image =
         host.is_none() && devices.len() == usize::from(!unit.is_ptx()) && assemble.len() <= 1;
@@ -69,9 +75,12 @@ fn by_stages<'a>(unit: &Unit<'_>, staged: Staged<'a>) -> Route<'a> {
         (Product::Image { .. }, ..) => {
             Route::Opaque("nvcc's plan makes more than one image".into())
         }
-        (_, Some(_), Some(_), Some(_)) if unit.is_cuda() => Route::CudaObject(staged),
-        (_, None, None, Some(compile)) if devices.is_empty() => {
-            Route::PlainObject(staged.plan, compile.clone())
+        (Product::DeviceFile { .. }, None, _, None) if !devices.is_empty() => Route::Cuda(staged),
+        (Product::Object { .. }, Some(_), Some(_), Some(_)) if unit.is_cuda() => {
+            Route::Cuda(staged)
+        }
+        (Product::Object { .. }, None, None, Some(_)) if devices.is_empty() => {
+            Route::PlainObject(staged)
         }
         _ => Route::Opaque("nvcc's plan lacks a stage that cukiln expects".into()),
     }

@@ -14,7 +14,7 @@ use crate::base::roots;
 use crate::base::scratch::TempDir;
 use crate::inputs::files::Moment;
 use crate::inputs::{SearchPath, diagnostics};
-use crate::nvcc::Component;
+use crate::nvcc::{Component, Extra};
 use crate::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -63,7 +63,7 @@ impl Ran {
 /// What `action` makes. Its messages are logged.
 pub(super) fn perform(job: &mut Job<'_>, action: &Action<'_>) -> Result<Outputs> {
     let outputs = run(job, action)?.outputs(action)?;
-    job.log.warnings += &outputs.messages;
+    job.log.tell(action.turn, &outputs.messages);
     Ok(outputs)
 }
 
@@ -78,7 +78,7 @@ pub(super) fn perform_cached(
     let outputs = caching::get_or_make(job, key, demand, |job| {
         keep(run(job, action)?.outputs(action)?)
     })?;
-    job.log.warnings += &outputs.messages;
+    job.log.tell(action.turn, &outputs.messages);
     Ok(outputs)
 }
 
@@ -91,6 +91,10 @@ pub(super) fn run(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
         let ran = attempt(job, action)?;
         if ran.dir.is_full() || ran.finished.lacked_space() {
             return Err(Error::disk_full(context.scratch.path()));
+        }
+        if action.turn.is_some() && !ran.finished.stdout.is_empty() {
+            let cause = "a tool writes to standard output";
+            return Err(Error::new(ErrorKind::Toolchain, cause, "run nvcc itself"));
         }
         if ran.finished.status.success() {
             let timing = Timing {
@@ -196,6 +200,13 @@ fn failure(job: &Job<'_>, action: &Action<'_>, ran: &Ran) -> Error {
     );
     if let Some(help) = action.toolchain.explain_clash(&output, &ran.dir) {
         return Error::new(ErrorKind::Toolchain, cause, help);
+    }
+    if let Some(extra) = Extra::missed_in(&output) {
+        let help = format!(
+            "this toolkit lacks a part: add it as you installed the toolkit, or {}",
+            Extra::remedy(&[extra])
+        );
+        return Error::new(ErrorKind::Compile, cause, help);
     }
     let help = if ran.finished.was_killed() && action.step != Step::Link {
         "the compiler was killed, most likely for lack of memory, even when it ran alone: \

@@ -16,7 +16,7 @@ use super::outputs::{Blob, Outputs};
 use super::preprocess::Preprocessed;
 use super::run::{Ran, run, unless_refused};
 use super::step::Step;
-use super::unit::PTX;
+use super::unit::{PTX, Unit};
 use super::{caching, keys, whole};
 use crate::Result;
 use crate::base::frames;
@@ -111,7 +111,12 @@ impl<'a> Cicc<'a> {
     }
 
     /// The outputs of a whole run on `source`, by the shortcut if that can be taken.
-    pub fn compile(&self, job: &mut Job<'_>, source: &Preprocessed) -> Result<Outputs> {
+    pub fn compile(
+        &self,
+        job: &mut Job<'_>,
+        unit: &Unit<'_>,
+        source: &Preprocessed,
+    ) -> Result<Outputs> {
         let context = job.context;
         let action = self.on(source.as_input());
         // A parse has no positions, so it can't tell whether they have moved.
@@ -119,7 +124,7 @@ impl<'a> Cicc<'a> {
         let (true, Some(ptx_name)) = (may_parse, self.call.file("-o")) else {
             return run(job, &action)?.outputs(&action);
         };
-        let earlier = keys::earlier_input(context, &self.action, &job.log.unit, &job.subject);
+        let earlier = keys::earlier_input(context, &self.action, unit, &job.log.unit);
         let parse = self.parse_if_edited(job, earlier, source)?;
         if let Some(Parse { key, outputs }) = &parse
             && let Some(known) = caching::get(job, *key)
@@ -131,6 +136,7 @@ impl<'a> Cicc<'a> {
         let outputs = ran.outputs(&action)?;
         let ptx = Outputs {
             messages: outputs.messages.clone(),
+            cost: ran.time,
             ..Outputs::of(PTX, outputs.file(ptx_name)?)
         };
         let is_worthwhile =

@@ -10,6 +10,8 @@ pub(super) const MODULE_SOURCE_NAME: &str = "unit.cup";
 /// The names of a unit's files, in its tools' working folders and among its outputs.
 pub(super) const OBJECT: &str = "unit.o";
 pub(super) const PTX: &str = "unit.ptx";
+/// The output that lists the headers, for a rule for make.
+pub(super) const OPENED: &str = "opened";
 
 /// Its look-up key and nvcc's arguments both come from this value alone, so they can't disagree. It refers to no
 /// configuration: an nvcc command line says as much.
@@ -19,7 +21,7 @@ pub(crate) struct Unit<'a> {
     /// The source's name.
     pub source: &'a str,
     pub options: &'a Options,
-    /// The device code to make. An image has one, and a C or C++ source has none.
+    /// The device code to make. An image has one. A C or C++ source has none, and nor have options that are as typed.
     pub codes: Vec<Code>,
     /// The virtual archs whose PTX may serve a higher arch that preprocesses to the same, the lowest first.
     pub shared_fronts: Vec<cukiln_stamp::Arch>,
@@ -48,6 +50,19 @@ pub(crate) enum Product {
     },
     /// An object for the host, and perhaps the signatures of its `extern "C"` functions.
     Object { has_signatures: bool },
+    /// The PTX, cubin or fatbin that the options ask for, with nothing of ours in it.
+    DeviceFile { ending: &'static str },
+}
+
+impl Product {
+    /// The name of the file that nvcc is told to make.
+    pub(super) fn file(self) -> String {
+        match self {
+            Self::Image { .. } => "unit.fatbin".into(),
+            Self::Object { .. } => OBJECT.into(),
+            Self::DeviceFile { ending } => format!("made.{ending}"),
+        }
+    }
 }
 
 impl PrivateNames {
@@ -56,6 +71,14 @@ impl PrivateNames {
         Self {
             path: "unit.cu".into(),
             seed: "1".into(),
+        }
+    }
+
+    /// For options that are as typed, which get no seed.
+    pub fn of_path(path: &str) -> Self {
+        Self {
+            path: path.into(),
+            seed: String::new(),
         }
     }
 
@@ -87,6 +110,7 @@ impl Unit<'_> {
         use Step::{Compile, FrontEnd, Pack, Preprocess, Ptxas, Split};
         match self.product {
             Product::Image { .. } => &[Preprocess, FrontEnd, Ptxas],
+            Product::DeviceFile { .. } => &[Preprocess, FrontEnd, Ptxas, Pack],
             Product::Object { .. } if self.is_cuda() => {
                 &[Preprocess, Split, FrontEnd, Ptxas, Pack, Compile]
             }

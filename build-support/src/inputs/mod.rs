@@ -4,7 +4,7 @@
 //! paths that it tried first, and those that `__has_include` tested. `includes` and `probes` work
 //! those out, and say why the list is *incomplete* where they can't.
 
-mod depfile;
+pub(crate) mod depfile;
 pub(crate) mod diagnostics;
 mod discovered;
 pub(crate) mod files;
@@ -16,6 +16,7 @@ mod probes;
 mod text;
 pub(crate) mod tokens;
 
+pub(crate) use depfile::Opened;
 pub(crate) use discovered::Discovered;
 pub(crate) use includes::{SearchPath, resolve};
 pub(crate) use text::{Paths, Scanned};

@@ -1,5 +1,6 @@
 //! One pass over the output of `-E -dI`: line markers, the `#include` lines that were obeyed, and the tokens.
 
+use super::depfile::Opened;
 use super::diagnostics::Lines;
 use super::markers::{Directive, Marker};
 use super::tokens::{find, is_word, literal_end, needs_space, shows_time};
@@ -43,6 +44,10 @@ pub(crate) struct Scanned {
     pub own_size: u64,
     pub lines: Lines,
     pub includes: BTreeSet<Include>,
+    /// Every header, in the order of opening.
+    pub opened: Vec<Opened>,
+    /// Whether the project's own code has a namespace without a name.
+    pub has_unnamed_namespace: bool,
     /// Whether a builtin reads a source position.
     pub positional: bool,
     /// Whether assembly reads a file.
@@ -65,6 +70,10 @@ struct ScanPosition {
     system: bool,
     /// The last `#include`, until it is known whether it opened a file.
     pending: Option<Include>,
+}
+
+fn is_compilers_own(path: &str) -> bool {
+    matches!(path, "<built-in>" | "<command-line>" | "<command line>")
 }
 
 impl Scanned {
@@ -156,6 +165,12 @@ impl Scanned {
         let is_explained = if marker.enters() {
             let is_explained = self.enter(&marker.path, cursor);
             cursor.stack.push(marker.path.clone());
+            if !is_compilers_own(&marker.path) {
+                self.opened.push(Opened {
+                    path: marker.path.clone(),
+                    is_system: marker.is_system(),
+                });
+            }
             is_explained
         } else if marker.returns() {
             self.includes.extend(cursor.pending.take());
@@ -177,8 +192,6 @@ impl Scanned {
 
     /// Records why the file at `path` was opened. False if nothing explains it.
     fn enter(&mut self, path: &str, cursor: &mut ScanPosition) -> bool {
-        let is_compilers_own =
-            |path: &str| matches!(path, "<built-in>" | "<command-line>" | "<command line>");
         let include = match cursor.pending.take() {
             Some(Include::Directive {
                 directive, from, ..
@@ -228,6 +241,8 @@ impl Scanned {
                     self.wide |= !cursor.system
                         && matches!(word, b"__int128" | b"__int128_t" | b"__uint128_t");
                 }
+            } else if byte == b'{' {
+                self.has_unnamed_namespace |= !cursor.system && self.tokens.ends_with(b"namespace");
             } else if byte == b'"' || byte == b'\'' {
                 at = literal_end(output, from);
                 let literal = &output[from..at];

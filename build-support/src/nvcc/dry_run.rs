@@ -52,6 +52,7 @@ impl DryRun {
             match c {
                 ' ' | '\t' => words.extend(word.take()),
                 '"' => self.read_quoted(&mut chars, word.get_or_insert_default())?,
+                '\'' if !chars.clone().any(|c| c == '\'') => return None,
                 '\'' => word
                     .get_or_insert_default()
                     .extend(chars.by_ref().take_while(|c| *c != '\'')),
@@ -125,6 +126,7 @@ mod tests {
             "a \"$UNSET\"",
             "a *.o",
             "a \"b",
+            "a 'b",
             "a ~",
         ] {
             assert_eq!(plan.words(command), None, "{command}");

@@ -9,7 +9,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The variables that name a toolkit's folder, in order of precedence.
-const FOLDER_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
+pub(crate) const FOLDER_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
+
+/// Our own program that stands for nvcc.
+pub(crate) const WRAPPER: &str = "cukiln-nvcc";
+/// In a folder that `toolchain link` has made, the link to the real nvcc. It lies beside the script.
+pub(crate) const REAL_NVCC: &str = "cukiln-real-nvcc";
 
 /// An nvcc, and what led to it.
 #[derive(Clone, Debug)]
@@ -63,6 +68,28 @@ pub(crate) fn which(name: &str, dirs: &[PathBuf]) -> Option<PathBuf> {
     std::path::absolute(found).ok()
 }
 
+/// `program`, unless it leads to [`WRAPPER`]. It then gives the nvcc behind that, if it names one.
+pub(crate) fn behind_our_wrapper(program: PathBuf) -> Option<PathBuf> {
+    let real = program.canonicalize().unwrap_or_default();
+    if real.file_stem().is_some_and(|name| name == WRAPPER) {
+        return None;
+    }
+    let is_nvcc = real.file_name().is_some_and(|name| name == "nvcc");
+    let behind = real
+        .with_file_name(REAL_NVCC)
+        .read_link()
+        .ok()
+        .filter(|_| is_nvcc);
+    Some(behind.unwrap_or(program))
+}
+
+/// Each nvcc in the folders of `path`.
+pub(crate) fn all_on_path(path: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    path.chunks(1)
+        .filter_map(|dir| which("nvcc", dir))
+        .filter_map(behind_our_wrapper)
+}
+
 /// The nvcc of the toolkit in `root`, in the system's, conda's or pip's layout.
 pub(crate) fn in_toolkit(root: &Path) -> Option<PathBuf> {
     let mut dirs = vec![root.to_owned(), root.join("Library")];
@@ -100,6 +127,11 @@ pub(crate) fn installed() -> Vec<PathBuf> {
 }
 
 impl FoundNvcc {
+    /// Whether only cukiln would have found it.
+    pub fn is_installed_by_us(&self) -> bool {
+        self.via == ToolkitPlace::Installed.name()
+    }
+
     /// nvcc finds its tools from its own folder. So a link to it is kept where it has a profile
     /// beside it, or stands for another program. Otherwise all links come to one spelling.
     fn new(unresolved: PathBuf, via: &str) -> Self {
@@ -195,7 +227,10 @@ impl ToolkitPlace {
     /// The programs that are here. A variable that is set and wrong is an error.
     fn search(self, env: &Env) -> Result<Vec<PathBuf>> {
         let value = match self {
-            Self::Path => return Ok(Vec::from_iter(program("nvcc", env))),
+            Self::Path => {
+                env.depend_on("PATH");
+                return Ok(Vec::from_iter(all_on_path(&env.path()).next()));
+            }
             Self::Installed => return Ok(installed()),
             Self::Usual => return Ok(in_usual_folders()),
             _ => env.var(self.name()),
@@ -225,7 +260,7 @@ impl ToolkitPlace {
             Self::Cmake => cmakes_nvcc(&value, env),
             _ => in_environment(Path::new(&value)),
         };
-        Ok(Vec::from_iter(found))
+        Ok(Vec::from_iter(found.and_then(behind_our_wrapper)))
     }
 }
 

@@ -16,6 +16,7 @@ mod clash;
 mod components;
 mod dialect;
 pub(crate) mod dry_run;
+mod extras;
 mod facts;
 pub(crate) mod find;
 pub(crate) mod gpus;
@@ -25,5 +26,6 @@ mod toolchain;
 
 pub(crate) use components::{Component, Role};
 pub(crate) use dialect::Dialect;
+pub use extras::Extra;
 pub(crate) use facts::Abilities;
 pub(crate) use toolchain::{Toolchain, ToolchainRequest, check_path};

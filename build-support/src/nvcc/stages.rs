@@ -24,9 +24,14 @@ pub(crate) const WORK: &str = "cukiln_work_/";
 pub(crate) const MODULE_ID_FILE: &str = "--module_id_file_name";
 pub(crate) const MAKE_MODULE_ID: &str = "--gen_module_id_file";
 
+/// How the plan shows the step in which nvcc itself writes a rule for make.
+const WRITE_RULE: &str = "-- Filter Dependencies --";
+
 /// One command of a plan.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
+    /// Its place among the plan's commands, from 1.
+    pub turn: usize,
     pub tool: Component,
     pub arguments: Vec<String>,
     /// The names of the working files that it reads, and of those that it makes.
@@ -53,6 +58,9 @@ pub(crate) struct Stages {
     pub pack: Option<Call>,
     /// The host compiler.
     pub compile: Option<Call>,
+    /// Whether the plan writes a rule for make, and a pass of the preprocessor that serves nothing but that rule.
+    pub writes_rule: bool,
+    pub only_for_rule: Option<Call>,
 }
 
 /// The working file that an argument names, as in `--create=cukiln_work_/unit.fatbin`.
@@ -111,6 +119,7 @@ impl Call {
             None => argument.clone(),
         };
         Self {
+            turn: self.turn,
             tool: self.tool,
             arguments: self.arguments.iter().map(argument).collect(),
             inputs: rename(&self.inputs),
@@ -140,7 +149,7 @@ struct CallReader<'a> {
 }
 
 impl CallReader<'_> {
-    fn call(&mut self, command: &str) -> Result<Call, String> {
+    fn call(&mut self, turn: usize, command: &str) -> Result<Call, String> {
         let words = self
             .plan
             .words(command)
@@ -155,6 +164,7 @@ impl CallReader<'_> {
             name => return Err(format!("it runs `{name}`")),
         };
         let mut call = Call {
+            turn,
             tool,
             arguments: arguments.into(),
             inputs: Vec::new(),
@@ -184,8 +194,12 @@ impl Stages {
         };
         let mut stages = Self::default();
         let mut unparsed = Vec::new();
-        for command in &plan.commands {
-            let call = reader.call(command)?;
+        for (turn, command) in (1..).zip(&plan.commands) {
+            if command.starts_with(WRITE_RULE) {
+                stages.writes_rule = true;
+                continue;
+            }
+            let call = reader.call(turn, command)?;
             let is_repeat = match call.tool {
                 Component::HostCompiler if call.has("-E") => {
                     unparsed.push(call);
@@ -212,7 +226,11 @@ impl Stages {
                 return Err("it runs a tool more often than we know it to".into());
             }
         }
+        if stages.writes_rule {
+            stages.only_for_rule = unparsed.pop();
+        }
         stages.let_host_make_module_id();
+        stages.let_each_arch_make_module_id();
         if !unparsed.is_empty() || !stages.is_connected(given) {
             return Err("its files flow in a way that we don't know".into());
         }
@@ -245,6 +263,22 @@ impl Stages {
         host.parse.outputs.push(name);
     }
 
+    /// Without cudafe++, one arch's cicc makes the module id and the others read it. Each can make its own.
+    fn let_each_arch_make_module_id(&mut self) {
+        for Pass { parse, .. } in self.devices.iter_mut().filter(|_| self.host.is_none()) {
+            let at = parse
+                .arguments
+                .iter()
+                .position(|word| word == MODULE_ID_FILE);
+            let name = parse.file(MODULE_ID_FILE).map(String::from);
+            if let (Some(at), Some(name), false) = (at, name, parse.has(MAKE_MODULE_ID)) {
+                parse.arguments.insert(at, MAKE_MODULE_ID.into());
+                parse.inputs.retain(|input| *input != name);
+                parse.outputs.insert(0, name);
+            }
+        }
+    }
+
     /// Whether each call reads only what an earlier stage, and no neighbour, has made.
     fn is_connected(&self, given: &[&str]) -> bool {
         let from_host = |name: &String| {
@@ -268,9 +302,12 @@ impl Stages {
             }
             _ => false,
         };
-        // Without a host pass, the first cicc makes a file that the others read.
-        let are_independent = self.host.is_none() || self.passes().all(reads_own_text);
-        are_independent && self.assemble.iter().all(reads_ptx)
+        self.passes().all(reads_own_text) && self.assemble.iter().all(reads_ptx)
+    }
+
+    /// Whether the device code is to be linked with other device code.
+    pub fn is_relocatable(&self) -> bool {
+        self.passes().any(|pass| pass.parse.has("--device-c"))
     }
 
     /// The host pass, and then the device passes.
@@ -285,6 +322,7 @@ impl Stages {
             .chain(&mut self.assemble)
             .chain(&mut self.pack)
             .chain(&mut self.compile)
+            .chain(&mut self.only_for_rule)
     }
 
     /// The ptxas calls that read what `pass` makes.

@@ -46,8 +46,8 @@ const COMPILER_VARIABLES: [&str; 18] = [
     "CL",
     "_CL_",
 ];
-const PREPENDED: &str = "NVCC_PREPEND_FLAGS";
-const APPENDED: &str = "NVCC_APPEND_FLAGS";
+pub(super) const PREPENDED: &str = "NVCC_PREPEND_FLAGS";
+pub(super) const APPENDED: &str = "NVCC_APPEND_FLAGS";
 
 /// The largest file of arguments that is read.
 pub(super) const MAX_FILE_SIZE: u64 = 1 << 20;
@@ -95,7 +95,7 @@ const INTERPRETED: [(Names, Meaning); 15] = [
 /// Options that only look like `-lNAME`.
 const NOT_LIBRARIES: [&str; 6] = ["-lineinfo", "-lib", "-link", "-ldir", "-lto", "-ltoir"];
 /// Options that choose what nvcc makes, or where.
-const OUTPUTS: [Names; 26] = [
+pub(super) const OUTPUTS: [Names; 26] = [
     names("-o", "--output-file"),
     names("-odir", "--output-directory"),
     names("-keep-dir", "--keep-dir"),
@@ -124,18 +124,18 @@ const OUTPUTS: [Names; 26] = [
     names("-h", "--help"),
 ];
 /// Options that show nvcc's own working, and change no output.
-const INSPECTING: [Names; 3] = [
+pub(super) const INSPECTING: [Names; 3] = [
     names("-v", "--verbose"),
     names("-keep", "--keep"),
     names("-save-temps", "--save-temps"),
 ];
 /// Options for which nvcc itself writes a file beside its output.
-const REPORTING: [Names; 2] = [
+pub(super) const REPORTING: [Names; 2] = [
     names("-time", "--time"),
     names("-fdevice-time-trace", "--fdevice-time-trace"),
 ];
 /// With this, nvcc starts several tools at once. That is our scheduler's job.
-const THREADS: Names = names("-t", "--threads");
+pub(super) const THREADS: Names = names("-t", "--threads");
 /// It is for a link whose output is linked again, and makes nvcc crash in any other.
 const LINKER_SCRIPT: Names = names("-hls", "--host-linker-script");
 /// Whole-program code that may still call the device runtime.
@@ -144,9 +144,9 @@ const CUDART: Names = names("-cudart", "--cudart");
 const DEVICE_RUNTIME: Names = names("-cudadevrt", "--cudadevrt");
 const RELOCATABLE: Names = names("-dc", "--device-c");
 const WHOLE_PROGRAM: Names = names("-dw", "--device-w");
-const LTO: [Names; 2] = [names("-dlto", "--dlink-time-opt"), names("-lto", "--lto")];
+pub(super) const LTO: [Names; 2] = [names("-dlto", "--dlink-time-opt"), names("-lto", "--lto")];
 
-fn is_among(word: &str, options: &[Names]) -> bool {
+pub(super) fn is_among(word: &str, options: &[Names]) -> bool {
     options.iter().any(|option| option.matches(word))
 }
 
@@ -155,6 +155,18 @@ fn is_define(text: &str) -> bool {
 }
 
 impl Options {
+    /// No arguments yet, but the variables that the tools read.
+    pub(super) fn with_variables(env: &Env) -> Self {
+        let mut options = Self::default();
+        for name in PREPROCESSOR_VARIABLES {
+            options.preprocessor_env.add_all(name, env.var(name));
+        }
+        for name in COMPILER_VARIABLES {
+            options.compiler_env.add_all(name, env.var(name));
+        }
+        options
+    }
+
     /// The same without `options`, each of which takes a value.
     fn without_valued(&self, options: &[Names]) -> Self {
         let mut is_value = false;
@@ -230,18 +242,11 @@ pub(super) struct OptionsReader<'a> {
 impl<'a> OptionsReader<'a> {
     /// `roots` gains those that paths name.
     pub fn new(env: &'a Env, listing: &'a dyn Listing, roots: &'a mut Roots) -> Self {
-        let mut options = Options::default();
-        for name in PREPROCESSOR_VARIABLES {
-            options.preprocessor_env.add_all(name, env.var(name));
-        }
-        for name in COMPILER_VARIABLES {
-            options.compiler_env.add_all(name, env.var(name));
-        }
         Self {
             env,
             listing,
             roots,
-            options,
+            options: Options::with_variables(env),
             files: Vec::new(),
             notes: Vec::new(),
         }

@@ -4,6 +4,7 @@
 
 pub(crate) mod archs;
 mod budget;
+mod command_line;
 mod conditions;
 mod entries;
 mod flags;
@@ -24,6 +25,7 @@ mod variants;
 
 pub(crate) use archs::{Archs, Code};
 pub(crate) use budget::Limit;
+pub(crate) use command_line::{CommandLine, Compile, Rule};
 pub(crate) use libraries::{Cudart, Library, Link, Member};
 pub(crate) use modules::Module;
 pub(crate) use options::{Argument, Options, macro_name};

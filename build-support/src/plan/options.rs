@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// The variables that are set, of those that the preprocessor and the other tools read.
     pub preprocessor_env: Fields,
     pub compiler_env: Fields,
+    /// Whether these are the words of a call of nvcc, whose paths, symbols and messages must stay as nvcc has them.
+    /// Every argument is then a `Flag`, with any characters, and the archs are among them.
+    pub as_typed: bool,
     /// Whether source positions and absolute paths reach the output.
     pub positional: bool,
     /// The argument, if any, that rules caching out.
@@ -117,7 +120,7 @@ impl Options {
             .chain(values!(self, Forced))
     }
 
-    pub(super) fn add_flag(&mut self, flag: impl Into<String>) {
+    pub fn add_flag(&mut self, flag: impl Into<String>) {
         self.arguments.push(Argument::Flag(flag.into()));
     }
 

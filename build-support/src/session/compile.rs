@@ -2,7 +2,6 @@
 
 use super::{Product, Session, Watch};
 use crate::Result;
-use crate::base::memory;
 use crate::base::roots::{Roots, TOOLKIT};
 use crate::base::scratch::Scratch;
 use crate::base::threads::Memo;
@@ -11,6 +10,7 @@ use crate::bundle::recipes::Recipes;
 use crate::config::compiler::HostCompiler;
 use crate::config::{Spanned, env, variables};
 use crate::exec::report::explain::Report;
+use crate::exec::report::log::all_inputs;
 use crate::exec::{
     Context, Limits, Linker, Log, Parsing, Products, Reuse, Rounds, Scheduler, Timings,
 };
@@ -21,9 +21,7 @@ use crate::nvcc::{Toolchain, ToolchainRequest, gpus};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::{Facts, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
-use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Instant;
 
 /// The variables that the linker reads.
@@ -249,15 +247,6 @@ impl Session<'_> {
         Timings::decode(&cache.get_local(self.timings_key(fast)).unwrap_or_default())
     }
 
-    fn parsing(&self) -> Result<Parsing> {
-        Ok(match variables::switch("CUKILN_PARSE")? {
-            Some(true) => Parsing::Always,
-            Some(false) => Parsing::Never,
-            None if self.is_published() => Parsing::Never,
-            None => Parsing::WhereRepaid,
-        })
-    }
-
     fn run(&self, plan: &Plan, files: &Files<'_>, workshop: &Workshop<'_>) -> Result<Products> {
         let Workshop { cache, fast, .. } = *workshop;
         let mut link_env = Fields::default();
@@ -271,13 +260,10 @@ impl Session<'_> {
             .var("CUKILN_LAUNCHER")
             .map(|value| variables::launcher(&value));
         let limits = Limits {
-            jobs: self.jobs,
             remote_jobs: launcher
                 .as_ref()
                 .and(variables::count("CUKILN_LAUNCHER_JOBS")?),
-            jobserver: env::jobserver(),
-            memory: variables::size("CUKILN_MEMORY")?,
-            free_memory: memory::available,
+            ..Limits::of_this_machine(self.jobs)?
         };
         let context = Context {
             roots: files.roots,
@@ -290,7 +276,8 @@ impl Session<'_> {
             tally: Default::default(),
             dry_runs: Memo::new(),
             launcher: launcher.unwrap_or_default(),
-            parsing: self.parsing()?,
+            parsing: Parsing::chosen(self.is_published())?,
+            locale: "C",
             started: Instant::now(),
             on_event: self.on_event,
         };
@@ -311,10 +298,7 @@ impl Session<'_> {
         };
         let products = rounds.run();
         // What a failed build has learned serves the next one too.
-        let is_all_hits = products
-            .as_ref()
-            .is_ok_and(|products| products.logs.iter().all(|log| log.spans.is_empty()));
-        if !is_all_hits {
+        if context.timings.has_news() {
             cache.put(self.timings_key(fast), context.timings.encode().as_bytes());
         }
         let products = products?;
@@ -386,21 +370,4 @@ impl Session<'_> {
             .filter(|name| !is_systems(name));
         watch.folders.extend(unsure.map(|name| roots.path(name)));
     }
-}
-
-/// Every path that any unit depended on, by name.
-fn all_inputs(logs: &[Log]) -> BTreeMap<String, Arc<Seen>> {
-    // Many units share one list, and most lists share their files.
-    let mut seen_lists = HashSet::new();
-    let mut seen_files = HashSet::new();
-    let lists = logs
-        .iter()
-        .flat_map(|log| &log.inputs)
-        .filter(|inputs| seen_lists.insert(inputs.as_ptr()));
-    let files = lists
-        .flat_map(|inputs| inputs.iter())
-        .filter(|seen| seen_files.insert(Arc::as_ptr(seen)));
-    files
-        .map(|seen| (seen.name.clone(), Arc::clone(seen)))
-        .collect()
 }

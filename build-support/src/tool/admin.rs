@@ -1,6 +1,7 @@
 //! What the `cache` commands and `doctor` do with the caches.
 
 use crate::config::variables;
+use crate::exec::report::commands;
 use crate::exec::report::explain::Report;
 use crate::exec::report::progress::Progress;
 use crate::store::limit::{self, Usage};
@@ -73,7 +74,7 @@ impl CacheAdmin {
 
     /// Writes the entries that the last build of the project in `project` used to `file`.
     pub fn export(&self, project: &Path, file: &Path) -> Result<Usage> {
-        let reports = Report::last_in(&self.cache, project)?;
+        let reports = reports_in(&self.cache, project)?;
         let mut keys: Vec<_> = reports
             .into_iter()
             .flat_map(|report| report.entries)
@@ -92,7 +93,23 @@ impl CacheAdmin {
 
 /// The last report of each set that was built in the folder `project`.
 pub fn last_reports(project: &Path) -> Result<Vec<Report>> {
-    Report::last_in(&Cache::new(variables::cache()?, &|_| ()), project)
+    reports_in(&Cache::new(variables::cache()?, &|_| ()), project)
+}
+
+/// What `cukiln-nvcc` has compiled there counts as one more set.
+fn reports_in(cache: &Cache<'_>, folder: &Path) -> Result<Vec<Report>> {
+    let mut reports = Report::last_in(cache, folder);
+    reports.extend(commands::last_below(cache, folder));
+    if reports.is_empty() {
+        let cause = format!(
+            "the cache has no record of a build in `{}`",
+            folder.display()
+        );
+        let help =
+            "build first, with the same CUKILN_CACHE_DIR, and run this in the crate's folder";
+        return Err(Error::new(ErrorKind::Config, cause, help));
+    }
+    Ok(reports)
 }
 
 /// Tries the team cache as a build would, and describes it. `None` if there is none.

@@ -3,9 +3,9 @@
 //! Toolkits stand side by side, each in a folder named after its nvcc's full version. One is put together in a hidden
 //! folder, where no build looks, and renamed into place once its nvcc has run.
 
-use super::packages;
 use super::releases::Wanted;
-
+use super::{layout, packages};
+use crate::nvcc::Extra;
 use crate::nvcc::find::{data_dir, in_toolkit, newest_first};
 use crate::{Error, ErrorKind, Result, base::process};
 use std::fs::{self, File};
@@ -51,19 +51,75 @@ impl Shelf {
         })
     }
 
-    /// Installs `wanted` unless it is here. The package manager's progress goes to standard error.
-    pub fn install(&self, wanted: &Wanted) -> Result<Installed> {
+    /// Installs `wanted` and its `extras`, as far as they are not here. The package manager's progress goes to standard
+    /// error.
+    pub fn install(&self, wanted: &Wanted, extras: &[Extra]) -> Result<Installed> {
         let _lock = self.lock()?;
         let partial = self.dir.join(".partial");
         // What an interrupted install left.
         let _ = fs::remove_dir_all(&partial);
-        if let Some(installed) = self.find(wanted) {
-            return Ok(installed);
-        }
         // The package manager of a killed install may still be writing, so each attempt has a folder of its own.
-        let result = self.attempt(wanted, &partial.join(std::process::id().to_string()));
+        let scratch = partial.join(std::process::id().to_string());
+        let install = || {
+            let installed = self
+                .find(wanted)
+                .map_or_else(|| self.attempt(wanted, &scratch), Ok)?;
+            self.complete(&installed, extras, &scratch)?;
+            Ok(installed)
+        };
+        let result = install();
         let _ = fs::remove_dir_all(&partial);
         result
+    }
+
+    /// The file which says that all of `extra` is in the toolkit of this `version`.
+    fn receipt(&self, version: &Wanted, extra: &Extra) -> PathBuf {
+        self.dir.join(format!("{version}/.with-{}", extra.name))
+    }
+
+    /// What the toolkit of `nvcc` lacks, if it is one of these.
+    pub fn missing_extras(&self, nvcc: &Path) -> Option<Vec<Extra>> {
+        let folder = nvcc
+            .strip_prefix(self.dir.canonicalize().ok()?)
+            .ok()?
+            .iter()
+            .next()?;
+        let version = folder.to_str()?.parse().ok()?;
+        Some(Vec::from_iter(
+            Extra::ALL
+                .into_iter()
+                .filter(|extra| !self.receipt(&version, extra).exists()),
+        ))
+    }
+
+    /// Adds the `extras` and the links that `installed` lacks.
+    fn complete(
+        &self,
+        Installed { nvcc, version }: &Installed,
+        extras: &[Extra],
+        scratch: &Path,
+    ) -> Result<()> {
+        let root = nvcc.ancestors().nth(2).unwrap_or(nvcc);
+        let mut extras = extras.to_vec();
+        extras.retain(|extra| !self.receipt(version, extra).exists());
+        if !extras.is_empty() {
+            fs::create_dir_all(scratch).map_err(Error::io("create", scratch))?;
+            let (staged, destination) =
+                (scratch.join("extras"), self.dir.join(version.to_string()));
+            packages::fetch_extras(version, &extras, &staged, scratch)?;
+            packages::relocate(&staged, &destination)?;
+            layout::merge(&staged, &destination)?;
+        }
+        if packages::comes_as_wheels(version) && cfg!(unix) {
+            layout::add_links(root)?;
+            if extras.contains(&Extra::STUB) {
+                layout::add_stub_driver(root, scratch)?;
+            }
+        }
+        for receipt in extras.iter().map(|extra| self.receipt(version, extra)) {
+            fs::write(&receipt, "").map_err(Error::io("write", &receipt))?;
+        }
+        Ok(())
     }
 
     fn lock(&self) -> Result<File> {

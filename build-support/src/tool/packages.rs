@@ -3,8 +3,10 @@
 use super::releases::Wanted;
 use crate::base::process;
 use crate::config::env::{self, Env};
+use crate::nvcc::Extra;
 use crate::nvcc::find::which;
 use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::text::join;
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command};
 
@@ -16,14 +18,60 @@ const FIRST_ON_CONDA_FORGE: u32 = 12;
 /// Installs `wanted` into the new folder `dir`, showing the package manager's progress. `scratch` is for other files.
 pub(super) fn fetch(wanted: &Wanted, dir: &Path, scratch: &Path) -> Result<()> {
     match wanted.major() {
-        FIRST_WITH_WHEELS.. => with_pip(wanted, dir, scratch),
-        FIRST_ON_CONDA_FORGE.. => with_conda(wanted, dir),
+        FIRST_WITH_WHEELS.. => with_pip(wanted, wheels(wanted), dir, scratch),
+        FIRST_ON_CONDA_FORGE.. => with_conda(wanted, &conda_packages(wanted), dir),
         _ => Err(Error::new(
             ErrorKind::Toolchain,
             format!("CUDA {wanted} is older than any that pip or conda-forge has an nvcc for"),
             "get it from your system's packages or NVIDIA's installer, or install CUDA 12 or later",
         )),
     }
+}
+
+/// The same for the `extras` of the toolkit of this full `version`.
+pub(super) fn fetch_extras(
+    version: &Wanted,
+    extras: &[Extra],
+    dir: &Path,
+    scratch: &Path,
+) -> Result<()> {
+    if !comes_as_wheels(version) {
+        let packages = join(extras.iter().map(|extra| extra.conda_package), " ");
+        return with_conda(
+            version,
+            &format!("cuda-version={} {packages}", version.series()),
+            dir,
+        );
+    }
+    let companions = version
+        .tested()
+        .and_then(|release| release.companions.as_ref());
+    let toolkit = companions.map_or(format!("{}.*", version.series()), |companions| {
+        companions.toolkit.into()
+    });
+    let mut names = Vec::new();
+    let mut wheels = Vec::new();
+    for Extra { name, .. } in extras.iter().filter(|extra| **extra != Extra::STUB) {
+        // The first wheels of these two are of a later release. They read the code of earlier ones.
+        if ["nvdisasm", "cuobjdump"].contains(name)
+            && ["13.0", "13.1"].contains(&&*version.series().to_string())
+        {
+            wheels.push(format!("nvidia-cuda-{name}==13.2.86"));
+        } else {
+            names.push(name);
+        }
+    }
+    wheels.extend(
+        (!names.is_empty()).then(|| format!("cuda-toolkit[{}]=={toolkit}", join(&names, ","))),
+    );
+    if wheels.is_empty() {
+        return fs::create_dir_all(dir).map_err(Error::io("create", dir));
+    }
+    with_pip(version, wheels, dir, scratch)
+}
+
+pub(super) fn comes_as_wheels(version: &Wanted) -> bool {
+    version.major() >= FIRST_WITH_WHEELS
 }
 
 fn run(name: &str, command: &mut Command, wanted: &Wanted, help: &str) -> Result<()> {
@@ -82,13 +130,13 @@ fn python(scratch: &Path) -> Result<PathBuf> {
     ))
 }
 
-fn with_pip(wanted: &Wanted, dir: &Path, scratch: &Path) -> Result<()> {
+fn with_pip(wanted: &Wanted, wheels: Vec<String>, dir: &Path, scratch: &Path) -> Result<()> {
     let mut pip = Command::new(python(scratch)?);
     pip.args(["-m", "pip", "install", "--no-compile"])
         .args(["--disable-pip-version-check", "--only-binary=:all:"])
         .arg("--target")
         .arg(dir)
-        .args(wheels(wanted))
+        .args(wheels)
         // These settings protect the user's Python, which `--target` leaves alone.
         .env("PIP_ROOT_USER_ACTION", "ignore")
         .env("PIP_USER", "0")
@@ -97,15 +145,13 @@ fn with_pip(wanted: &Wanted, dir: &Path, scratch: &Path) -> Result<()> {
     run("pip", &mut pip, wanted, help)
 }
 
-/// A conda client's arguments after `create`, but for the folder.
-fn conda_arguments(wanted: &Wanted) -> String {
+/// A conda client's arguments for nvcc, the runtime and the C++ headers.
+fn conda_packages(wanted: &Wanted) -> String {
     let version = match wanted.tested() {
         Some(release) => release.full(),
         None => wanted.clone(),
     };
-    format!(
-        "--yes --override-channels --channel conda-forge cuda-nvcc-impl={version} cuda-cudart-static cuda-cccl"
-    )
+    format!("cuda-nvcc-impl={version} cuda-cudart-static cuda-cccl")
 }
 
 fn conda_client() -> Option<PathBuf> {
@@ -121,8 +167,8 @@ fn conda_client() -> Option<PathBuf> {
         .find_map(|name| which(&name, &path))
 }
 
-fn with_conda(wanted: &Wanted, dir: &Path) -> Result<()> {
-    let arguments = conda_arguments(wanted);
+fn with_conda(wanted: &Wanted, packages: &str, dir: &Path) -> Result<()> {
+    let arguments = format!("--yes --override-channels --channel conda-forge {packages}");
     let Some(client) = conda_client() else {
         return Err(Error::new(
             ErrorKind::Toolchain,

@@ -24,6 +24,8 @@ pub struct Release {
 pub(super) struct Companions {
     pub runtime: &'static str,
     pub cccl: &'static str,
+    /// The version of the `cuda-toolkit` wheel, which names those of the other parts.
+    pub toolkit: &'static str,
 }
 
 const fn cuda_12(minor: u32, patch: u32, newest_gcc: u32, newest_clang: u32) -> Release {
@@ -47,6 +49,7 @@ const TESTED: [Release; 8] = [
         companions: Some(Companions {
             runtime: "13.5.76",
             cccl: "13.3.5.0.6",
+            toolkit: "13.5.0",
         }),
         newest_gcc: 16,
         newest_clang: 22,
@@ -59,6 +62,7 @@ const TESTED: [Release; 8] = [
         companions: Some(Companions {
             runtime: "13.2.86",
             cccl: "13.2.86",
+            toolkit: "13.2.2",
         }),
         newest_gcc: 15,
         newest_clang: 21,
@@ -71,6 +75,7 @@ const TESTED: [Release; 8] = [
         companions: Some(Companions {
             runtime: "13.0.96",
             cccl: "13.0.85",
+            toolkit: "13.0.3",
         }),
         newest_gcc: 15,
         newest_clang: 20,

@@ -1,9 +1,10 @@
-//! Learns the host compiler's and the C library's versions, before there is a toolkit to ask.
+//! This machine's own compiler, for what comes before a toolkit or goes around one.
 
 use super::releases::{Glibc, HostCompiler, System};
 use crate::base::{process, scratch::Scratch};
 use crate::config::env::{self, Env};
 use crate::nvcc::find::which;
+use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::{Capability, CudaVersion};
 use std::path::Path;
 use std::process::Command;
@@ -69,6 +70,37 @@ fn predefined_macros() -> Option<String> {
     let mut compiler = host_compiler()?;
     let finished = process::run(compiler.args(["-E", "-dM"]).arg(source), dir).ok()?;
     finished.status.success().then_some(finished.stdout)
+}
+
+/// The shared library that this machine's C compiler makes of `source`, working in `scratch`.
+pub(super) fn compile_c_library(source: &str, flags: &[&str], scratch: &Path) -> Result<Vec<u8>> {
+    let (file, library) = (scratch.join("library.c"), scratch.join("library.so"));
+    std::fs::write(&file, source).map_err(Error::io("write", &file))?;
+    let names = ["cc", "gcc", "clang"]
+        .map(String::from)
+        .into_iter()
+        .chain(env::setting("CC"));
+    let path = Env::default().path();
+    let mut said = "none was found".to_owned();
+    for compiler in names.filter_map(|name| which(&name, &path)) {
+        let mut command = Command::new(&compiler);
+        command
+            .args(["-shared", "-fPIC", "-o"])
+            .arg(&library)
+            .arg(&file)
+            .args(flags);
+        let finished = process::run(&mut command, scratch).map_err(Error::io("run", &compiler))?;
+        if finished.status.success() {
+            return std::fs::read(&library).map_err(Error::io("read", &library));
+        }
+        said = finished.output();
+    }
+    let cause = format!("this needs a C compiler for this machine: {said}");
+    Err(Error::new(
+        ErrorKind::Toolchain,
+        cause,
+        "install gcc or clang",
+    ))
 }
 
 #[cfg(test)]

@@ -94,7 +94,8 @@ fn nvdisasm() -> PathBuf {
 fn sass_of(cubin: &[u8], symbol: &str) -> Result<String> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(cubin)?;
-    let help = "install it beside nvcc or on PATH: it is `nvidia-cuda-nvdisasm` for pip, and `cuda-nvdisasm` for conda";
+    let help =
+        "run `cargo cukiln toolchain install --with nvdisasm`, or put it beside nvcc or on PATH";
     let output = Command::new(nvdisasm())
         .arg("--print-code")
         .arg(file.path())

@@ -1,12 +1,13 @@
 //! What happened to each unit of a build, and why. The last report of each set is kept in the cache.
 
 use super::log::{Log, Span};
+use super::progress::short_size;
 use crate::base::frames;
 use crate::exec::step::Step;
 use crate::inputs::files::{Seen, State};
 use crate::store::{Bucket, Cache, Fields, Key};
-use crate::{Error, ErrorKind, Result};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -139,6 +140,26 @@ impl UnitReport {
             causes: own.all("cause").map(String::from).collect(),
             fields: Fields::decode(fields)?,
         })
+    }
+}
+
+impl fmt::Display for UnitReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, causes) = (&self.name, self.causes.join("; "));
+        let cost = format!(
+            "({:.1}s, {})",
+            self.time().as_secs_f64(),
+            short_size(self.peak())
+        );
+        match self.outcome {
+            Outcome::Hit => write!(f, "{name}: hit"),
+            Outcome::Preprocessed => write!(f, "{name}: hit after preprocessing: {causes} {cost}"),
+            Outcome::Compiled => write!(
+                f,
+                "{name}: compiled: {causes} [{}] {cost}",
+                self.steps().join(", ")
+            ),
+        }
     }
 }
 
@@ -279,13 +300,26 @@ impl Report {
         inputs: &BTreeMap<String, Arc<Seen>>,
     ) -> Self {
         let subject = folder_fields(project).with("set", set).digest();
-        let key = Bucket::Report.key_of(subject);
+        let report = Self::replace(cache, Bucket::Report.key_of(subject), set, logs, inputs);
+        for index_key in [project, package].map(index_key) {
+            let index = cache.get_local(index_key).unwrap_or_default();
+            if !index.as_chunks().0.contains(&subject.0) {
+                cache.put(index_key, &[&index[..], &subject.0].concat());
+            }
+        }
+        report
+    }
+
+    /// The report of `logs`, explained against the one under `key` and stored in its place.
+    pub(super) fn replace(
+        cache: &Cache<'_>,
+        key: Key,
+        set: &str,
+        logs: &[Log],
+        inputs: &BTreeMap<String, Arc<Seen>>,
+    ) -> Self {
         let needs_explaining = logs.iter().any(|log| !log.spans.is_empty());
-        let before = if needs_explaining {
-            cache.get_local(key).and_then(|bytes| Self::decode(&bytes))
-        } else {
-            None
-        };
+        let before = needs_explaining.then(|| Self::load(cache, key)).flatten();
         let before = before.unwrap_or_default();
         let previous = Previous::new(&before);
         let mut files = Fields::default();
@@ -299,36 +333,20 @@ impl Report {
             entries: cache.used(),
         };
         cache.put(key, &report.encode());
-        for index_key in [project, package].map(index_key) {
-            let index = cache.get_local(index_key).unwrap_or_default();
-            if !index.as_chunks().0.contains(&subject.0) {
-                cache.put(index_key, &[&index[..], &subject.0].concat());
-            }
-        }
         report
     }
 
+    pub(super) fn load(cache: &Cache<'_>, key: Key) -> Option<Self> {
+        Self::decode(&cache.get_local(key)?)
+    }
+
     /// The last report of each set that was built in `folder`.
-    pub(crate) fn last_in(cache: &Cache<'_>, folder: &Path) -> Result<Vec<Self>> {
+    pub(crate) fn last_in(cache: &Cache<'_>, folder: &Path) -> Vec<Self> {
         let index = cache.get_local(index_key(folder)).unwrap_or_default();
-        let keys = index
-            .as_chunks()
-            .0
-            .iter()
-            .map(|subject| Bucket::Report.key_of(cukiln_stamp::Digest(*subject)));
-        let reports: Vec<_> = keys
-            .filter_map(|key| Self::decode(&cache.get_local(key)?))
-            .collect();
-        if reports.is_empty() {
-            let cause = format!(
-                "the cache has no record of a build in `{}`",
-                folder.display()
-            );
-            let help =
-                "build first, with the same CUKILN_CACHE_DIR, and run this in the crate's folder";
-            return Err(Error::new(ErrorKind::Config, cause, help));
-        }
-        Ok(reports)
+        let load = |subject: &[u8; 32]| {
+            Self::load(cache, Bucket::Report.key_of(cukiln_stamp::Digest(*subject)))
+        };
+        index.as_chunks().0.iter().filter_map(load).collect()
     }
 
     fn encode(&self) -> Vec<u8> {

@@ -1,9 +1,11 @@
 //! What happened to one unit.
 
 use crate::exec::step::Step;
-use crate::inputs::files::Inputs;
+use crate::inputs::files::{Inputs, Seen};
 use crate::store::Fields;
 use cukiln_stamp::Digest;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// One process that ran.
@@ -30,12 +32,44 @@ pub(crate) struct Log {
     pub opaque: Option<String>,
     /// Whether any of it came from the cache.
     pub reused: bool,
+    /// How long the tools once took for that.
+    pub saved: Duration,
     pub warnings: String,
     /// The digest of what it made, if that will be verified.
     pub result: Option<Digest>,
 }
 
+/// Stands before and after the turn that the next messages are from.
+const TURN: char = '\u{2}';
+
+/// The `warnings` of a log, in the order in which nvcc would have run their tools.
+pub(in crate::exec) fn in_order(warnings: &str) -> String {
+    let mut parts = warnings.split(TURN);
+    let mut messages = vec![(0, parts.next().unwrap_or_default())];
+    while let (Some(turn), Some(text)) = (parts.next(), parts.next()) {
+        messages.push((
+            turn.parse().unwrap_or(0),
+            text.strip_prefix('\n').unwrap_or(text),
+        ));
+    }
+    messages.sort_by_key(|(turn, _)| *turn);
+    messages.into_iter().map(|(_, text)| text).collect()
+}
+
 impl Log {
+    /// Adds a tool's messages. If their order matters, `turn` is the tool's place in nvcc's plan.
+    pub(in crate::exec) fn tell(&mut self, turn: Option<usize>, messages: &str) {
+        if let Some(turn) = turn.filter(|_| !messages.is_empty()) {
+            self.warnings += &format!("{TURN}{turn}{TURN}\n");
+        }
+        self.warnings += messages;
+    }
+
+    /// How long its tools have taken so far, now or when their results were cached.
+    pub fn cost(&self) -> Duration {
+        self.saved + self.spans.iter().map(|span| span.time).sum()
+    }
+
     /// Whether a tool did more than read the source.
     pub fn was_compiled(&self) -> bool {
         self.spans
@@ -54,6 +88,7 @@ impl Log {
             folders,
             opaque,
             reused,
+            saved,
             warnings,
             result: _,
         } = part;
@@ -64,6 +99,24 @@ impl Log {
         self.folders.extend(folders);
         self.opaque = self.opaque.take().or(opaque);
         self.reused |= reused;
+        self.saved += saved;
         self.warnings += &warnings;
     }
+}
+
+/// Every path that any unit depended on, by name.
+pub(crate) fn all_inputs(logs: &[Log]) -> BTreeMap<String, Arc<Seen>> {
+    // Many units share one list, and most lists share their files.
+    let mut seen_lists = HashSet::new();
+    let mut seen_files = HashSet::new();
+    let lists = logs
+        .iter()
+        .flat_map(|log| &log.inputs)
+        .filter(|inputs| seen_lists.insert(inputs.as_ptr()));
+    let files = lists
+        .flat_map(|inputs| inputs.iter())
+        .filter(|seen| seen_files.insert(Arc::as_ptr(seen)));
+    files
+        .map(|seen| (seen.name.clone(), Arc::clone(seen)))
+        .collect()
 }

@@ -5,7 +5,8 @@
 
 use crate::base::publish::unique_name;
 use crate::base::threads::lock;
-use crate::exec::schedule::scheduler::{Running, Scheduler};
+use crate::exec::schedule::limits::Others;
+use crate::exec::schedule::scheduler::{Load, Running, Scheduler};
 use crate::store::Fields;
 use cukiln_stamp::files::{children, read_limited};
 use cukiln_stamp::text::{list, printable};
@@ -15,11 +16,13 @@ use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const FOLDER: &str = "running";
 /// How often memory is measured.
 const TICK: Duration = Duration::from_millis(200);
+/// A build that has not written its file for this long is taken to be suspended.
+const SILENCE: Duration = Duration::from_secs(10);
 /// How many running steps a line names.
 const NAMED_STEPS: usize = 2;
 
@@ -53,8 +56,31 @@ pub struct Progress {
     pub remaining: Duration,
     /// The steps that are running, the oldest first, each with its time and memory.
     pub running: Vec<String>,
-    /// The memory that those are expected to take on top of what they use now.
+    /// The memory that it uses, and what it is expected to take on top of that.
+    resident: u64,
     growth: u64,
+    /// If it yields to earlier builds, its start in nanoseconds since 1970.
+    rank: u64,
+}
+
+/// The memory of the other `builds`, for one of this `rank`.
+fn others(builds: &[Progress], rank: u64) -> Others {
+    let mut others = Others::default();
+    for build in builds {
+        if rank == 0 {
+            others.growth += build.growth;
+        } else if build.rank < rank {
+            others.growth += build.growth;
+            others.ahead += build.resident;
+        } else {
+            others.behind += build.resident;
+        }
+    }
+    others
+}
+
+fn now() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// `45s` or `12m05s`.
@@ -106,6 +132,9 @@ impl Progress {
             .add("elapsed", self.elapsed.as_secs())
             .add("remaining", self.remaining.as_secs())
             .add_all("running", &self.running)
+            .add("written", now().as_secs())
+            .add("rank", self.rank)
+            .add("resident", self.resident)
             .add("growth", self.growth);
         fields.encode()
     }
@@ -113,6 +142,11 @@ impl Progress {
     fn decode(bytes: &[u8]) -> Option<Self> {
         let fields = Fields::decode(bytes)?;
         let number = |label| fields.get(label)?.parse::<u64>().ok();
+        // Machines may share a cache, but not their memory. And no one should wait for a build that was suspended.
+        let is_fresh =
+            number("written").is_none_or(|time| now().as_secs() < time + SILENCE.as_secs());
+        let counts = is_fresh && fields.get("machine")? == machine();
+        let memory = |label| number(label).filter(|_| counts).unwrap_or(0);
         Some(Self {
             set: fields.get("set")?.into(),
             project: fields.get("project")?.into(),
@@ -121,12 +155,9 @@ impl Progress {
             elapsed: Duration::from_secs(number("elapsed")?),
             remaining: Duration::from_secs(number("remaining")?),
             running: fields.all("running").map(String::from).collect(),
-            // Machines may share a cache, but not their memory.
-            growth: if fields.get("machine")? == machine() {
-                number("growth")?
-            } else {
-                0
-            },
+            resident: memory("resident"),
+            growth: memory("growth"),
+            rank: number("rank").unwrap_or(0),
         })
     }
 
@@ -279,7 +310,11 @@ pub(in crate::exec) struct Monitor<'a> {
 }
 
 impl Monitor<'_> {
-    fn snapshot(&self, mut running: Vec<Running>, started: Instant) -> Progress {
+    fn snapshot(&self, load: Load, started: Instant, rank: u64) -> Progress {
+        let Load {
+            mut running,
+            growth,
+        } = load;
         running.sort_by_key(|step| step.started);
         let describe = |step: &Running| {
             let time = short_time(step.started.elapsed());
@@ -299,7 +334,9 @@ impl Monitor<'_> {
             elapsed: started.elapsed(),
             remaining: counts.estimate(&running, self.scheduler.jobs()),
             running: running.iter().map(describe).collect(),
-            growth: running.iter().map(|step| step.growth).sum(),
+            resident: running.iter().map(|step| step.resident).sum(),
+            growth,
+            rank,
         }
     }
 
@@ -308,18 +345,21 @@ impl Monitor<'_> {
         let (alive, ended) = mpsc::channel::<()>();
         let monitor = move || {
             let started = Instant::now();
+            let rank = if self.scheduler.yields() {
+                now().as_nanos() as u64
+            } else {
+                0
+            };
             let root = self.cache_dir;
             let mut posted: Option<Posted> = None;
             while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
                 posted = posted.or_else(|| Posted::new(root?));
                 let own = posted.as_ref().map(|posted| posted.path.as_path());
-                let others = root
+                let builds = root
                     .map(|root| Progress::of_builds(root, own))
                     .unwrap_or_default();
-                let running = self
-                    .scheduler
-                    .watch(others.iter().map(|other| other.growth).sum());
-                let progress = self.snapshot(running, started);
+                let load = self.scheduler.watch(others(&builds, rank));
+                let progress = self.snapshot(load, started, rank);
                 if let Some(posted) = &mut posted {
                     let _ = posted.write(&progress);
                 }

@@ -4,6 +4,7 @@
 //! process. A free token goes to the step with the most work behind it whose memory fits. A unit
 //! keeps its token between two processes, and then offers it to any step that is more urgent.
 
+use super::limits::{Limits, Others};
 use super::timings::Timing;
 use crate::base::process::Handle;
 use crate::base::threads::lock;
@@ -27,17 +28,12 @@ pub(in crate::exec) struct Demand {
     pub at_least: u64,
 }
 
-/// How much may run at once.
-pub(crate) struct Limits {
-    pub jobs: usize,
-    pub jobserver: Option<jobserver::Client>,
-    /// How many steps may be with a launcher that sends them to other machines. Those take none of
-    /// this machine's jobs or memory.
-    pub remote_jobs: Option<usize>,
-    /// `CUKILN_MEMORY`.
-    pub memory: Option<u64>,
-    /// Asks the system what is free.
-    pub free_memory: fn() -> Option<u64>,
+/// What a build uses now.
+#[derive(Default)]
+pub(in crate::exec) struct Load {
+    pub running: Vec<Running>,
+    /// How much more memory it is expected to take.
+    pub growth: u64,
 }
 
 pub(crate) struct Scheduler {
@@ -74,8 +70,6 @@ pub(in crate::exec) struct Running {
     pub step: Step,
     pub started: Instant,
     pub resident: u64,
-    /// How much more memory it is expected to take.
-    pub growth: u64,
 }
 
 #[derive(Default)]
@@ -86,8 +80,8 @@ struct State {
     tickets: u64,
     /// The memory that our steps may use together.
     budget: u64,
-    /// The memory that other builds expect to take on top of what they use now.
-    promised: u64,
+    others: Others,
+    yields: bool,
     /// After a step was stopped, no more run than were left, until one of those ends.
     ceiling: Option<usize>,
     /// The highest peak of each step, for each class of input size.
@@ -130,20 +124,23 @@ impl State {
         self.running.iter().filter(|step| !step.is_remote)
     }
 
-    /// The waiting steps of this machine that memory allows to start. With nothing running, any may.
+    /// The waiting steps of this machine that memory allows to start. With nothing running, any may, unless
+    /// another build goes first.
     fn eligible(&self) -> impl DoubleEndedIterator<Item = &Turn> {
         let count = self.running_here().count();
         let needs = self
             .running_here()
             .map(|step| self.expected(&step.demand).max(step.resident()));
-        let taken = needs.fold(self.promised, u64::saturating_add);
+        let elsewhere = self.others.ahead.saturating_add(self.others.growth);
+        let taken = needs.fold(elsewhere, u64::saturating_add);
+        let is_first = count == 0 && !(self.yields && elsewhere > 0);
         let is_capped = self.ceiling.is_some_and(|ceiling| count >= ceiling);
         let fits = move |step: &Turn| {
             !is_capped && taken.saturating_add(self.expected(&step.demand)) <= self.budget
         };
         self.waiting
             .iter()
-            .filter(move |step| !step.is_remote && (count == 0 || fits(step)))
+            .filter(move |step| !step.is_remote && (is_first || fits(step)))
     }
 
     /// Stops the youngest process if all together are over the budget. The oldest always runs on.
@@ -155,19 +152,50 @@ impl State {
         let used: u64 = alive.iter().map(|process| process.resident).sum();
         let youngest = alive.iter().max_by_key(|process| process.started);
         if let Some(youngest) = youngest
-            && alive.len() > 1
-            && used > self.budget
+            && (alive.len() > 1 || self.others.ahead > 0)
+            && used + self.others.ahead > self.budget
         {
             youngest.handle.stop();
-            self.ceiling = Some(alive.len() - 1);
+            self.ceiling = Some(alive.len() - 1).filter(|left| *left > 0);
         }
+    }
+
+    /// How much more memory this build is expected to take.
+    fn growth(&self) -> u64 {
+        let growth = |step: &Turn| {
+            self.expected(&step.demand)
+                .min(self.budget)
+                .saturating_sub(step.resident())
+        };
+        let of_running = self
+            .running
+            .iter()
+            .filter(|step| step.process.is_some())
+            .map(growth)
+            .sum();
+        if !self.yields || self.running.is_empty() && self.waiting.is_empty() {
+            return of_running;
+        }
+        // Later builds must leave room for our largest step, before it starts.
+        let waiting = self.waiting.iter().map(|step| self.expected(&step.demand));
+        let largest = waiting
+            .chain(self.peaks.values().copied())
+            .max()
+            .unwrap_or(0);
+        let used = self.running.iter().map(Turn::resident).sum();
+        largest
+            .min(self.budget)
+            .saturating_sub(used)
+            .max(of_running)
     }
 }
 
 impl Scheduler {
     pub fn new(limits: Limits) -> Self {
+        let shared = Arc::<Shared>::default();
+        lock(&shared.state).yields = limits.yields;
         Self {
-            shared: Arc::default(),
+            shared,
             limits: Limits {
                 jobs: limits.jobs.max(1),
                 ..limits
@@ -237,9 +265,14 @@ impl Scheduler {
         *peak = timing.peak.max(*peak);
     }
 
-    /// The memory that our steps may use, while they are `using` this much.
-    fn budget(&self, using: u64) -> u64 {
-        let free = (self.limits.free_memory)().map(|free| free + using);
+    pub(in crate::exec) fn yields(&self) -> bool {
+        self.limits.yields
+    }
+
+    /// The memory for our steps and those of the builds ahead, while ours are `using` this much.
+    fn budget(&self, using: u64, others: Others) -> u64 {
+        let free =
+            (self.limits.free_memory)().map(|free| free + using + others.ahead + others.behind);
         let limit = free
             .into_iter()
             .chain(self.limits.memory)
@@ -249,23 +282,23 @@ impl Scheduler {
         limit / 10 * 9
     }
 
-    /// Measures the running steps, and stops one if it must. `promised` is as in [`State`].
-    pub(in crate::exec) fn watch(&self, promised: u64) -> Vec<Running> {
+    /// Measures the running steps, and stops one if it must.
+    pub(in crate::exec) fn watch(&self, others: Others) -> Load {
         let mut state = self.state();
         let mut processes: Vec<_> = state
             .running
             .iter_mut()
             .filter_map(|step| step.process.as_mut())
             .collect();
-        if processes.is_empty() {
-            return Vec::new();
+        if processes.is_empty() && !self.limits.yields {
+            return Load::default();
         }
         let sizes = Handle::resident(processes.iter().map(|process| &*process.handle));
         for (process, size) in processes.iter_mut().zip(&sizes) {
             process.resident = process.resident.max(*size);
         }
-        state.budget = self.budget(sizes.iter().sum());
-        state.promised = promised;
+        state.budget = self.budget(sizes.iter().sum(), others);
+        state.others = others;
         state.relieve();
         self.shared.changed.notify_all();
         let describe = |step: &Turn| {
@@ -275,19 +308,17 @@ impl Scheduler {
                 resident,
                 ..
             } = step.process.as_ref()?;
-            let growth = state
-                .expected(&step.demand)
-                .min(state.budget)
-                .saturating_sub(*resident);
             Some(Running {
                 unit: unit.clone(),
                 step: step.demand.step,
                 started: *started,
                 resident: *resident,
-                growth,
             })
         };
-        state.running.iter().filter_map(describe).collect()
+        Load {
+            running: state.running.iter().filter_map(describe).collect(),
+            growth: state.growth(),
+        }
     }
 
     /// Asks for or returns tokens to match the demand, and gives the number of steps that may run.
@@ -363,7 +394,7 @@ impl JobToken<'_> {
             return Err(Error::cancelled());
         }
         if state.running_here().next().is_none() {
-            state.budget = scheduler.budget(0);
+            state.budget = scheduler.budget(0, state.others);
             state.ceiling = None;
         }
         state.running.push(Turn {

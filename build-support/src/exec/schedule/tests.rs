@@ -9,6 +9,7 @@ fn scheduler(jobs: usize, memory: Option<u64>) -> Scheduler {
         jobserver: None,
         remote_jobs: None,
         memory,
+        yields: false,
         free_memory: || None,
     })
 }

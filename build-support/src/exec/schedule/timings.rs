@@ -62,6 +62,11 @@ impl Timings {
         text
     }
 
+    /// Whether this build has run anything.
+    pub fn has_news(&self) -> bool {
+        !lock(&self.this_build).is_empty()
+    }
+
     /// What earlier builds measured.
     pub fn get(&self, unit: &str, step: Step) -> Option<Timing> {
         self.earlier.get(&(unit.to_owned(), step)).copied()
