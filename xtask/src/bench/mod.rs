@@ -11,6 +11,7 @@ mod peers;
 mod processes;
 mod scale;
 mod timing;
+mod wrapper;
 
 use crate::Result;
 use crate::shell::{self, cargo, target};
@@ -46,6 +47,8 @@ const CASES: &[(&str, Case)] = &[
     ("patch-flash", patch::flash),
     ("patch-candle", patch::candle),
     ("patch-paged-attn", patch::paged_attention),
+    ("wrapper-ggml", wrapper::ggml),
+    ("wrapper-cc", wrapper::cc_crate),
 ];
 /// Parts of those, which can be run alone.
 const PARTS: &[(&str, Case)] = &[("helper", builds::helper)];

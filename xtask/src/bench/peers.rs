@@ -108,6 +108,10 @@ impl Sccache {
         Ok(Self { program, server })
     }
 
+    pub(super) fn port(&self) -> u16 {
+        self.server.port
+    }
+
     pub(super) fn name(&self) -> Result<String> {
         Ok(read(Command::new(&self.program).arg("--version"))?
             .trim()

@@ -319,7 +319,8 @@ impl Report {
         inputs: &BTreeMap<String, Arc<Seen>>,
     ) -> Self {
         let needs_explaining = logs.iter().any(|log| !log.spans.is_empty());
-        let before = needs_explaining.then(|| Self::load(cache, key)).flatten();
+        let stored = cache.get_local(key).unwrap_or_default();
+        let before = needs_explaining.then(|| Self::decode(&stored)).flatten();
         let before = before.unwrap_or_default();
         let previous = Previous::new(&before);
         let mut files = Fields::default();
@@ -332,7 +333,10 @@ impl Report {
             files,
             entries: cache.used(),
         };
-        cache.put(key, &report.encode());
+        let bytes = report.encode();
+        if bytes != stored {
+            cache.put(key, &bytes);
+        }
         report
     }
 
