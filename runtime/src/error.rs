@@ -35,6 +35,8 @@ pub enum ErrorKind {
     NoVariant,
     /// A C++ exception left a library's function. The message has its `what()`.
     Exception,
+    /// The kernel was left out of a partial build, by `CUKILN_ONLY`.
+    LeftOut,
 }
 
 /// An error whose message names the cause and the remedy. `Debug` prints the same message, so it reads well when

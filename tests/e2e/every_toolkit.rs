@@ -168,3 +168,8 @@ fn the_shortcut_after_parsing_is_taken_for_an_unused_helper_and_for_no_edit_that
         assert!(steps_after(edited).contains("front end"));
     }
 }
+
+#[test]
+fn a_kernel_that_was_left_out_of_a_library_is_never_launched() {
+    crate::only::every_launch_from_a_library_is_refused();
+}

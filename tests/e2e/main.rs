@@ -31,6 +31,7 @@ mod linking;
 mod loading;
 mod losses;
 mod no_toolkit;
+mod only;
 mod parsing;
 mod per_arch;
 mod pipeline;

@@ -1,5 +1,7 @@
 //! The cudaforge stand-in beside the real crate, with one build script.
 
+use crate::kernel;
+use crate::team::{TOKEN, free_port, nginx};
 use cukiln_tests::{Project, Run, checkout, embedded_machine_code};
 
 const BUILD: &str = r#"use cudaforge::KernelBuilder;
@@ -91,4 +93,48 @@ fn the_same_script_gives_the_same_files_and_sees_headers() {
     project.write("src/value.cuh", "#define VALUE 4");
     assert_ne!(outcome(&project, cargo()), real);
     project.cukiln("explain").ok().says(&["value.cuh"]);
+
+    // A pattern need only match in one of the script's two builds.
+    project.write("src/value.cuh", "#define VALUE 5");
+    cargo()
+        .env("CUKILN_ONLY", "lib_old*")
+        .ok()
+        .says(&["1 kernel, in 1 of 2 sources"]);
+    cargo()
+        .env("CUKILN_ONLY", "lib_odd*")
+        .fails(&["matches no source", "lib_old.cu"]);
+    assert_eq!(project.cargo("tree --edges all").ok().times("rustls"), 0);
+}
+
+#[test]
+#[cfg_attr(not(nginx), ignore = "needs nginx")]
+fn it_speaks_to_a_teams_cache_without_a_tls_library_and_uses_every_job() {
+    let script = "fn main() { cudaforge::KernelBuilder::new().source_dir(\"cuda\").thread_percentage(0.1).build_ptx().unwrap(); }";
+    let project = Project::new(&[("cuda/a.cu", &kernel("1")), ("cuda/b.cu", &kernel("2"))])
+        .with_cargo("fn main() {}");
+    project.write("build.rs", script);
+    let stand_in = checkout().join("build-support/cudaforge");
+    let manifest = format!(
+        "[package]\nname = '{}'\n[workspace]\n[build-dependencies]\ncudaforge.path = {stand_in:?}",
+        project.name
+    );
+    project.write("Cargo.toml", manifest);
+    let port = free_port();
+    let _server = nginx(&project, port);
+    let with_cache = |name| {
+        project.cargo("clean --package").arg(&project.name).run();
+        project
+            .cargo("build -j2")
+            .env("CUKILN_REMOTE", format!("https://127.0.0.1:{port}/cukiln"))
+            .envs(&[
+                ("CUKILN_REMOTE_TOKEN", TOKEN),
+                ("CUKILN_REMOTE_WRITE", "1"),
+                ("CUDA_COMPUTE_CAP", "80"),
+            ])
+            .env("CURL_CA_BUNDLE", project.beside("nginx/cert.pem"))
+            .env("CUKILN_CACHE_DIR", project.beside(name))
+    };
+    let cold = with_cache("cache").when("cicc", "sleep 1").ok();
+    assert_eq!((cold.times("team cache"), cold.most_at_once()), (0, 2));
+    assert_eq!(with_cache("empty").ok().compiles(), (0, 0));
 }

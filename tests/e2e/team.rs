@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::{fs, process::Child};
 
-const TOKEN: &str = "s3cr3t-t0k3n";
+pub const TOKEN: &str = "s3cr3t-t0k3n";
 
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0")
@@ -26,7 +26,7 @@ impl Drop for Server {
 }
 
 /// nginx with the manual's `location` block, over TLS with a certificate of its own.
-fn nginx(project: &Project, port: u16) -> Server {
+pub fn nginx(project: &Project, port: u16) -> Server {
     let manual = fs::read_to_string(checkout().join("docs/team-cache.md")).unwrap();
     let (dir, location) = (
         project.beside("nginx"),

@@ -69,8 +69,8 @@ pub fn with_progress<T>(
             }
         }
         Event::Progress(progress) => {
-            bar.set_length(progress.total as u64);
-            bar.set_position(progress.done as u64);
+            bar.set_length(100);
+            bar.set_position(progress.percent);
             bar.set_message(progress.to_string());
         }
         Event::Note(text) => bar.suspend(|| tell!("note: {text}")),
@@ -130,7 +130,8 @@ pub fn print(built: &Built<'_>, without_units: &str) {
         without_units.into()
     } else {
         format!(
-            "{} compiled, {} from the cache",
+            "of {}, {} compiled, {} from the cache",
+            counted(built.units.len(), "unit"),
             built.compiled,
             built.hit + built.preprocessed
         )

@@ -11,6 +11,7 @@ use std::process::ExitStatus;
 struct Summary<'a> {
     compiled: usize,
     hits: usize,
+    partial: usize,
     passed_through: &'a BTreeMap<String, usize>,
     saved_seconds: f64,
 }
@@ -37,6 +38,7 @@ pub fn run(command: &[OsString], json: bool) -> Result {
         say_json(&Summary {
             compiled: totals.compiled,
             hits: totals.hits,
+            partial: totals.partial,
             passed_through: &totals.passed_through,
             saved_seconds: totals.saved.as_secs_f64(),
         });

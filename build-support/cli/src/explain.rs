@@ -49,6 +49,7 @@ struct BuildJson<'a> {
     total: usize,
     elapsed_seconds: u64,
     remaining_seconds: u64,
+    percent: u64,
     running: &'a [String],
 }
 
@@ -124,6 +125,7 @@ pub fn status(json: bool) -> Result {
             total: build.total,
             elapsed_seconds: build.elapsed.as_secs(),
             remaining_seconds: build.remaining.as_secs(),
+            percent: build.percent,
             running: &build.running,
         });
         say_json(&Status {
@@ -138,11 +140,12 @@ pub fn status(json: bool) -> Result {
         let elapsed = short_time(build.elapsed);
         let remaining = short_time(build.remaining);
         say!(
-            "{} in {}: {}/{} units after {elapsed}, about {remaining} left",
+            "{} in {}: {}/{} units after {elapsed}, about {remaining} left, {}% done",
             build.set,
             build.project,
             build.done,
-            build.total
+            build.total,
+            build.percent
         );
         for step in build.running {
             say!("  {step}");

@@ -313,7 +313,7 @@ impl KernelBuilder {
             flags,
             repositories,
             nvcc,
-            jobs: self.parallel.thread_count(),
+            jobs: self.parallel.jobs(),
         })
     }
 

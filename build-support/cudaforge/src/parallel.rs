@@ -26,6 +26,15 @@ impl Default for ParallelConfig {
     }
 }
 
+fn chosen_by_user() -> Option<usize> {
+    let count = |name| variable(name)?.parse::<usize>().ok();
+    Some(
+        count("CUDAFORGE_THREADS")
+            .or(count("RAYON_NUM_THREADS"))?
+            .max(1),
+    )
+}
+
 impl ParallelConfig {
     /// Half of the processors.
     pub fn new() -> Self {
@@ -93,15 +102,23 @@ impl ParallelConfig {
 
     /// The number in `CUDAFORGE_THREADS` or `RAYON_NUM_THREADS`, or else what the settings come to.
     pub fn thread_count(&self) -> usize {
-        let chosen = ["CUDAFORGE_THREADS", "RAYON_NUM_THREADS"]
-            .into_iter()
-            .find_map(|name| variable(name)?.parse::<usize>().ok());
-        if let Some(count) = chosen {
-            return count.max(1);
+        if let Some(count) = chosen_by_user() {
+            return count;
         }
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
         let share = (processors as f32 * self.share).ceil() as usize;
         self.most.unwrap_or(share).max(self.least).min(processors)
+    }
+
+    /// The most compilers that really run. A script names a share for fear of running out of memory, which needn't be
+    /// feared where cukiln can watch that.
+    pub(crate) fn jobs(&self) -> usize {
+        let has_limit = chosen_by_user().or(self.most).is_some();
+        if !has_limit && cukiln_build::stand_in::limits_memory() {
+            usize::MAX
+        } else {
+            self.thread_count()
+        }
     }
 
     /// There is no pool to set up, because cukiln schedules the compilers.

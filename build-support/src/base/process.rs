@@ -79,8 +79,34 @@ pub(crate) fn run(command: &mut Command, dir: &Path) -> io::Result<Finished> {
     run_with(command, dir, &Handle::default())
 }
 
+/// As [`run`], for a tool that reads a few lines of `input`.
+#[cfg(all(feature = "team", not(feature = "remote")))]
+pub(crate) fn run_with_input(
+    command: &mut Command,
+    dir: &Path,
+    input: &[u8],
+) -> io::Result<Finished> {
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::scope(|scope| {
+        scope.spawn(move || io::Write::write_all(&mut writer, input));
+        let finished = run_reading(command, dir, &Handle::default(), reader.into());
+        // Closes our end of the pipe, in case the tool has not read it all.
+        command.stdin(Stdio::null());
+        finished
+    })
+}
+
 /// As [`run`], for a tool that `handle` watches.
 pub(crate) fn run_with(command: &mut Command, dir: &Path, handle: &Handle) -> io::Result<Finished> {
+    run_reading(command, dir, handle, Stdio::null())
+}
+
+fn run_reading(
+    command: &mut Command,
+    dir: &Path,
+    handle: &Handle,
+    stdin: Stdio,
+) -> io::Result<Finished> {
     for name in HIDDEN_VARIABLES {
         command.env_remove(name);
     }
@@ -94,7 +120,7 @@ pub(crate) fn run_with(command: &mut Command, dir: &Path, handle: &Handle) -> io
     let stdout = dir.join("tool.stdout");
     let stderr = dir.join("tool.stderr");
     command
-        .stdin(Stdio::null())
+        .stdin(stdin)
         .stdout(File::create(&stdout)?)
         .stderr(File::create(&stderr)?);
     let Exit { status, peak } = spawn_and_wait(command, handle)?;

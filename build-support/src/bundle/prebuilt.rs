@@ -90,6 +90,16 @@ impl Prebuilt {
         if found != wanted {
             return Err(unusable(&dir, format!("it is {found}, not {wanted}")));
         }
+        if manifest
+            .artifacts
+            .iter()
+            .any(|artifact| artifact.stamp.is_partial())
+        {
+            return Err(unusable(
+                &dir,
+                "it is a partial build, made with CUKILN_ONLY",
+            ));
+        }
         let mut downloads = Downloads::default();
         if dir.join(downloads::FILE).exists() {
             let bytes = read(&dir, downloads::FILE, manifest::MAX_SIZE)?;

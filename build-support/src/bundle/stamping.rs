@@ -22,6 +22,7 @@ pub(crate) struct Maker<'a> {
     pub toolchain: &'a Toolchain,
     pub files: &'a Files<'a>,
     pub fast: bool,
+    pub is_partial: bool,
     pub jobs: usize,
     pub notify: Notify<'a>,
 }
@@ -83,6 +84,7 @@ impl Maker<'_> {
         // The settings that can make other code than plain nvcc's.
         let switches = [
             self.fast.then_some("fast"),
+            self.is_partial.then_some(cukiln_stamp::left_out::SWITCH),
             archs.share_front_end.then_some("share_front_end"),
             archs.virtual_arch.and(Some("virtual_arch")),
         ];

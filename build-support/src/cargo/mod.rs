@@ -10,4 +10,5 @@ mod script;
 #[cfg(feature = "stand-in")]
 pub mod stand_in;
 mod terminal;
+mod unmatched;
 mod watch;

@@ -3,7 +3,7 @@
 use super::built::{Built, Toolkit};
 use super::directives::Directives;
 use super::terminal::Terminal;
-use super::{link, watch};
+use super::{link, unmatched, watch};
 use crate::base::names::identifier;
 use crate::base::publish::update;
 use crate::base::roots::Roots;
@@ -110,6 +110,7 @@ pub(super) fn with_script<T>(
     };
     let result = work(&mut script);
     if result.is_err() {
+        unmatched::give_up();
         // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as
         // this path is missing.
         script.directives = Directives::default();
@@ -210,8 +211,17 @@ impl Script<'_> {
         Ok(Mode::WithoutCuda)
     }
 
+    /// Has `CUKILN_ONLY` checked against the names in `product`, once the script ends.
+    pub fn offer_names(&self, product: &Product) -> Result<()> {
+        if let Some(selection) = self.session.selection()? {
+            unmatched::add(&selection, &product.offered);
+        }
+        Ok(())
+    }
+
     /// Writes the bundle to `OUT_DIR`, and has its static libraries linked.
     fn install(&mut self, mut product: Product) -> Result<Outcome> {
+        self.offer_names(&product)?;
         let session = &self.session;
         if session.env.switch("CUKILN_UPDATE_INTERFACE")? {
             session.write_interface(&product)?;

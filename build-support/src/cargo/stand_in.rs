@@ -92,6 +92,11 @@ pub fn nvcc() -> Result<PathBuf> {
     Ok(find::nvcc(&Env::default())?.path)
 }
 
+/// Whether compilers are kept within the memory that is free.
+pub fn limits_memory() -> bool {
+    crate::base::memory::available().is_some()
+}
+
 /// The first GPU's capability as one number, such as 86, if the driver sees any.
 pub fn first_gpu() -> Option<usize> {
     let gpu = *gpus::capabilities(&Env::default()).first()?;
@@ -257,6 +262,7 @@ impl Job {
                 forms.iter().for_each(|form| session.env.replace(form, ""));
             }
             let product = script.session.produce(&script.dir, Prebuilts::Ignored)?;
+            script.offer_names(&product)?;
             script.declare_inputs(&product.plan, &product.roots, &product.watch)?;
             collect(script, &product)
         })

@@ -1,5 +1,6 @@
 //! Doing each piece of work once: taking its outputs from the cache, or making them while other builds wait.
 
+use super::context::Context;
 use super::job::Job;
 use super::keys::Keys;
 use super::outputs::Outputs;
@@ -10,6 +11,7 @@ use crate::inputs::Discovered;
 use crate::inputs::files::Inputs;
 use crate::store::{Bucket, EntryLock, Fields, Key};
 use crate::{Error, Result};
+use cukiln_stamp::Digest;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -82,6 +84,35 @@ pub(super) fn get_or_make<'a>(
     )
 }
 
+/// The second form of the look-up key `digest`, if the job has one.
+fn particular(job: &Job<'_>, digest: Digest) -> Option<Digest> {
+    Some(job.particulars.clone()?.with("unit", digest).digest())
+}
+
+fn find_result(job: &mut Job<'_>, digest: Digest) -> Option<Outputs> {
+    if !job.may_reuse {
+        return None;
+    }
+    let Context { lookup, cache, .. } = job.context;
+    let hit = lookup
+        .find(digest)
+        .or_else(|| lookup.find(particular(job, digest)?))?;
+    let outputs = Outputs::load(&hit.payload, cache)?;
+    job.log.reused = true;
+    job.log.saved += outputs.cost;
+    job.log.inputs.push(hit.inputs);
+    job.log.warnings += &outputs.messages;
+    Some(outputs)
+}
+
+/// As [`look_up_or_make`], but it makes nothing, and a miss leaves no trace.
+pub(super) fn look_up(job: &mut Job<'_>, fields: &Fields, given: &Inputs) -> Option<Outputs> {
+    let outputs = find_result(job, fields.digest())?;
+    job.log.fields.append(fields);
+    job.log.inputs.push(Arc::clone(given));
+    Some(outputs)
+}
+
 /// What was stored for the look-up key `fields` and today's files, or else what `make` makes, starting with `step`.
 /// The states of the `given` files are among the fields.
 pub(super) fn look_up_or_make<'a>(
@@ -93,27 +124,9 @@ pub(super) fn look_up_or_make<'a>(
 ) -> Result<Outputs> {
     let context = job.context;
     let digest = fields.digest();
-    let particular = job
-        .particulars
-        .as_ref()
-        .map(|more| more.clone().with("unit", digest).digest());
+    let particular = particular(job, digest);
     job.log.fields.append(fields);
     job.log.inputs.push(Arc::clone(&given));
-    let look_up = |job: &mut Job<'a>| {
-        if !job.may_reuse {
-            return None;
-        }
-        let hit = [digest]
-            .into_iter()
-            .chain(particular)
-            .find_map(|digest| context.lookup.find(digest))?;
-        let outputs = Outputs::load(&hit.payload, context.cache)?;
-        job.log.reused = true;
-        job.log.saved += outputs.cost;
-        job.log.inputs.push(hit.inputs);
-        job.log.warnings += &outputs.messages;
-        Some(outputs)
-    };
     let make_and_store = |job: &mut Job<'a>| {
         let (_, moment) = context.new_dir("clock")?;
         let earlier_messages = job.log.warnings.len();
@@ -141,7 +154,13 @@ pub(super) fn look_up_or_make<'a>(
         Ok(outputs)
     };
     let (key, demand) = (Bucket::Manifests.key_of(digest), job.demand(step, 0));
-    find_or_make(job, key, demand, look_up, make_and_store)
+    find_or_make(
+        job,
+        key,
+        demand,
+        |job| find_result(job, digest),
+        make_and_store,
+    )
 }
 
 /// Logs what was read, and returns each path of it once.

@@ -3,8 +3,8 @@
 use super::compile::compile;
 use super::context::Context;
 use super::job::{Job, first_cause};
-use super::module::SharedSources;
 use super::outputs::Blob;
+use super::preprocess::SharedSources;
 use super::report::commands::SET;
 use super::report::log::{Log, in_order};
 use super::unit::{OPENED, PrivateNames, Product, Unit};
@@ -45,10 +45,11 @@ pub(crate) fn compile_command_line(
         shared_fronts: Vec::new(),
         private_names: PrivateNames::of_path(file_name(source)),
         product,
+        left_out: None,
     };
     let units = line.compiles.iter().map(|compile| unit(&compile.source));
     let jobs = units.map(|unit| {
-        let job = Job::counted(context, unit.source.into(), unit.source, unit.steps());
+        let job = Job::counted(context, unit.source.into(), unit.source, unit.steps(), 1);
         (job, unit)
     });
     let work = |(mut job, unit): (Job<'_>, Unit<'_>)| {
@@ -56,7 +57,7 @@ pub(crate) fn compile_command_line(
             job.log.incomplete = Some("`-arch=native` asks which GPUs there are".into());
         }
         let outputs = compile(&mut job, &unit, &SharedSources::new())?;
-        context.tally.finish(unit.source, job.log.was_compiled());
+        context.tally.finish(unit.source);
         Ok(Compiled {
             bytes: outputs.file(&product.file())?,
             opened: Opened::decode(outputs.file(OPENED).unwrap_or_default().bytes()),

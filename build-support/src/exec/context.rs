@@ -1,6 +1,7 @@
 //! What all the units of one build share.
 
-use super::report::progress::{Event, Monitor, Tally};
+use super::report::progress::{Event, Monitor};
+use super::report::tally::Tally;
 use super::schedule::scheduler::Scheduler;
 use super::schedule::timings::Timings;
 use crate::Result;
@@ -11,6 +12,7 @@ use crate::config::variables;
 use crate::inputs::files::{Files, Moment};
 use crate::inputs::lookup::Lookup;
 use crate::nvcc::dry_run::DryRun;
+use crate::plan::Selection;
 use crate::store::Cache;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -50,6 +52,10 @@ pub(crate) struct Context<'a> {
     /// The program, with its arguments, that compilers are run through.
     pub launcher: Vec<String>,
     pub parsing: Parsing,
+    /// Whether the sources are those of a crate from a registry, which nobody edits.
+    pub is_published: bool,
+    /// Set if `CUKILN_ONLY` applies.
+    pub selection: Option<Selection>,
     /// `C` or `C.UTF-8`, which decides the quotes in the host compiler's messages.
     pub locale: &'static str,
     pub started: Instant,

@@ -101,7 +101,7 @@ impl FrontEnd<'_> {
         };
 
         // The entry serves every layout of the same tokens, so its messages are kept by token and not by line.
-        let lines = [&self.source.lines];
+        let lines = [&*self.source.lines];
         let whole_run = cicc.on(self.source.as_input());
         let key = keys::front_end(job.context, self.unit, &whole_run);
         let key = keys::worded(job.context, self.unit, key, [&self.source.layout]);

@@ -1,11 +1,13 @@
 //! A module's images: what is known about one, and the checks on what goes in and comes out.
 
 use super::context::Context;
+use super::left_out;
 use super::outputs::{Blob, Outputs};
 use super::unit::{PTX, Product, Unit};
 use crate::interface::{self, Api};
 use crate::store::Fields;
 use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::left_out::Notice;
 use cukiln_stamp::text::join;
 use cukiln_stamp::{Arch, CudaVersion, Digest, image, stamp};
 
@@ -63,6 +65,17 @@ pub(super) struct Ptx {
     text: Blob,
     interface: String,
     front: Arch,
+    /// A line for each kernel that was left out.
+    notices: Vec<String>,
+}
+
+/// The PTX of a variable that holds `bytes`. The linker keeps it, although no code uses it.
+fn variable(name: &str, bytes: &[u8]) -> String {
+    format!(
+        "\n.visible .global .align 8 .b8 {name}[{}] = {{{}}};\n",
+        bytes.len(),
+        join(bytes, ",")
+    )
 }
 
 impl Ptx {
@@ -81,7 +94,25 @@ impl Ptx {
             text: summary.file(PTX)?,
             interface: summary.fact(INTERFACE)?,
             front,
+            notices: Vec::new(),
         })
+    }
+
+    /// Has the image tell the runtime which kernels `unit` has left out.
+    pub fn with_notices(self, unit: &Unit<'_>) -> Self {
+        let notices: Vec<_> = left_out::notices(unit, self.text.bytes())
+            .iter()
+            .map(Notice::line)
+            .collect();
+        if notices.is_empty() {
+            return self;
+        }
+        let text = Blob::new([self.text.bytes(), notices.concat().as_bytes()].concat());
+        Self {
+            text,
+            notices,
+            ..self
+        }
     }
 
     /// Reads a source that is PTX already.
@@ -106,24 +137,24 @@ impl Ptx {
             text: Blob::new(ptx),
             interface,
             front: arch.to_ptx(),
+            notices: Vec::new(),
         })
     }
 
     /// What ptxas is given. One more variable becomes the place in the cubin where the stamp goes.
     pub fn for_assembling(&self, unit: &Unit<'_>) -> Blob {
-        let Product::Image {
+        let mut more = String::new();
+        if !self.notices.is_empty() {
+            let name = format!("__cukiln_left_out_{}", self.text.digest().short());
+            more += &variable(&name, self.notices.concat().as_bytes());
+        }
+        if let Product::Image {
             has_stamp: true, ..
         } = unit.product
-        else {
-            return self.text.clone();
-        };
-        let bytes = join(stamp::placeholder(), ",");
-        let variable = format!(
-            "\n.visible .global .align 8 .b8 {}[{}] = {{{bytes}}};\n",
-            stamp::SYMBOL,
-            stamp::SIZE
-        );
-        Blob::new([self.text.bytes(), variable.as_bytes()].concat())
+        {
+            more += &variable(stamp::SYMBOL, &stamp::placeholder());
+        }
+        Blob::new([self.text.bytes(), more.as_bytes()].concat())
     }
 
     /// The outputs of the unit called `name`: its `cubin`, or else this PTX.
@@ -137,6 +168,7 @@ impl Ptx {
         let facts = Fields::default()
             .with(PTX_DIGEST, self.text.digest())
             .with(FRONT, self.front)
+            .with(left_out::COUNT, self.notices.len())
             .with(INTERFACE, self.interface);
         Ok(Outputs {
             facts,

@@ -6,6 +6,7 @@
 
 use super::context::Context;
 use super::report::log::Log;
+use super::report::tally::Planned;
 use super::schedule::scheduler::{Demand, JobToken};
 use super::step::Step;
 use crate::base::threads::{Memo, lock, parallel};
@@ -33,6 +34,8 @@ pub(super) struct Job<'a> {
     pub particulars: Option<Fields>,
     pub is_named_by_path: bool,
     pub token: JobToken<'a>,
+    /// Whether its failure has a remedy, and so must not stop the build.
+    is_tentative: bool,
     /// The steps that it may go through.
     steps: &'static [Step],
 }
@@ -58,27 +61,38 @@ impl<'a> Job<'a> {
             discovered: Vec::new(),
             particulars: None,
             is_named_by_path: false,
+            is_tentative: false,
             token: context.scheduler.token(),
             steps,
         }
     }
 
-    /// A job on `subject`, a source or a library, that may go through `steps`. The progress display counts it.
+    /// A job on `subject`, a source or a library, that may go through `steps` for some `archs`. The progress display counts it.
     pub fn counted(
         context: &'a Context<'a>,
         unit: String,
         subject: &str,
         steps: &'static [Step],
+        archs: usize,
     ) -> Self {
         let mut job = Self::new(context, unit, subject.into(), steps);
         let metadata = context.roots.path(subject).metadata();
         job.size = metadata.map_or(0, |metadata| metadata.len());
-        let recorded = context
-            .timings
-            .total(&job.log.unit)
-            .map(Duration::from_millis);
-        let guess = Duration::from_millis(job.remaining(Step::Split));
-        context.tally.add(&job.log.unit, recorded, guess);
+        let planned = |&step: &Step| Planned {
+            step,
+            runs: if matches!(step, Step::Preprocess | Step::FrontEnd | Step::Ptxas) {
+                archs.max(1)
+            } else {
+                1
+            },
+            recorded: context
+                .timings
+                .get(&job.log.unit, step)
+                .map(|timing| Duration::from_millis(timing.millis)),
+        };
+        context
+            .tally
+            .add(&job.log.unit, job.size, steps.iter().map(planned).collect());
         job
     }
 
@@ -93,6 +107,9 @@ impl<'a> Job<'a> {
     pub fn remaining(&self, step: Step) -> u64 {
         let time = |&stage: &Step| match self.context.timings.get(&self.log.unit, stage) {
             Some(timing) => timing.millis,
+            // Far more than it takes, so that it goes first: a short source can expand to a long compile, and only
+            // preprocessing shows that.
+            None if stage == Step::Preprocess => 5000,
             None => stage.guess(self.size),
         };
         self.steps
@@ -157,7 +174,7 @@ impl<'a> Job<'a> {
             self.context.scheduler.jobs(),
             |(mut branch, item)| {
                 let result = work(&mut branch, item);
-                if result.is_err() {
+                if result.is_err() && !branch.is_tentative {
                     branch.context.scheduler.cancel();
                 }
                 branch.token.release();
@@ -172,6 +189,38 @@ impl<'a> Job<'a> {
         first_cause(results)
     }
 
+    /// Does `work` that is no part of the unit's result. Only its processes are logged.
+    pub fn aside<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (branch, result) = self.on_branch(work);
+        self.log.spans.extend(branch.log.spans);
+        result
+    }
+
+    /// Does `work` that a compiler may refuse. It then gives `None`, and leaves no trace but its processes.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        let (branch, result) = self.on_branch(|branch| {
+            branch.is_tentative = true;
+            work(branch)
+        });
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Compile)
+        {
+            self.log.spans.extend(branch.log.spans);
+            return Ok(None);
+        }
+        self.merge(branch);
+        result.map(Some)
+    }
+
+    fn on_branch<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (Self, T) {
+        let mut branch = self.branch();
+        std::mem::swap(&mut self.token, &mut branch.token);
+        let result = work(&mut branch);
+        std::mem::swap(&mut self.token, &mut branch.token);
+        (branch, result)
+    }
+
     fn branch(&self) -> Self {
         let fresh = Self::new(
             self.context,
@@ -183,6 +232,7 @@ impl<'a> Job<'a> {
             may_reuse: self.may_reuse,
             may_store: self.may_store,
             size: self.size,
+            is_tentative: self.is_tentative,
             ..fresh
         }
     }
@@ -192,6 +242,7 @@ impl<'a> Job<'a> {
         self.may_reuse &= branch.may_reuse;
         self.may_store &= branch.may_store;
         self.size = self.size.max(branch.size);
+        self.is_named_by_path |= branch.is_named_by_path;
         self.related.extend(branch.related);
         self.discovered.extend(branch.discovered);
     }

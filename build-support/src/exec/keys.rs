@@ -9,6 +9,7 @@
 //! | Headers, or the libraries that the linker read | Through a manifest | Through a manifest | Through its input |
 //! | Archs | ✓ | ✓ | Only its own |
 //! | The names of private symbols | ✓ | | As its arguments |
+//! | The kernels that are left out | ✓ | | Through its input |
 //! | Objects and images, by content | | ✓ | ✓ |
 //! | Whether a launcher is used | ✓ | | Where it runs the tool |
 //! | Absolute paths | Where they reach the output | The same | The same |
@@ -23,7 +24,7 @@ use super::action::{Action, Input, Place, work};
 use super::context::Context;
 use super::image::Image;
 use super::link::inputs::{Linker, SharedLink};
-use super::unit::{PrivateNames, Product, Unit};
+use super::unit::{LeftOut, PrivateNames, Product, Unit};
 use crate::base::roots::file_name;
 use crate::inputs::files::Seen;
 use crate::interface::Api;
@@ -44,6 +45,7 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
         shared_fronts,
         private_names: PrivateNames { path, seed },
         product,
+        left_out: _,
     } = unit;
     let mut fields = toolchain.states(Role::Fingerprint);
     match product {
@@ -75,7 +77,19 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
         .add("arch", join(codes.iter().map(|code| code.arch), " "))
         .add_all("virtual arch", from_lower.map(|code| code.gencode()))
         .add_all("shared arch", shared_fronts)
-        .add("identity", format!("{path} {seed}"));
+        .add("identity", format!("{path} {seed}"))
+        .append(&left_out(unit));
+    fields
+}
+
+/// What decides the bodies that stand in place of a unit's kernels.
+pub(super) fn left_out(unit: &Unit<'_>) -> Fields {
+    let mut fields = Fields::default();
+    if let Some(LeftOut { kept, item }) = &unit.left_out {
+        fields
+            .add("a build without kernels of", item)
+            .add_all("kept kernel", kept);
+    }
     fields
 }
 

@@ -54,6 +54,11 @@ impl KernelFiles {
                 ..
             }
         );
+        if is_wanted && unit.left_out.is_some() && interface::has_unread_pointer(&kernels, output) {
+            let cause =
+                "a struct behind a pointer has a type only if a kernel's body looks into it";
+            return Err(Error::new(ErrorKind::Compile, cause, "compile it whole"));
+        }
         let confirmed = keys::confirmed_signatures(unit, &draft);
         let is_settled = match doubt {
             Doubt::None => true,

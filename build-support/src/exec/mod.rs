@@ -32,7 +32,9 @@ mod job;
 mod run;
 
 mod dry_run;
+mod guard;
 mod invocation;
+mod left_out;
 mod preprocess;
 mod route;
 
@@ -45,7 +47,9 @@ mod signatures;
 
 mod module;
 mod object;
+mod only;
 mod opaque;
+mod plain;
 
 mod command;
 mod compile;

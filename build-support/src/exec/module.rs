@@ -3,20 +3,13 @@
 use super::device::{self, FrontEnd};
 use super::image::Ptx;
 use super::job::Job;
-use super::keys;
 use super::outputs::Outputs;
-use super::preprocess::Preprocessed;
+use super::preprocess::{Preprocessed, SharedSources};
 use super::route::{Route, Staged, route};
 use super::step::Step;
 use super::unit::Unit;
 use crate::Result;
-use crate::base::threads::Memo;
 use crate::plan::Code;
-use crate::store::Key;
-use std::sync::Arc;
-
-/// The preprocessed sources that a module's images share, by the key of the action that makes each.
-pub(super) type SharedSources = Memo<Key, Arc<Preprocessed>>;
 
 pub(super) fn make(
     job: &mut Job<'_>,
@@ -27,7 +20,7 @@ pub(super) fn make(
     let ptx = if unit.is_ptx() {
         Ptx::given(job.context, unit)?
     } else {
-        compile(job, unit, staged, shared)?
+        compile(job, unit, staged, shared)?.with_notices(unit)
     };
     let cubin = match staged.stages.assemble.first() {
         Some(call) => device::assemble(job, &staged.plan, call, ptx.for_assembling(unit))?,
@@ -65,13 +58,10 @@ fn preprocess(
     unit: &Unit<'_>,
     staged: &Staged<'_>,
     shared: &SharedSources,
-) -> Result<Arc<Preprocessed>> {
+) -> Result<Preprocessed> {
     let call = &staged.stages.devices[0].preprocess;
     let action = staged.plan.action(job.context, Step::Preprocess, call);
-    let key = keys::action(job.context, &action);
-    let source = job.once(shared, key, |job| {
-        Preprocessed::run(job, unit, action).map(Arc::new)
-    })?;
+    let source = Preprocessed::shared(job, unit, action, shared)?.stripped(job.context, unit)?;
     source.add_to(job);
     Ok(source)
 }

@@ -1,121 +1,39 @@
 //! An object, by the stages of nvcc's plan. A device file takes the same way, and ends sooner.
 
-use super::action::{Action, work};
+use super::action::Action;
 use super::context::Context;
 use super::device::{self, FrontEnd};
 use super::dry_run::NvccPlan;
 use super::job::Job;
 use super::keys::Keys;
-use super::outputs::{Blob, Outputs, malformed};
-use super::preprocess::{Preprocessed, listed_files};
+use super::outputs::Outputs;
+use super::preprocess::{Preprocessed, SharedSources, with_opened};
 use super::route::Staged;
 use super::run::{perform, run};
 use super::signatures::Signatures;
 use super::step::Step;
-use super::unit::{OPENED, PrivateNames, Unit};
-use super::{caching, keys, module_id};
+use super::unit::{OBJECT, PrivateNames, Unit};
+use super::{caching, guard, keys, left_out, module_id};
 use crate::base::roots;
-use crate::inputs::Opened;
 use crate::inputs::diagnostics::{anchor, locate};
 use crate::nvcc::stages::{Call, Pass, Stages, WORK, without_arch};
-use crate::{Error, Result};
-use std::collections::HashSet;
-
-/// The object of a C or C++ source. The compiler reads the files itself, so their exact contents are its key.
-pub(super) fn make_plain(
-    job: &mut Job<'_>,
-    unit: &Unit<'_>,
-    Staged { plan, stages }: &Staged<'_>,
-) -> Result<Outputs> {
-    const PREPROCESSED: &str = "unit.ii";
-    const LIST: &str = "unit.d";
-    let context = job.context;
-    let compile = stages.compile.as_ref().ok_or_else(malformed)?;
-    let mut preprocess = compile.clone();
-    preprocess.set("-o", &work(PREPROCESSED));
-    preprocess.outputs = vec![PREPROCESSED.into()];
-    for argument in preprocess
-        .arguments
-        .iter_mut()
-        .filter(|argument| *argument == "-c")
-    {
-        *argument = "-E".into();
-    }
-    let mut source = Preprocessed::run(
-        job,
-        unit,
-        plan.action(context, Step::Preprocess, &preprocess),
-    )?;
-    if !stages.writes_rule {
-        // The compiler will say the same.
-        source.messages.clear();
-    }
-    source.add_as_host_code_to(job);
-
-    let mut action = plan.action(context, Step::Compile, compile);
-    action.read_source(context, unit, &source.headers, Some(source.digest));
-    action
-        .arguments
-        .extend(["-MD".into(), "-MF".into(), work(LIST)]);
-    let key = keys::worded(
-        context,
-        unit,
-        keys::action(context, &action),
-        [&source.layout],
-    );
-    let demand = job.demand(Step::Compile, 0);
-    let outputs = caching::get_or_make(job, key, demand, |job| {
-        let ran = run(job, &action)?;
-        // A `#pragma GCC target` changes macros for the compiler, but not for `-E`.
-        let listed = listed_files(job, &ran, LIST)?.inputs;
-        let real = |name: &str| context.roots.path(name).canonicalize().ok();
-        let known: HashSet<_> = action.reads.iter().map(|seen| real(&seen.name)).collect();
-        if let Some(extra) = listed
-            .iter()
-            .find(|seen| seen.is_file() && !known.contains(&real(&seen.name)))
-        {
-            job.bypass_cache(format!(
-                "the compiler reads `{}`, which the preprocessor alone does not",
-                extra.name
-            ));
-            job.log.inputs.push(listed);
-        }
-        ran.outputs(&action)
-    })?;
-    job.log.tell(action.turn, &outputs.messages);
-    let outputs = with_opened(outputs, stages, &[&source]);
-    let signatures = Signatures {
-        unit,
-        source: &source,
-        arguments: &compile.arguments,
-        host_code: source.read()?,
-    };
-    signatures.add_to(job, outputs, None)
-}
-
-/// Adds the list of headers, if the plan writes a rule for make.
-fn with_opened(outputs: Outputs, stages: &Stages, sources: &[&Preprocessed]) -> Outputs {
-    if !stages.writes_rule {
-        return outputs;
-    }
-    let mut sources = sources.to_vec();
-    sources.sort_by_key(|source| source.turn);
-    let opened = Opened::encode(sources.iter().flat_map(|source| &source.opened));
-    outputs.with_file(OPENED, Blob::new(opened))
-}
+use crate::{Error, ErrorKind, Result};
+use cukiln_stamp::left_out::Notice;
 
 /// The object or the device file of a CUDA source. Each arch's device code is cached and scheduled by itself.
-pub(super) fn make_cuda(
+pub(super) fn make(
     job: &mut Job<'_>,
     unit: &Unit<'_>,
     Staged { plan, stages }: &Staged<'_>,
+    shared: &SharedSources,
 ) -> Result<Outputs> {
     let calls = stages
         .passes()
         .map(|pass| &pass.preprocess)
         .chain(&stages.only_for_rule);
     let sources = job.fan_out(calls.collect(), |job, call: &Call| {
-        Preprocessed::run(job, unit, plan.action(job.context, Step::Preprocess, call))
+        let action = plan.action(job.context, Step::Preprocess, call);
+        Preprocessed::shared(job, unit, action, shared)?.stripped(job.context, unit)
     })?;
     let (for_host, for_devices) = sources.split_at(usize::from(stages.host.is_some()));
     for source in for_host {
@@ -129,7 +47,7 @@ pub(super) fn make_cuda(
 
     // This entry serves every layout of the same tokens, so its messages are kept by token and not by line.
     let key = object.keys(job.context, &sources);
-    let lines: Vec<_> = sources.iter().map(|source| &source.lines).collect();
+    let lines: Vec<_> = sources.iter().map(|source| &*source.lines).collect();
     let outputs = if let Some(outputs) = caching::get(job, key) {
         job.log.warnings += &locate(&outputs.messages, &lines);
         outputs
@@ -249,11 +167,13 @@ impl<'a> CudaObject<'a> {
             let pack = self.action(job.context, Step::Pack, call, &files)?;
             files.files.extend(perform(job, &pack)?.files);
         }
+        let notices = self.notices(&files);
         if let (Some(host), Some(call)) = (&self.stages.host, &self.stages.compile) {
-            files = self.compile_host_code(job, host, call, &files)?;
+            files = self.compile_host_code(job, host, call, files, &notices)?;
         }
         let name = self.unit.product.file();
-        let made = Outputs::of(&name, files.file(&name)?);
+        let mut made = Outputs::of(&name, files.file(&name)?);
+        made.facts.add(left_out::COUNT, notices.len());
         match signatures {
             Some(signatures) => signatures.add_to(job, made, functions),
             None => Ok(made),
@@ -265,13 +185,22 @@ impl<'a> CudaObject<'a> {
         job: &mut Job<'_>,
         host: &Pass,
         call: &Call,
-        files: &Outputs,
+        mut files: Outputs,
+        notices: &[Notice],
     ) -> Result<Outputs> {
-        let mut compile = self.action(job.context, Step::Compile, call, files)?;
+        let mut compile = self.action(job.context, Step::Compile, call, &files)?;
         // cudafe++'s output includes a stub that cicc wrote, and that includes the fatbin.
         let stub = host.parse.value("--stub_file_name");
         let device = self.stages.devices.first();
         let fatbin = device.and_then(|pass| pass.parse.value("--include_file_name"));
+        if let Some(name) = stub.filter(|_| !notices.is_empty()) {
+            let guarded = guard::add_to_stub(
+                &files.file(name)?,
+                notices,
+                self.unit.toolchain.version().major,
+            );
+            files = files.with_file(name, guarded);
+        }
         for name in stub.into_iter().chain(fatbin) {
             compile.add_input(name, files.file(name)?);
         }
@@ -281,7 +210,37 @@ impl<'a> CudaObject<'a> {
                 .arguments
                 .push(format!("-fdebug-prefix-map={WORK}="));
         }
-        perform(job, &compile)
+        if notices.is_empty() {
+            return perform(job, &compile);
+        }
+        // What only the old bodies used is now unused. And the guard needs an object with ordinary symbols.
+        compile
+            .arguments
+            .extend(["-w", "-fno-lto"].map(String::from));
+        let object = guard::lead_calls(&perform(job, &compile)?.file(OBJECT)?);
+        let unknown = || {
+            Error::new(
+                ErrorKind::Compile,
+                "the object is not ELF",
+                "compile it whole",
+            )
+        };
+        Ok(Outputs::of(OBJECT, object.ok_or_else(unknown)?))
+    }
+
+    /// The kernels that any arch's PTX among the `files` has left out.
+    fn notices(&self, files: &Outputs) -> Vec<Notice> {
+        let texts = self
+            .stages
+            .devices
+            .iter()
+            .filter_map(|pass| files.file(pass.parse.file("-o")?).ok());
+        let mut notices: Vec<_> = texts
+            .flat_map(|ptx| left_out::notices(self.unit, ptx.bytes()))
+            .collect();
+        notices.sort_by(|one, other| one.symbol.cmp(&other.symbol));
+        notices.dedup();
+        notices
     }
 
     fn action(

@@ -3,14 +3,18 @@
 use super::action::{Action, Input};
 use super::context::Context;
 use super::job::Job;
-use super::outputs::Blob;
+use super::outputs::{Blob, Outputs};
 use super::run::{Ran, run};
-use super::unit::Unit;
+use super::unit::{OPENED, Unit};
+use super::{keys, left_out};
 use crate::base::roots;
 use crate::base::scratch::TempDir;
+use crate::base::threads::Memo;
 use crate::inputs::diagnostics::Lines;
 use crate::inputs::files::{Inputs, Seen};
 use crate::inputs::{self, Discovered, Opened, Paths, Scanned, SearchPath};
+use crate::nvcc::stages::Stages;
+use crate::store::Key;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
 use std::path::PathBuf;
@@ -19,7 +23,11 @@ use std::sync::Arc;
 /// With these, the preprocessor also prints the `#include` lines that it obeyed, and where it looks.
 pub(super) const TELLING: [&str; 3] = ["-dI", "-Xpreprocessor", "-v"];
 
-/// A preprocessed source.
+/// The preprocessed texts that a source's units and steps share, by the key of the action that makes each.
+pub(super) type SharedSources = Memo<Key, Preprocessed>;
+
+/// A preprocessed source. It is cheap to clone.
+#[derive(Clone)]
 pub(super) struct Preprocessed {
     /// Of its tokens, or of its exact text where positions reach the output.
     pub digest: Digest,
@@ -27,7 +35,7 @@ pub(super) struct Preprocessed {
     size: u64,
     /// How many bytes of its tokens are the project's own.
     own_size: u64,
-    pub lines: Lines,
+    pub lines: Arc<Lines>,
     /// Whether source positions reach the output.
     pub positional: bool,
     /// Whether its assembly reads a file.
@@ -38,12 +46,12 @@ pub(super) struct Preprocessed {
     pub names_c_linkage: bool,
     pub has_unnamed_namespace: bool,
     pub headers: Arc<Discovered>,
-    pub opened: Vec<Opened>,
+    pub opened: Arc<[Opened]>,
     /// Stands for its exact text, if the unit is as typed.
     pub layout: String,
     pub turn: Option<usize>,
     pub messages: String,
-    _dir: TempDir,
+    _dir: Arc<TempDir>,
 }
 
 impl Preprocessed {
@@ -56,6 +64,37 @@ impl Preprocessed {
         Ok(Self {
             turn: action.turn,
             ..source
+        })
+    }
+
+    /// As `run`, unless `shared` has the result.
+    pub fn shared(
+        job: &mut Job<'_>,
+        unit: &Unit<'_>,
+        action: Action<'_>,
+        shared: &SharedSources,
+    ) -> Result<Self> {
+        let key = keys::action(job.context, &action);
+        job.once(shared, key, |job| Self::run(job, unit, action))
+    }
+
+    /// The same without the kernels that `unit` leaves out, if there are any.
+    pub fn stripped(&self, context: &Context<'_>, unit: &Unit<'_>) -> Result<Self> {
+        let Some(left_out) = &unit.left_out else {
+            return Ok(self.clone());
+        };
+        let text = left_out::strip(unit, left_out, self.read()?.bytes());
+        let (dir, _) = context.new_dir("stripped")?;
+        let file = dir.join("text");
+        std::fs::write(&file, &text).map_err(Error::io("write", &file))?;
+        Ok(Self {
+            digest: keys::left_out(unit).with("whole", self.digest).digest(),
+            file,
+            size: text.len() as u64,
+            // What is left takes about as long as a small source.
+            own_size: self.own_size / 20,
+            _dir: dir.into(),
+            ..self.clone()
         })
     }
 
@@ -72,7 +111,7 @@ impl Preprocessed {
         } else {
             Paths::Named
         };
-        let mut scanned = Scanned::default();
+        let mut scanned = Scanned::new(context.is_published);
         for output in outputs {
             let mut text = Blob::read(output)?.into_bytes();
             text.extend(options.instantiations().bytes());
@@ -118,20 +157,20 @@ impl Preprocessed {
                 .as_typed
                 .then(|| Digest::of(&scanned.text).to_string())
                 .unwrap_or_default(),
-            opened: scanned.opened,
+            opened: scanned.opened.into(),
             has_unnamed_namespace: scanned.has_unnamed_namespace,
             turn: None,
             file,
             size: scanned.text.len() as u64,
             own_size: scanned.own_size,
-            lines: scanned.lines,
+            lines: scanned.lines.into(),
             positional,
             embeds: scanned.embeds,
             names_int128: scanned.wide,
             names_c_linkage: scanned.names_c_linkage,
             headers: Arc::new(headers),
             messages,
-            _dir: ran.dir,
+            _dir: ran.dir.into(),
         })
     }
 
@@ -152,6 +191,7 @@ impl Preprocessed {
         job.discovered.push(Arc::clone(&self.headers));
         job.log.tell(self.turn, &self.messages);
         job.size = job.size.max(self.own_size);
+        job.context.tally.measure(&job.log.unit, self.own_size);
     }
 
     /// The same for the host's pass, whose assembly will be assembled.
@@ -192,4 +232,15 @@ pub(super) fn listed_files(job: &mut Job<'_>, ran: &Ran, name: &str) -> Result<D
         job.bypass_cache(format!("the compiler lists `{name}`, which can't be found"));
     }
     Ok(listed)
+}
+
+/// Adds the list of headers, if the plan writes a rule for make.
+pub(super) fn with_opened(outputs: Outputs, stages: &Stages, sources: &[&Preprocessed]) -> Outputs {
+    if !stages.writes_rule {
+        return outputs;
+    }
+    let mut sources = sources.to_vec();
+    sources.sort_by_key(|source| source.turn);
+    let opened = Opened::encode(sources.iter().flat_map(|source| &*source.opened));
+    outputs.with_file(OPENED, Blob::new(opened))
 }

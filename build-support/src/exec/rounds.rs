@@ -6,8 +6,8 @@ use super::image::Image;
 use super::job::{Job, first_cause};
 use super::link::inputs::{Linked, Linker};
 use super::link::{device, fatbin, library};
-use super::module::SharedSources;
 use super::outputs::{Blob, Outputs, malformed};
+use super::preprocess::SharedSources;
 use super::report::log::Log;
 use super::step::Step;
 use super::unit::{OBJECT, PrivateNames, Product, Unit};
@@ -117,6 +117,7 @@ impl<'a> Rounds<'a> {
             } else {
                 PrivateNames::of_lone_module()
             },
+            left_out: None,
             product: Product::Image {
                 has_stamp: module.sources[0] == source,
                 has_signatures: self.plan.bindings.is_some(),
@@ -159,6 +160,7 @@ impl<'a> Rounds<'a> {
             codes,
             shared_fronts,
             private_names: PrivateNames::distinct(Digest::of(frames::encode([source, &scope]))),
+            left_out: None,
             product: Product::Object {
                 has_signatures: self.plan.bindings.is_some(),
             },
@@ -172,8 +174,8 @@ impl<'a> Rounds<'a> {
             .flat_map(|module| module.variants.iter().map(move |variant| (module, variant)))
     }
 
-    fn job(&self, unit: String, subject: &str, steps: &'static [Step]) -> Job<'a> {
-        let mut job = Job::counted(self.context, unit, subject, steps);
+    fn job(&self, unit: String, subject: &str, steps: &'static [Step], archs: usize) -> Job<'a> {
+        let mut job = Job::counted(self.context, unit, subject, steps, archs);
         job.may_reuse = self.reuse == Reuse::FromCache;
         job
     }
@@ -189,7 +191,12 @@ impl<'a> Rounds<'a> {
             });
             for &arch in &module.archs.list {
                 let unit = self.image_unit(&shared, &module.sources[0], arch);
-                let job = self.job(module.image_file(variant, arch), unit.source, unit.steps());
+                let job = self.job(
+                    module.image_file(variant, arch),
+                    unit.source,
+                    unit.steps(),
+                    module.sources.len(),
+                );
                 tasks.push((job, Task::Image(Arc::clone(&shared), arch)));
             }
         }
@@ -198,7 +205,7 @@ impl<'a> Rounds<'a> {
                 let name = format!("{}({})", library.file(self.linker.platform), member.source);
                 let unit = self.object_unit(library, member);
                 tasks.push((
-                    self.job(name, unit.source, unit.steps()),
+                    self.job(name, unit.source, unit.steps(), unit.codes.len()),
                     Task::Object(unit),
                 ));
             }
@@ -250,6 +257,7 @@ impl<'a> Rounds<'a> {
                     module.fatbin_file(variant),
                     &module.sources[0],
                     &[Step::Link],
+                    1,
                 ),
                 (module, images),
             ));
@@ -303,6 +311,7 @@ impl<'a> Rounds<'a> {
                     plan.libraries[at].file(self.linker.platform),
                     &plan.libraries[at].name,
                     &[Step::Link],
+                    1,
                 )
             };
             let units = ready.iter().map(|&at| (job(at), at)).collect();
@@ -342,7 +351,7 @@ impl<'a> Rounds<'a> {
                 Ok(_) => {}
                 Err(_) => context.scheduler.cancel(),
             }
-            context.tally.finish(&job.log.unit, job.log.was_compiled());
+            context.tally.finish(&job.log.unit);
             (index, result, job.log)
         });
         finished.sort_by_key(|(index, ..)| *index);

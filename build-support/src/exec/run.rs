@@ -148,7 +148,7 @@ fn attempt(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
         time,
         peak,
     });
-    context.tally.spend(&job.log.unit, time);
+    context.tally.spend(&job.log.unit, action.step, time);
 
     let dialect = action.toolchain.dialect();
     // The linker's standard output is its list of files.

@@ -120,7 +120,10 @@ impl<'a> Cicc<'a> {
         let context = job.context;
         let action = self.on(source.as_input());
         // A parse has no positions, so it can't tell whether they have moved.
-        let may_parse = context.parsing != Parsing::Never && job.may_reuse && !source.positional;
+        let may_parse = context.parsing != Parsing::Never
+            && job.may_reuse
+            && !source.positional
+            && unit.left_out.is_none();
         let (true, Some(ptx_name)) = (may_parse, self.call.file("-o")) else {
             return run(job, &action)?.outputs(&action);
         };

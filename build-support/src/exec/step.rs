@@ -76,10 +76,7 @@ impl Step {
     /// A guess at its milliseconds for `size` bytes of the project's own code, until it is timed.
     pub(super) fn guess(self, size: u64) -> u64 {
         match self {
-            // Far more than it takes, so that it goes first: a short source can expand to a long
-            // compile, and only preprocessing shows that.
-            Self::Preprocess => 5000,
-            Self::Split | Self::Parse => 300,
+            Self::Preprocess | Self::Split | Self::Parse => 300,
             Self::FrontEnd => 400 + size / 8,
             Self::Ptxas => 100 + size / 30,
             Self::Compile => 500 + size / 100,

@@ -1,8 +1,10 @@
 //! One source, and all that decides what it is compiled to.
 
 use super::step::Step;
+use crate::inputs::files::{Files, Inputs};
 use crate::nvcc::Toolchain;
 use crate::plan::{Code, Options, extension};
+use std::collections::BTreeSet;
 
 /// The name that cicc knows a module's source by. It is part of the names of private symbols.
 pub(super) const MODULE_SOURCE_NAME: &str = "unit.cup";
@@ -27,6 +29,17 @@ pub(crate) struct Unit<'a> {
     pub shared_fronts: Vec<cukiln_stamp::Arch>,
     pub private_names: PrivateNames,
     pub product: Product,
+    /// Set if only some of its kernels are wanted.
+    pub left_out: Option<LeftOut>,
+}
+
+/// How a unit leaves kernels out.
+#[derive(Clone)]
+pub(crate) struct LeftOut {
+    /// The names of those that keep their bodies.
+    pub kept: BTreeSet<String>,
+    /// The item of `CUKILN_ONLY` that would keep all.
+    pub item: String,
 }
 
 /// What NVIDIA's tools derive the names of private symbols from. Left alone they would take the source's absolute
@@ -92,6 +105,19 @@ impl PrivateNames {
 }
 
 impl Unit<'_> {
+    /// The same with all its kernels.
+    pub fn whole(&self) -> Self {
+        Self {
+            left_out: None,
+            ..self.clone()
+        }
+    }
+
+    /// The files that it is known to read before any tool has run.
+    pub fn given(&self, files: &Files<'_>) -> Inputs {
+        files.get_all(&[&self.options.named_files[..], &[self.source.into()]].concat())
+    }
+
     pub fn is_cuda(&self) -> bool {
         self.options.is_cuda(self.source)
     }

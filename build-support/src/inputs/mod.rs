@@ -4,6 +4,7 @@
 //! paths that it tried first, and those that `__has_include` tested. `includes` and `probes` work
 //! those out, and say why the list is *incomplete* where they can't.
 
+pub(crate) mod bodies;
 pub(crate) mod depfile;
 pub(crate) mod diagnostics;
 mod discovered;

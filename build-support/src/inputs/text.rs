@@ -3,7 +3,7 @@
 use super::depfile::Opened;
 use super::diagnostics::Lines;
 use super::markers::{Directive, Marker};
-use super::tokens::{find, is_word, literal_end, needs_space, shows_time};
+use super::tokens::{find, is_word, line_end, literal_end, needs_space, shows_time};
 use crate::base::roots::{Roots, TOOLKIT};
 use cukiln_stamp::{Digest, Hasher};
 use std::collections::BTreeSet;
@@ -34,6 +34,8 @@ pub(crate) enum Paths {
 /// What the preprocessor wrote for one source.
 #[derive(Default)]
 pub(crate) struct Scanned {
+    /// Whether the project's own files are as safe from edits as the system's.
+    is_never_edited: bool,
     /// The text for the compiler: without the `#include` lines, and with names for paths unless they must stay.
     pub text: Vec<u8>,
     /// The tokens, without line markers and layout.
@@ -77,6 +79,13 @@ fn is_compilers_own(path: &str) -> bool {
 }
 
 impl Scanned {
+    pub fn new(is_never_edited: bool) -> Self {
+        Self {
+            is_never_edited,
+            ..Self::default()
+        }
+    }
+
     /// Stands for all that a compiler makes of the text, apart from positions.
     pub fn token_digest(&self) -> Digest {
         let bounds: Vec<_> = self
@@ -105,15 +114,15 @@ impl Scanned {
             let end = match output[at] {
                 b'\n' => at,
                 b'#' => {
-                    let line = output[at..]
-                        .split(|byte| *byte == b'\n')
-                        .next()
-                        .unwrap_or_default();
+                    let line = &output[at..line_end(output, at)];
                     self.hash_line(line, &mut cursor, roots, paths);
                     at + line.len()
                 }
                 _ => {
-                    let end = self.code_line(output, at, &mut cursor);
+                    let mut end = line_end(output, at);
+                    if !self.take_whole_line(&output[at..end], &mut cursor) {
+                        end = self.code_line(output, at, &mut cursor);
+                    }
                     self.text.extend_from_slice(&output[at..end]);
                     end
                 }
@@ -208,6 +217,42 @@ impl Scanned {
         true
     }
 
+    /// Nearly all of a text is from headers that nobody edits, so their layout needn't be told from their meaning. This
+    /// takes such a line as one token, unless it has something that must be looked at.
+    fn take_whole_line(&mut self, line: &[u8], cursor: &mut ScanPosition) -> bool {
+        let has = |word: &[u8]| find(line, word).is_some();
+        if !(cursor.system || self.is_never_edited) || has(b"\"") || has(b"__builtin_") {
+            return false;
+        }
+        if !cursor.system
+            && (has(b"int128") || has(b"namespace") || self.tokens.ends_with(b"namespace"))
+        {
+            return false;
+        }
+        let line = line.trim_ascii();
+        if !line.is_empty() {
+            self.start_line(cursor);
+            self.tokens.push(b'\n');
+            self.tokens.extend_from_slice(line);
+            self.tokens.push(b'\n');
+            self.own_size += if cursor.system { 0 } else { line.len() as u64 };
+        }
+        true
+    }
+
+    /// Notes that the next token is the first of its line.
+    fn start_line(&mut self, cursor: &mut ScanPosition) {
+        let was_system = self.system_bounds.len() % 2 == 1;
+        if cursor.system != was_system {
+            self.system_bounds.push(self.tokens.len());
+        }
+        if let Some(include) = cursor.pending.take() {
+            self.includes.insert(include);
+        }
+        self.lines
+            .start(self.tokens.len(), &cursor.shown, cursor.line);
+    }
+
     /// Takes the tokens of the line at `start`, and returns its end. A raw string may carry it over several lines.
     fn code_line(&mut self, output: &[u8], start: usize, cursor: &mut ScanPosition) -> usize {
         let mut at = start;
@@ -267,13 +312,7 @@ impl Scanned {
                 self.tokens.push(b' ');
             }
             if first {
-                let was_system = self.system_bounds.len() % 2 == 1;
-                if cursor.system != was_system {
-                    self.system_bounds.push(self.tokens.len());
-                }
-                self.includes.extend(cursor.pending.take());
-                self.lines
-                    .start(self.tokens.len(), &cursor.shown, cursor.line);
+                self.start_line(cursor);
             }
             if byte == b'"' {
                 cursor.line = cursor.line.wrapping_add(

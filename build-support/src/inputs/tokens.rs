@@ -4,10 +4,39 @@ pub(crate) fn is_word(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80..)
 }
 
-pub(super) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+/// Cargo doesn't optimise a build script, but the C library's search is fast all the same.
+#[cfg(unix)]
+pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    let start = haystack.as_ptr();
+    // SAFETY: each pointer comes with its own length.
+    let found = unsafe {
+        libc::memmem(
+            start.cast(),
+            haystack.len(),
+            needle.as_ptr().cast(),
+            needle.len(),
+        )
+    };
+    if found.is_null() {
+        None
+    } else {
+        Some(found as usize - start as usize)
+    }
+}
+
+#[cfg(not(unix))]
+pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     haystack
         .windows(needle.len())
         .position(|window| window == needle)
+}
+
+/// The place of the first line break from `start` on, or the text's end.
+pub(super) fn line_end(text: &[u8], start: usize) -> usize {
+    match find(&text[start..], b"\n") {
+        Some(length) => start + length,
+        None => text.len(),
+    }
 }
 
 /// Whether a string holds what `__TIME__`, `__DATE__` or `__TIMESTAMP__` expands to, however the macro was spelt.

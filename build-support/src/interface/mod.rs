@@ -19,7 +19,7 @@ mod types;
 
 pub(crate) use api::{Api, Edition, Topic};
 pub(crate) use names::{readable, stable};
-pub(crate) use recover::{Doubt, FrontEndOutput, Layouts, from_ptx, recover};
+pub(crate) use recover::{Doubt, FrontEndOutput, Layouts, from_ptx, has_unread_pointer, recover};
 pub(crate) use scope::{Scope, rust_identifier};
 pub(crate) use types::{Access, CudaType, Number, Type};
 

@@ -15,6 +15,7 @@ mod libraries;
 pub(crate) mod links;
 mod modules;
 pub(crate) mod names;
+pub(crate) mod only;
 mod options;
 mod paths;
 mod siblings;
@@ -28,6 +29,7 @@ pub(crate) use budget::Limit;
 pub(crate) use command_line::{CommandLine, Compile, Rule};
 pub(crate) use libraries::{Cudart, Library, Link, Member};
 pub(crate) use modules::Module;
+pub(crate) use only::{Offered, Selection};
 pub(crate) use options::{Argument, Options, macro_name};
 pub(crate) use variants::Variant;
 

@@ -19,7 +19,7 @@ use crate::inputs::lookup::Lookup;
 use crate::nvcc::find::{self, FoundNvcc};
 use crate::nvcc::{Toolchain, ToolchainRequest, gpus};
 use crate::plan::archs::{self, ArchChoice};
-use crate::plan::{Facts, Plan, extension};
+use crate::plan::{Facts, Offered, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -75,6 +75,9 @@ impl Session<'_> {
         let mut products = self.run(&plan, &files, &workshop)?;
         let logs = std::mem::take(&mut products.logs);
         self.show_warnings(&logs, &roots);
+        let is_partial = self.note_left_out(&logs);
+        let mut offered = Offered::default();
+        logs.iter().for_each(|log| offered.extend(&log.offered));
         let inputs = all_inputs(&logs);
         let report = Report::record(
             cache,
@@ -95,6 +98,7 @@ impl Session<'_> {
             toolchain: &workshop.toolchain,
             files: &files,
             fast,
+            is_partial,
             jobs: self.jobs,
             notify: &|text| self.note(text),
         };
@@ -108,6 +112,7 @@ impl Session<'_> {
             library_dirs: workshop.library_dirs,
             watch,
             report,
+            offered,
         })
     }
 
@@ -272,11 +277,17 @@ impl Session<'_> {
             lookup: Lookup::new(cache, files),
             scratch: workshop.scratch,
             scheduler: Scheduler::new(limits),
-            timings: self.timings(cache, fast),
+            // The times of whole sources say nothing of partial ones.
+            timings: match self.selection()? {
+                Some(_) => Timings::default(),
+                None => self.timings(cache, fast),
+            },
             tally: Default::default(),
             dry_runs: Memo::new(),
             launcher: launcher.unwrap_or_default(),
             parsing: Parsing::chosen(self.is_published())?,
+            is_published: self.is_published(),
+            selection: self.selection()?,
             locale: "C",
             started: Instant::now(),
             on_event: self.on_event,
@@ -298,7 +309,7 @@ impl Session<'_> {
         };
         let products = rounds.run();
         // What a failed build has learned serves the next one too.
-        if context.timings.has_news() {
+        if context.timings.has_news() && context.selection.is_none() {
             cache.put(self.timings_key(fast), context.timings.encode().as_bytes());
         }
         let products = products?;

@@ -27,7 +27,7 @@ use crate::nvcc::Abilities;
 use crate::nvcc::find::{self, FoundNvcc};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::links::Finder;
-use crate::plan::{Facts, Identity, Plan};
+use crate::plan::{Facts, Identity, Offered, Plan, Selection};
 use crate::store::Cache;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::nearest;
@@ -71,6 +71,8 @@ pub(crate) struct Product {
     pub library_dirs: Vec<PathBuf>,
     pub watch: Watch,
     pub report: Report,
+    /// The names that `CUKILN_ONLY` was tried on.
+    pub offered: Offered,
 }
 
 impl Product {
@@ -148,6 +150,15 @@ impl<'a> Session<'a> {
     /// Whether the crate came from a registry, so that whoever builds it doesn't edit it.
     pub fn is_published(&self) -> bool {
         self.package.as_ref().is_some_and(Package::is_published)
+    }
+
+    /// What `CUKILN_ONLY` wants of this package, if it applies.
+    pub fn selection(&self) -> Result<Option<Selection>> {
+        let name = self
+            .package
+            .as_ref()
+            .map_or(&self.identity.name, |package| &package.name);
+        Selection::read(&self.env, Some(name))
     }
 
     /// An error for the first of `features` that Cargo.toml lacks, if there is a Cargo.toml.
@@ -332,6 +343,16 @@ impl<'a> Session<'a> {
     }
 
     fn check_budgets(&self, product: Product) -> Result<Product> {
+        // A kernel's code can depend on its neighbours', so a partial build proves nothing.
+        if product
+            .bundle
+            .manifest
+            .artifacts
+            .iter()
+            .any(|artifact| artifact.stamp.is_partial())
+        {
+            return Ok(product);
+        }
         let findings = product.bundle.check_budgets(&product.plan, &self.platform);
         for unknown in &findings.unknown {
             self.note(unknown);

@@ -10,6 +10,7 @@ use crate::bundle::Folder;
 use crate::bundle::covering::Fit;
 use crate::bundle::prebuilt::{LINK_DIR, Prebuilt};
 use crate::config::variables;
+use crate::plan::only;
 use crate::store::{Cache, Fields};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::{bundles_below, children, read_limited};
@@ -68,6 +69,10 @@ impl Handover {
 
     /// Answers for one set. It returns what was built for that, if anything.
     pub fn answer(&self, session: &mut Session<'_>) -> Result<Option<Product>> {
+        if session.selection()?.is_some() {
+            let cause = "it would make a partial build, which can't be packaged";
+            return Err(Error::config(only::VARIABLE, cause, "unset it"));
+        }
         if !session.config.package_archs.is_empty() {
             session.config.settings.archs = session.config.package_archs.clone();
             // This one usually names the machine's own GPU, for all crates.

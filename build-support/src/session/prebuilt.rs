@@ -11,8 +11,8 @@ use crate::exec::report::explain::Report;
 use crate::inputs::files::{Files, Seen};
 use crate::nvcc::find::{self, FoundNvcc};
 use crate::nvcc::gpus;
-use crate::plan::Plan;
 use crate::plan::archs::{self, ArchChoice};
+use crate::plan::{Offered, Plan};
 use crate::store::Cache;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::text::list;
@@ -341,6 +341,11 @@ impl Session<'_> {
         let mut watch = self.watch(&plan, &roots, inputs.iter().map(|seen| &**seen));
         watch.folders.insert(dir);
         Ok(Product {
+            // A bundle is whole, whatever is asked for.
+            offered: Offered {
+                has_unknown: true,
+                ..Offered::default()
+            },
             plan,
             roots,
             bundle,

@@ -6,7 +6,8 @@ use crate::exec::report::progress::short_time;
 use crate::exec::{Event, Log, Step, Timings};
 use crate::inputs::diagnostics;
 use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::text::list;
+use cukiln_stamp::text::{counted, list};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Below this, a unit's time is not worth a note.
@@ -25,6 +26,21 @@ impl Session<'_> {
         for warning in diagnostics::distinct(logs.iter().map(|log| log.warnings.as_str())) {
             (self.on_event)(Event::Warning(&roots.expand(&warning)));
         }
+    }
+
+    /// Says so if kernels were left out, and whether any were.
+    pub(super) fn note_left_out(&self, logs: &[Log]) -> bool {
+        let by_source: BTreeMap<_, _> = logs.iter().flat_map(|log| &log.left_out).collect();
+        let sources: BTreeSet<_> = logs.iter().flat_map(|log| &log.offered.sources).collect();
+        if !by_source.is_empty() {
+            self.note(&format!(
+                "this is a partial build: CUKILN_ONLY leaves out {}, in {} of {}, and launching one is an error",
+                counted(by_source.values().copied().sum(), "kernel"),
+                by_source.len(),
+                counted(sources.len(), "source")
+            ));
+        }
+        !by_source.is_empty()
     }
 
     /// Says where `CUKILN_FAST` has cost time. Without its optimiser the front end can leave ptxas

@@ -4,18 +4,22 @@
 //! may be missing at any time, and one that is returned is exactly what was put under its key.
 
 mod annex;
+#[cfg(all(feature = "team", not(feature = "remote")))]
+mod curl;
 mod fields;
 mod folder;
+#[cfg(feature = "remote")]
+mod http;
 mod key;
 pub(crate) mod limit;
 mod list;
-#[cfg(feature = "remote")]
+#[cfg(feature = "team")]
 mod remote;
 #[cfg(feature = "s3")]
 mod s3;
 pub(crate) mod team;
 pub(crate) mod transfer;
-#[cfg(feature = "remote")]
+#[cfg(feature = "team")]
 mod transport;
 
 pub(crate) use fields::Fields;
@@ -45,7 +49,7 @@ enum Provenance {
     /// Another entry named it. It was not read, and may be gone.
     Mentioned,
     Local,
-    #[cfg(feature = "remote")]
+    #[cfg(feature = "team")]
     Remote,
     Made,
 }
@@ -54,7 +58,7 @@ pub(crate) struct Cache<'a> {
     user: Option<Folder>,
     /// A folder for this build alone, used where the user's can't be written.
     fallback: Option<Folder>,
-    #[cfg(feature = "remote")]
+    #[cfg(feature = "team")]
     remote: Option<remote::Remote<'a>>,
     limit: u64,
     /// The shared entries that this build has used.
@@ -71,7 +75,7 @@ impl<'a> Cache<'a> {
         Self {
             user: settings.dir.map(|root| Folder { root }),
             fallback: None,
-            #[cfg(feature = "remote")]
+            #[cfg(feature = "team")]
             remote: None,
             limit: settings.limit,
             used: Mutex::default(),
@@ -83,20 +87,20 @@ impl<'a> Cache<'a> {
     }
 
     /// Adds a team's cache, or says why it can't be used.
-    #[cfg(feature = "remote")]
+    #[cfg(feature = "team")]
     pub fn connect(&mut self, team: TeamSettings) -> Result<(), String> {
         self.remote = Some(remote::Remote::new(team, self.notify)?);
         Ok(())
     }
 
-    #[cfg(not(feature = "remote"))]
+    #[cfg(not(feature = "team"))]
     pub fn connect(&mut self, _: TeamSettings) -> Result<(), String> {
         Err("CUKILN_REMOTE needs `features = [\"remote\"]` on the cukiln-build dependency".into())
     }
 
     /// Asks the team's cache for an entry, and gives it one if it is writable.
     pub fn check_team(&self) -> Result<(), String> {
-        #[cfg(feature = "remote")]
+        #[cfg(feature = "team")]
         if let Some(remote) = &self.remote {
             return remote.check();
         }
@@ -145,7 +149,7 @@ impl<'a> Cache<'a> {
     }
 
     /// An entry from the team's cache, which is then kept in the user's too.
-    #[cfg(feature = "remote")]
+    #[cfg(feature = "team")]
     pub fn fetch(&self, key: Key) -> Option<Vec<u8>> {
         if !key.bucket.is_shared() {
             return None;
@@ -155,7 +159,7 @@ impl<'a> Cache<'a> {
         Some(payload)
     }
 
-    #[cfg(not(feature = "remote"))]
+    #[cfg(not(feature = "team"))]
     pub fn fetch(&self, _: Key) -> Option<Vec<u8>> {
         None
     }
@@ -261,7 +265,7 @@ impl<'a> Cache<'a> {
 
     /// Gives the team's cache what this build has used.
     pub fn share(&self) {
-        #[cfg(feature = "remote")]
+        #[cfg(feature = "team")]
         if let Some(remote) = &self.remote {
             let used = lock(&self.used).clone();
             remote.send(&used, &|key| self.get_local(key));

@@ -1,5 +1,9 @@
 //! Single requests to a team's cache: `<base>/<key>` over HTTP, or the same names in a folder.
 
+#[cfg(not(feature = "remote"))]
+use super::curl::Client;
+#[cfg(feature = "remote")]
+use super::http::Client;
 use super::team::Login;
 use super::{Key, TeamSettings};
 use crate::base::process::{PASSWORD_VARIABLE, TOKEN_VARIABLE};
@@ -8,10 +12,8 @@ use crate::base::roots;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cukiln_stamp::files::read_limited;
 use percent_encoding::percent_decode_str;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use ureq::http::Method;
 
 /// The waits before a request that met a passing fault is made again.
 const RETRIES: [Duration; 3] = [
@@ -51,7 +53,7 @@ pub(super) enum Transport {
 type Locator = Box<dyn Fn(&str, HttpRequest<'_>) -> String + Send + Sync>;
 
 pub(super) struct Server {
-    agent: ureq::Agent,
+    client: Client,
     locate: Locator,
     /// The value of the `authorization` header.
     authorization: Option<String>,
@@ -62,9 +64,25 @@ pub(super) struct Server {
 }
 
 /// Why one attempt failed.
-struct Failure {
-    why: String,
-    may_pass: bool,
+pub(super) struct Failure {
+    pub why: String,
+    pub may_pass: bool,
+}
+
+/// A server's answer, which may have broken off after its status.
+pub(super) struct Reached {
+    pub status: u16,
+    pub body: Result<Vec<u8>, Failure>,
+}
+
+impl HttpRequest<'_> {
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Get => "GET",
+            Self::Head => "HEAD",
+            Self::Put(_) => "PUT",
+        }
+    }
 }
 
 impl Transport {
@@ -146,15 +164,8 @@ impl Server {
                 "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION".into(),
             ),
         };
-        let tls =
-            ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            .max_idle_connections(16)
-            .max_idle_connections_per_host(16);
         Ok(Self {
-            agent: config.build().into(),
+            client: Client::new()?,
             locate: locator(team)?,
             authorization,
             secrets,
@@ -192,48 +203,18 @@ impl Server {
             why,
             may_pass: false,
         };
-        let method = match request {
-            HttpRequest::Get => Method::GET,
-            HttpRequest::Head => Method::HEAD,
-            HttpRequest::Put(_) => Method::PUT,
+        let (method, url) = (
+            request.method(),
+            (self.locate)(&key.digest.to_string(), request),
+        );
+        let hide = |failure: Failure| Failure {
+            why: self.without_secrets(&failure.why),
+            ..failure
         };
-        let mut builder = ureq::http::Request::builder()
-            .method(&method)
-            .uri((self.locate)(&key.digest.to_string(), request));
-        if let Some(value) = &self.authorization {
-            builder = builder.header("authorization", value);
-        }
-        let malformed = |_| lasting(format!("the URL or {TOKEN_VARIABLE} is malformed"));
-        let response = match request {
-            // Following a redirect would turn the upload into a GET, whose success means nothing.
-            HttpRequest::Put(body) => {
-                let upload = self
-                    .agent
-                    .configure_request(builder.body(body).map_err(malformed)?);
-                self.agent.run(
-                    upload
-                        .timeout_global(Some(time_left))
-                        .max_redirects(0)
-                        .build(),
-                )
-            }
-            _ => {
-                let query = self
-                    .agent
-                    .configure_request(builder.body(()).map_err(malformed)?);
-                self.agent
-                    .run(query.timeout_global(Some(time_left)).build())
-            }
-        };
-        let mut response = response.map_err(|error| self.failure(&error.into_io()))?;
-        // Reading the body of a refusal too lets the connection be used again.
-        let mut body = Vec::new();
-        let read = response
-            .body_mut()
-            .as_reader()
-            .take(MAX_SIZE as u64)
-            .read_to_end(&mut body);
-        let status = response.status().as_u16();
+        let sent = self
+            .client
+            .send(&url, self.authorization.as_deref(), request, time_left);
+        let Reached { status, body } = sent.map_err(hide)?;
         let refused = || {
             format!(
                 "{method} was refused with status {status}; check {}",
@@ -241,9 +222,7 @@ impl Server {
             )
         };
         match (status, request) {
-            (200..300, _) => read
-                .map(|_| Reply::Body(body))
-                .map_err(|error| self.failure(&error)),
+            (200..300, _) => body.map(Reply::Body).map_err(hide),
             (404 | 410, HttpRequest::Get | HttpRequest::Head) | (405 | 501, HttpRequest::Head) => {
                 Ok(Reply::Missing)
             }
@@ -259,24 +238,10 @@ impl Server {
         }
     }
 
-    fn failure(&self, error: &io::Error) -> Failure {
-        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    fn without_secrets(&self, why: &str) -> String {
         // A signed URL's query is as good as a password.
-        let mut why = error
-            .to_string()
-            .split("?X-Amz")
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        for secret in self.secrets.iter().filter(|secret| !secret.is_empty()) {
-            why = why.replace(secret, "***");
-        }
-        Failure {
-            why,
-            may_pass: matches!(
-                error.kind(),
-                BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
-            ),
-        }
+        let why = why.split("?X-Amz").next().unwrap_or_default().to_owned();
+        let secrets = self.secrets.iter().filter(|secret| !secret.is_empty());
+        secrets.fold(why, |why, secret| why.replace(secret, "***"))
     }
 }

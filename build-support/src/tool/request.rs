@@ -126,6 +126,9 @@ fn write(session: &Session<'_>, out: &Path) -> Result<Product> {
     fs::create_dir_all(out).map_err(Error::io("create", out))?;
     let build = || {
         let mut product = session.produce(out, Prebuilts::MayServe)?;
+        if let Some(selection) = session.selection()? {
+            selection.check_matched(&product.offered)?;
+        }
         session.check_interface(&mut product)?;
         product.bundle.write(out, Folder::Users, session.jobs)?;
         Ok::<_, Error>(product)

@@ -3,7 +3,7 @@
 use super::Module;
 use crate::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, Relaxed, call};
 use crate::{Dim3, Error, ErrorKind, Launch, Result, lock};
-use cukiln_stamp::image;
+use cukiln_stamp::{image, left_out::Notice};
 use std::ffi::{CString, c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -16,6 +16,8 @@ pub(super) struct Function {
     pub sizes: Vec<usize>,
     /// The most threads in a block, if it has `__launch_bounds__`.
     max_threads: Option<u32>,
+    /// Set if a partial build has left it out.
+    left_out: Option<Box<Notice>>,
     handle: OnceLock<Handle>,
     /// The dynamic shared memory that it is known to accept. It only grows, under `raising`.
     shared: AtomicU32,
@@ -24,15 +26,25 @@ pub(super) struct Function {
 }
 
 impl Function {
-    pub fn new(kernel: &image::Kernel<'_>) -> Self {
+    pub fn new(kernel: &image::Kernel<'_>, left_out: &[Notice]) -> Self {
+        let notice = left_out.iter().find(|notice| notice.symbol == kernel.name);
         Self {
             name: kernel.name.into(),
             sizes: kernel.params.iter().map(|param| param.size).collect(),
             max_threads: kernel.max_threads.and_then(|most| most.try_into().ok()),
+            left_out: notice.cloned().map(Box::new),
             handle: OnceLock::new(),
             shared: AtomicU32::new(0),
             raising: Mutex::new(()),
             has_large_clusters: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn check_built(&self) -> Result<()> {
+        match self.left_out.as_deref() {
+            Some(notice) => Err(left_out(notice)),
+            None => Ok(()),
         }
     }
 
@@ -195,6 +207,7 @@ impl Module {
         if grid.to_array().contains(&0) {
             return Ok(());
         }
+        function.check_built()?;
         function.check_bounds(block)?;
         self.allow_shared(function, shared)?;
         let device = self.device();
@@ -307,6 +320,11 @@ impl Module {
         let help = "clusters need compute capability 9.0 and a driver for CUDA 11.8";
         Error::new(ErrorKind::Unsupported, what, help)
     }
+}
+
+#[cold]
+fn left_out(Notice { what, help, .. }: &Notice) -> Error {
+    Error::new(ErrorKind::LeftOut, what, help)
 }
 
 #[cold]

@@ -91,6 +91,7 @@ impl Kernel {
 
     /// The `CUfunction`, valid while this kernel or its module lives.
     pub fn as_raw(&self) -> Result<*mut c_void> {
+        self.function().check_built()?;
         let entered = self.module.device().enter()?;
         Ok(self.module.handle(self.function(), entered.driver)?.0)
     }

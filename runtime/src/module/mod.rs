@@ -13,7 +13,7 @@ use crate::driver::{Handle, NOT_FOUND, Relaxed};
 use crate::order::Interest;
 use crate::retired::Resource;
 use crate::{Device, DeviceValue, Error, ErrorKind, Global, Image, Reason, Refusal, Result};
-use cukiln_stamp::{elf, image, text::nearest};
+use cukiln_stamp::{elf, image, left_out::Notice, text::nearest};
 use function::Function;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::AtomicBool;
@@ -125,7 +125,15 @@ impl Module {
     pub(crate) fn load(image: Image, device: &Device, is_permanent: bool) -> Result<Self> {
         let kernels = image::kernels(image.as_bytes())
             .map_err(|why| Refusal::new(Reason::Damaged, image.file(), why, "a cubin or PTX"))?;
-        let functions = kernels.iter().map(Function::new).collect();
+        let left_out = if image.stamp.is_partial() {
+            Notice::all_in(image.as_bytes())
+        } else {
+            Vec::new()
+        };
+        let functions = kernels
+            .iter()
+            .map(|kernel| Function::new(kernel, &left_out))
+            .collect();
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
             handle: load_image(&image, device)?,

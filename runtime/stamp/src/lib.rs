@@ -12,6 +12,7 @@ pub mod elf;
 pub mod embedded;
 pub mod files;
 pub mod image;
+pub mod left_out;
 pub mod manifest;
 pub mod packed;
 mod pe;

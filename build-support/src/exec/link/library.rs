@@ -11,6 +11,7 @@ use crate::exec::run::perform_cached;
 use crate::exec::signatures::FUNCTIONS;
 use crate::exec::step::Step;
 use crate::exec::unit::OBJECT;
+use crate::exec::{guard, left_out};
 use crate::nvcc::{Component, Role};
 use crate::plan::links::{self, Dependency};
 use crate::plan::{Library, Plan};
@@ -46,6 +47,15 @@ pub(in crate::exec) fn link(
             bytes,
         });
     }
+    let is_partial = |outputs: &Outputs| {
+        outputs
+            .fact::<usize>(left_out::COUNT)
+            .is_ok_and(|count| count > 0)
+    };
+    let blobs = objects.0.iter_mut().map(|object| &mut object.bytes);
+    guard::join(&mut Vec::from_iter(
+        blobs.zip(compiled.iter().map(is_partial)),
+    ));
     let own_dependencies = finder.dependencies(library)?;
     if library.options.needs_device_link() {
         let bytes = device::library(job, linker, library, &objects, &own_dependencies)?;

@@ -2,6 +2,7 @@
 
 use crate::exec::step::Step;
 use crate::inputs::files::{Inputs, Seen};
+use crate::plan::Offered;
 use crate::store::Fields;
 use cukiln_stamp::Digest;
 use std::collections::{BTreeMap, HashSet};
@@ -35,6 +36,9 @@ pub(crate) struct Log {
     /// How long the tools once took for that.
     pub saved: Duration,
     pub warnings: String,
+    /// The names that `CUKILN_ONLY` was tried on, and how many kernels it left out of each source.
+    pub offered: Offered,
+    pub left_out: BTreeMap<String, usize>,
     /// The digest of what it made, if that will be verified.
     pub result: Option<Digest>,
 }
@@ -90,6 +94,8 @@ impl Log {
             reused,
             saved,
             warnings,
+            offered,
+            left_out,
             result: _,
         } = part;
         self.spans.extend(spans);
@@ -100,6 +106,8 @@ impl Log {
         self.opaque = self.opaque.take().or(opaque);
         self.reused |= reused;
         self.saved += saved;
+        self.offered.extend(&offered);
+        self.left_out.extend(left_out);
         self.warnings += &warnings;
     }
 }

@@ -4,3 +4,4 @@ pub(crate) mod commands;
 pub(crate) mod explain;
 pub(crate) mod log;
 pub(crate) mod progress;
+pub(super) mod tally;

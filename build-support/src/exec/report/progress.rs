@@ -3,19 +3,18 @@
 //! A build that runs tools keeps a locked file in the cache's `running` folder, and rewrites it as
 //! it goes. A file that nobody has locked was left by a build that was killed.
 
+use super::tally::Tally;
 use crate::base::publish::unique_name;
-use crate::base::threads::lock;
 use crate::exec::schedule::limits::Others;
 use crate::exec::schedule::scheduler::{Load, Running, Scheduler};
 use crate::store::Fields;
 use cukiln_stamp::files::{children, read_limited};
 use cukiln_stamp::text::{list, printable};
-use std::collections::HashMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const FOLDER: &str = "running";
@@ -54,6 +53,8 @@ pub struct Progress {
     pub elapsed: Duration,
     /// An estimate of the time until the end.
     pub remaining: Duration,
+    /// How much of the work is done, by the same estimate.
+    pub percent: u64,
     /// The steps that are running, the oldest first, each with its time and memory.
     pub running: Vec<String>,
     /// The memory that it uses, and what it is expected to take on top of that.
@@ -105,11 +106,13 @@ impl fmt::Display for Progress {
             set,
             done,
             total,
+            percent,
             running,
             ..
         } = self;
         let remaining = short_time(self.remaining.max(Duration::from_secs(1)));
-        let mut line = format!("{set}: {done}/{total} units, about {remaining} left");
+        let mut line =
+            format!("{set}: {done}/{total} units, about {remaining} left, {percent}% done");
         if !running.is_empty() {
             line += &format!("; running {}", list(running.iter().take(NAMED_STEPS)));
         }
@@ -131,6 +134,7 @@ impl Progress {
             .add("total", self.total)
             .add("elapsed", self.elapsed.as_secs())
             .add("remaining", self.remaining.as_secs())
+            .add("percent", self.percent)
             .add_all("running", &self.running)
             .add("written", now().as_secs())
             .add("rank", self.rank)
@@ -154,6 +158,7 @@ impl Progress {
             total: number("total")? as usize,
             elapsed: Duration::from_secs(number("elapsed")?),
             remaining: Duration::from_secs(number("remaining")?),
+            percent: number("percent").unwrap_or(0),
             running: fields.all("running").map(String::from).collect(),
             resident: memory("resident"),
             growth: memory("growth"),
@@ -220,85 +225,6 @@ impl Drop for Posted {
     }
 }
 
-/// The count of a build's units, and the work that is left.
-#[derive(Default)]
-pub(crate) struct Tally(Mutex<Counts>);
-
-#[derive(Default)]
-struct Counts {
-    total: usize,
-    /// The units that are not done.
-    open: HashMap<String, OpenUnit>,
-    /// The time that each unit took which is done and was compiled.
-    compiled: Vec<Duration>,
-}
-
-#[derive(Default)]
-struct OpenUnit {
-    /// What it took when it was last compiled, or else a guess from its size.
-    recorded: Option<Duration>,
-    guess: Duration,
-    spent: Duration,
-}
-
-impl Tally {
-    pub(in crate::exec) fn add(&self, unit: &str, recorded: Option<Duration>, guess: Duration) {
-        let mut counts = lock(&self.0);
-        counts.total += 1;
-        counts.open.insert(
-            unit.into(),
-            OpenUnit {
-                recorded,
-                guess,
-                spent: Duration::ZERO,
-            },
-        );
-    }
-
-    pub(in crate::exec) fn clear(&self) {
-        *lock(&self.0) = Counts::default();
-    }
-
-    pub(in crate::exec) fn spend(&self, unit: &str, time: Duration) {
-        if let Some(open) = lock(&self.0).open.get_mut(unit) {
-            open.spent += time;
-        }
-    }
-
-    pub(in crate::exec) fn finish(&self, unit: &str, was_compiled: bool) {
-        let mut counts = lock(&self.0);
-        if let Some(open) = counts.open.remove(unit)
-            && was_compiled
-        {
-            counts.compiled.push(open.spent);
-        }
-    }
-}
-
-impl Counts {
-    /// The time that is left with this many `jobs`.
-    fn estimate(&self, running: &[Running], jobs: usize) -> Duration {
-        let typical = self
-            .compiled
-            .iter()
-            .sum::<Duration>()
-            .checked_div(self.compiled.len() as u32);
-        let left = |(name, unit): (&String, &OpenUnit)| {
-            let in_flight = running
-                .iter()
-                .filter(|step| step.unit == *name)
-                .map(|step| step.started.elapsed());
-            let spent = unit.spent + in_flight.sum::<Duration>();
-            let expected = unit.recorded.or(typical).unwrap_or(unit.guess);
-            // A unit that has outrun its estimate is taken to need half as long again.
-            expected.checked_sub(spent).unwrap_or(spent / 2)
-        };
-        let lefts: Vec<_> = self.open.iter().map(left).collect();
-        let shared = lefts.iter().sum::<Duration>() / jobs as u32;
-        lefts.into_iter().max().unwrap_or_default().max(shared)
-    }
-}
-
 /// Watches a build's memory and reports its progress.
 pub(in crate::exec) struct Monitor<'a> {
     pub set: &'a str,
@@ -325,14 +251,15 @@ impl Monitor<'_> {
                 short_size(step.resident)
             )
         };
-        let counts = lock(&self.tally.0);
+        let estimate = self.tally.estimate(&running, self.scheduler.jobs());
         Progress {
             set: self.set.into(),
             project: self.project.display().to_string(),
-            done: counts.total.saturating_sub(counts.open.len()),
-            total: counts.total,
+            done: estimate.done,
+            total: estimate.total,
             elapsed: started.elapsed(),
-            remaining: counts.estimate(&running, self.scheduler.jobs()),
+            remaining: estimate.remaining,
+            percent: estimate.percent,
             running: running.iter().map(describe).collect(),
             resident: running.iter().map(|step| step.resident).sum(),
             growth,

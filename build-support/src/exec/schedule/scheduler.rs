@@ -143,6 +143,19 @@ impl State {
             .filter(move |step| !step.is_remote && (is_first || fits(step)))
     }
 
+    /// A step that follows its unit's front end, if there is so much other work that the most urgent step can wait for
+    /// it. Units then end in turn, and a build that is interrupted keeps them.
+    fn finishing_step(&self, jobs: usize) -> Option<u64> {
+        let remaining = |step: &Turn| step.demand.remaining;
+        let late = self
+            .eligible()
+            .filter(|step| step.demand.step > Step::FrontEnd);
+        let shortest = late.min_by_key(|step| remaining(step))?;
+        let longest = self.waiting.iter().map(remaining).max()?;
+        let for_each_job = self.waiting.iter().map(remaining).sum::<u64>() / jobs as u64;
+        (remaining(shortest) + longest <= for_each_job).then_some(shortest.ticket)
+    }
+
     /// Stops the youngest process if all together are over the budget. The oldest always runs on.
     fn relieve(&mut self) {
         let processes = self.running_here().filter_map(|step| step.process.as_ref());
@@ -228,7 +241,9 @@ impl Scheduler {
                     .filter(|step| step.is_remote && has_room),
             )
         } else if here < room {
-            most_urgent(&mut state.eligible())
+            state
+                .finishing_step(self.limits.jobs)
+                .or_else(|| most_urgent(&mut state.eligible()))
         } else {
             None
         }

@@ -59,6 +59,26 @@ fn the_longest_remaining_work_goes_first() {
 }
 
 #[test]
+fn a_unit_is_finished_first_if_no_long_one_has_to_wait_for_that() {
+    let late = Demand {
+        step: Step::Ptxas,
+        ..demand(3, None)
+    };
+    let demands = [demand(9, None), late, demand(8, None)];
+    assert_eq!(order(&scheduler(1, None), &demands, 3), [0, 3, 9, 8]);
+    let state = State {
+        waiting: Vec::from_iter(demands.map(|demand| Turn {
+            ticket: 1,
+            demand,
+            is_remote: false,
+            process: None,
+        })),
+        ..State::default()
+    };
+    assert_eq!(state.finishing_step(2), None);
+}
+
+#[test]
 fn a_step_that_would_not_fit_in_memory_waits_and_then_runs_alone() {
     let demands = [demand(9, Some(5000)), demand(2, Some(200))];
     assert_eq!(order(&scheduler(4, Some(1000)), &demands, 1), [2, 0, 9]);

@@ -5,7 +5,7 @@ use crate::interface::types::MINIFLOATS;
 use crate::interface::{CudaType, Number, Type};
 
 /// What C's `long` types are, in one unit.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(in crate::interface) struct Longs {
     /// As with MSVC.
     pub long_has_32_bits: bool,

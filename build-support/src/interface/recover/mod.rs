@@ -130,6 +130,20 @@ pub(crate) fn recover(
     (api, doubt)
 }
 
+/// Whether one of the `kernels` is given a pointer to something that has a name, but no definition in the device file.
+pub(crate) fn has_unread_pointer(
+    kernels: &[image::Kernel<'_>],
+    output: FrontEndOutput<'_>,
+) -> bool {
+    let declarations = Declarations::read(output.device_file);
+    let mut resolver = Resolver::new(&declarations, Edition::Second, Longs::default(), None);
+    for kernel in kernels {
+        let declared = declarations.kernels.get(kernel.name).map(Vec::as_slice);
+        recover_kernel(kernel, declared, None, &mut resolver);
+    }
+    resolver.has_unread_pointer
+}
+
 /// A kernel's declaration in C++.
 fn signature(name: &str, registration: &Registration<'_>, item: &Item) -> String {
     let types = separated(&registration.types, ",");

@@ -16,7 +16,7 @@ use crate::inputs::listing::Disk;
 use crate::inputs::lookup::Lookup;
 use crate::nvcc::find::FoundNvcc;
 use crate::nvcc::{Toolchain, ToolchainRequest};
-use crate::plan::{CommandLine, Compile, Rule};
+use crate::plan::{CommandLine, Compile, Rule, Selection};
 use crate::store::{Bucket, Cache, Fields};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::CudaVersion;
@@ -103,7 +103,13 @@ impl Build<'_> {
             .compiles
             .iter()
             .map(|compile| file_name(&compile.source));
-        let timings_key = Bucket::Timings.key(Fields::default().add_all("source", names));
+        let selection = Selection::read(&self.env, env::setting("CARGO_PKG_NAME").as_deref())?;
+        let timings_key = Bucket::Timings.key(
+            Fields::default()
+                .add_all("source", names)
+                .add("partial", selection.is_some()),
+        );
+        let is_published = is_published();
         let context = Context {
             roots: &roots,
             files: &files,
@@ -115,7 +121,9 @@ impl Build<'_> {
             tally: Default::default(),
             dry_runs: Memo::new(),
             launcher: Vec::new(),
-            parsing: Parsing::chosen(is_published())?,
+            parsing: Parsing::chosen(is_published)?,
+            is_published,
+            selection,
             locale: locale(),
             started: Instant::now(),
             on_event: &|_| (),
@@ -195,6 +203,7 @@ impl Build<'_> {
             let [source, output] =
                 [&compile.source, &compile.output].map(|path| roots.project.join(path));
             let report = commands::record(cache, &source, &output, &compiled.log);
+            self.journal.add(&Entry::LeftOut(&compiled.log));
             self.journal.add(&Entry::Source {
                 report,
                 saved: compiled.log.saved,
@@ -213,7 +222,18 @@ fn rule_text(rule: &Rule, source: &str, compiled: &Compiled) -> String {
         .map(|header| header.path.as_str())
         .filter(|path| *path != source)
         .collect();
-    depfile::write(&rule.target, source, &headers, rule.has_empty_rules)
+    let mut text = depfile::write(&rule.target, source, &headers, rule.has_empty_rules);
+    if !compiled.log.left_out.is_empty() {
+        // make and Ninja know nothing of CUKILN_ONLY. A file that never exists has them ask again at every build.
+        const NEVER: &str = "cukiln-has-left-kernels-out";
+        text = depfile::write(
+            &rule.target,
+            source,
+            &[&headers[..], &[NEVER]].concat(),
+            true,
+        );
+    }
+    text
 }
 
 /// A program's name as it is, or a path made absolute.

@@ -2,9 +2,10 @@
 
 use crate::base::process::EXEC_VARIABLE;
 use crate::config::{env, variables};
+use crate::exec::Log;
 use crate::exec::report::explain::{Outcome, UnitReport};
 use crate::exec::report::progress::short_time;
-use cukiln_stamp::text::{join, printable};
+use cukiln_stamp::text::{counted, join, printable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::time::Duration;
@@ -13,9 +14,16 @@ use std::{fmt, fs};
 /// How many reasons for passing through the summary names.
 const NAMED_REASONS: usize = 4;
 
-pub(super) enum Entry {
-    Source { report: UnitReport, saved: Duration },
-    PassedThrough { why: String },
+pub(super) enum Entry<'a> {
+    /// What `CUKILN_ONLY` did with a source.
+    LeftOut(&'a Log),
+    Source {
+        report: UnitReport,
+        saved: Duration,
+    },
+    PassedThrough {
+        why: String,
+    },
     Note(String),
 }
 
@@ -32,8 +40,10 @@ impl Journal {
         }
     }
 
-    pub fn add(&self, entry: &Entry) {
+    pub fn add(&self, entry: &Entry<'_>) {
         let (kind, detail) = match entry {
+            Entry::LeftOut(log) if log.left_out.is_empty() => return,
+            Entry::LeftOut(log) => ("partial", join(log.left_out.keys(), " ")),
             Entry::Source { report, saved } if report.outcome == Outcome::Compiled => {
                 ("compiled", saved.as_millis().to_string())
             }
@@ -52,6 +62,7 @@ impl Journal {
         if self.is_shown {
             let line = match entry {
                 Entry::Source { report, .. } => report.to_string(),
+                Entry::LeftOut(_) => format!("kernels of {detail} are left out"),
                 Entry::PassedThrough { why } => format!("passed through: {why}"),
                 Entry::Note(note) => note.clone(),
             };
@@ -67,6 +78,8 @@ pub struct Totals {
     pub compiled: usize,
     /// The sources that came whole from the cache.
     pub hits: usize,
+    /// The sources of either kind that lack kernels, because of `CUKILN_ONLY`.
+    pub partial: usize,
     /// The commands that went to the real nvcc, by the reason.
     pub passed_through: BTreeMap<String, usize>,
     /// How long the tools took when they made what was now reused.
@@ -81,6 +94,7 @@ impl Totals {
         for (kind, detail) in journal.lines().filter_map(|line| line.split_once(' ')) {
             match kind {
                 "passed" => *totals.passed_through.entry(detail.into()).or_default() += 1,
+                "partial" => totals.partial += 1,
                 "note" => drop(totals.notes.insert(detail.into())),
                 _ => {
                     totals.compiled += usize::from(kind == "compiled");
@@ -111,6 +125,14 @@ impl fmt::Display for Totals {
             let more = (reasons.len() > NAMED_REASONS).then(|| "others".to_owned());
             write!(f, " ({})", join(named.chain(more), ", "))?;
         }
-        write!(f, "; saved {} of compiling", short_time(self.saved))
+        write!(f, "; saved {} of compiling", short_time(self.saved))?;
+        if self.partial > 0 {
+            write!(
+                f,
+                "; a partial build: CUKILN_ONLY left kernels out of {}",
+                counted(self.partial, "source")
+            )?;
+        }
+        Ok(())
     }
 }

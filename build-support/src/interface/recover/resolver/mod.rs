@@ -90,6 +90,7 @@ pub(super) struct Resolver<'a> {
     declarations: &'a Declarations<'a>,
     edition: Edition,
     longs: Longs,
+    pub has_unread_pointer: bool,
     /// If there is this, a layout counts only where it agrees.
     stated: Option<&'a Stated<'a>>,
     /// For the declaration that is being read: its type as that has it, without pointers and arrays, and what the stub
@@ -123,6 +124,7 @@ impl<'a> Resolver<'a> {
             reasons: HashMap::new(),
             declarations,
             longs,
+            has_unread_pointer: false,
             by_tag: HashMap::new(),
             depth: 0,
             definitions: Definitions::new(),
@@ -281,6 +283,8 @@ impl<'a> Resolver<'a> {
         let mut words = specifier.to_vec();
         words.retain(|word| *word != "const");
         let mut resolved = self.specifier(&words);
+        self.has_unread_pointer |=
+            resolved.is_none() && !stars.is_empty() && !words.contains(&"void");
         let mut is_const = specifier.contains(&"const")
             || resolved.as_ref().is_some_and(|typedef| typedef.is_const);
         for token in stars {
