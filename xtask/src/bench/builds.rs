@@ -36,29 +36,61 @@ pub(super) fn cold(bench: &Bench) -> Result {
     Ok(())
 }
 
-pub(super) fn warm(bench: &Bench) -> Result {
+pub(super) fn cold_script(bench: &Bench) -> Result {
     let project = bench.whole_corpus("corpus")?;
-    let cudaforge = bench.cudaforge()?;
-    let sccache = bench.warm_up(&project)?;
-    let outputs = bench.empty("outputs")?;
-    fs::rename(bench.dir.join("out"), &outputs)?;
-    let build = "cukiln_build::build();";
+    let build = "if std::env::var(\"MEASURED\").is_ok() { cukiln_build::build(); }";
     write_crate(&project, "app", &path_dependencies(), build, "fn main() {}")?;
     read(&mut bench.cargo(&project, "build"))?;
+    let script = |_| {
+        bench.empty("cache")?;
+        bench.script(&project, "cache")
+    };
+    let [ours, bare] = bench.medians([&script, &|_| bench.bare(&project, &MODULES, &[90])])?;
+    row(
+        "Cold, unoptimised build script",
+        ours,
+        "bare nvcc",
+        bare,
+        None,
+    );
+    Ok(())
+}
+
+pub(super) fn beside_a_copy(bench: &Bench) -> Result {
+    let project = bench.whole_corpus("corpus")?;
+    read(&mut bench.cukiln(&project, "cache")?)?;
+    let outputs = bench.empty("outputs")?;
+    fs::rename(bench.dir.join("out"), &outputs)?;
     let copy = |_| {
         let to = bench.empty("out")?;
         Timing::of(|| copy_dir(&outputs, &to))
     };
-    let [command, script, theirs, copy, cudaforge] = bench.medians([
+    let [ours, copy] = bench.medians([&|_| time(&mut bench.cukiln(&project, "cache")?), &copy])?;
+    row(
+        "Warm, release command",
+        ours,
+        "a plain copy",
+        copy,
+        Some(6.0),
+    );
+    Ok(())
+}
+
+pub(super) fn warm(bench: &Bench) -> Result {
+    let project = bench.whole_corpus("corpus")?;
+    let cudaforge = bench.cudaforge()?;
+    let sccache = bench.warm_up(&project)?;
+    let build = "cukiln_build::build();";
+    write_crate(&project, "app", &path_dependencies(), build, "fn main() {}")?;
+    read(&mut bench.cargo(&project, "build"))?;
+    let [command, script, theirs, cudaforge] = bench.medians([
         &|_| time(&mut bench.cukiln(&project, "cache")?),
         &|_| bench.script(&project, "cache"),
         &|_| sccache.build(bench, &project),
-        &copy,
         &|_| bench.script(&cudaforge, "cache"),
     ])?;
     let case = "Warm, release command";
     row(case, command, &sccache.name()?, theirs, Some(0.02));
-    row(case, command, "a plain copy", copy, Some(4.0));
     let case = "Warm, unoptimised build script";
     row(case, script, "sccache", theirs, Some(0.1));
     let peer = "cudaforge after `cargo clean`";

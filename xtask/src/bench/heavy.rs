@@ -20,7 +20,7 @@ pub const FLASH_FLAGS: &str = "-std=c++17 -O3 --expt-relaxed-constexpr --expt-ex
     -DFLASHATTENTION_DISABLE_SOFTCAP -DFLASHATTENTION_DISABLE_LOCAL";
 
 /// A fresh copy of flash-attention, configured as a library of `sources`.
-fn flash(bench: &Bench, sources: &[&str], archs: &[u32]) -> Result<Library> {
+pub(super) fn flash(bench: &Bench, sources: &[&str], archs: &[u32]) -> Result<Library> {
     let project = bench.empty("flash")?;
     let kernels = candle_crate("candle-flash-attn")?.join("kernels");
     copy_dir(&kernels, &project.join("kernels"))?;

@@ -6,6 +6,7 @@ mod corpus;
 mod downstream;
 mod heavy;
 mod library;
+mod only;
 mod patch;
 mod peers;
 mod processes;
@@ -27,7 +28,9 @@ const CASES: &[(&str, Case)] = &[
     ("downstream", downstream::by_git_url),
     ("toolkits", downstream::toolkits),
     ("cold", builds::cold),
+    ("script", builds::cold_script),
     ("warm", builds::warm),
+    ("copy", builds::beside_a_copy),
     ("edits", builds::edits),
     ("archs", builds::archs),
     ("fast", builds::fast),
@@ -40,6 +43,8 @@ const CASES: &[(&str, Case)] = &[
     ("flash-memory", heavy::memory),
     ("flash-fast", heavy::fast),
     ("flash-warm", heavy::warm),
+    ("only-flash", only::flash_attention),
+    ("only-kernel", only::one_kernel),
     ("compile", peers::compile_time),
     ("scale", scale::units),
     ("open", scale::open),

@@ -201,8 +201,14 @@ pub(super) fn compile_time(bench: &Bench) -> Result {
     };
     let own = path_dependencies();
     let own = own.split("[dependencies]").next().unwrap_or_default();
-    let [ours, theirs] =
-        bench.medians([&|_| build("helper", own), &|_| build("helper", CUDAFORGE)])?;
+    let patched = format!("{CUDAFORGE}{}", super::patch::table());
+    let [ours, stand_in, theirs] = bench.medians([
+        &|_| build("helper", own),
+        &|_| build("helper", &patched),
+        &|_| build("helper", CUDAFORGE),
+    ])?;
+    let case = "Compiling the stand-in from nothing";
+    row(case, stand_in, "cudaforge 0.1.6", theirs, Some(1.3));
     row(
         "Compiling the build helper from nothing",
         ours,
