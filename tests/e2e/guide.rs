@@ -14,7 +14,7 @@ fn is_shown(line: &str, shown: &str) -> bool {
 fn every_step_gives_the_output_that_is_shown() {
     let project = Project::new(&[]);
     let install =
-        "-m pip install --quiet --no-deps --no-compile --target ../cutlass nvidia-cutlass==3.5.0.0";
+        "-m pip install --quiet --no-deps --no-compile --target ../cutlass nvidia-cutlass==4.2.0.0";
     install
         .split(' ')
         .fold(project.command("python3"), cukiln_tests::Run::arg)

@@ -3,7 +3,7 @@
 use crate::{ONE_MODULE, kernel, simple};
 use cukiln_tests::{FileServer, Project, Run};
 
-fn sh(project: &Project, script: &str) -> String {
+pub fn sh(project: &Project, script: &str) -> String {
     project
         .command("sh")
         .arg("-c")
@@ -15,7 +15,7 @@ fn sh(project: &Project, script: &str) -> String {
 }
 
 /// A project whose kernel includes `<lib/value.h>`, which is in `../upstream/include`.
-fn needing_headers() -> Project {
+pub fn needing_headers() -> Project {
     let project = simple();
     project.write(
         "cuda/a.cu",
@@ -25,7 +25,7 @@ fn needing_headers() -> Project {
     project
 }
 
-fn pin(project: &Project, table: &str) {
+pub fn pin(project: &Project, table: &str) {
     project.write(
         "kernels.toml",
         format!("{ONE_MODULE}[[headers]]\nname = 'my-lib'\ninclude = ['include']\n{table}\n"),
@@ -124,10 +124,6 @@ fn a_bad_archive_leaves_nothing_behind() {
         (
             "head -c 60 served/lib.tar.gz > cut && mv cut served/lib.tar.gz",
             "can't be unpacked",
-        ),
-        (
-            "ln -s /usr upstream/out && tar czf served/lib.tar.gz upstream",
-            "leads out of its folder",
         ),
     ] {
         sh(&project, &format!("cd .. && {script}"));

@@ -1,5 +1,6 @@
 //! Prebuilt bundles at real size: several hosts and toolkits side by side, archives, and the release check.
 
+use crate::headers::sh;
 use crate::no_toolkit::{MAIN, bare};
 use crate::{ONE_MODULE, kernel, simple};
 use cukiln_tests::{FileServer, Project};
@@ -165,4 +166,143 @@ fn a_set_that_build_rs_configures_is_packaged_by_running_cargo() {
         .ok();
     project.write("kernels.toml", ONE_MODULE);
     project.cukiln("package --check").ok();
+}
+
+const HOST_LIBRARY: &str = "name = 'set'\narchs = [80]\nprefer_prebuilt = true\nbindings = false\n\
+                            [[library]]\nname = 'v'\ncudart = 'none'\nsources = 'v.cpp'\n";
+
+#[test]
+fn the_release_check_tries_the_crate_as_cargo_packs_it() {
+    let project = simple();
+    project.depend_on(cukiln_tests::checkout());
+    project.write("src/lib.rs", "");
+    let check = || {
+        project
+            .cukiln("package --check")
+            .env("CARGO_NET_OFFLINE", "true")
+    };
+    project.cukiln("package").ok();
+    check().ok();
+    project.edit(
+        "Cargo.toml",
+        "[workspace]",
+        "exclude = ['*.cubin']\n[workspace]",
+    );
+    check().fails(&["as Cargo packs it", "a.sm_80.cubin"]);
+    project.edit("Cargo.toml", "exclude = ['*.cubin']", "");
+
+    project.write("../outside/one.h", "");
+    project.write(
+        "cuda/a.cu",
+        "#include \"../../outside/one.h\"\n".to_owned() + &kernel("1"),
+    );
+    project.cukiln("package").ok();
+    check().fails(&["as Cargo packs it", "outside/one.h"]);
+
+    let index = "prebuilt/set/1.0.0/downloads.toml";
+    let package = |value| {
+        project.write("cuda/a.cu", kernel(value));
+        project
+            .cukiln("package --archives ../dist --url http://127.0.0.1:1/v1")
+            .ok();
+        project.text(index)
+    };
+    let (old, _) = (package("1"), package("2"));
+    check().fails(&["features = [\"download\"]"]);
+    project.edit(
+        "Cargo.toml",
+        "/build-support'",
+        "/build-support', features = ['download']",
+    );
+    check().ok().says(&["was not tried"]);
+    assert_eq!(
+        check()
+            .env("CUKILN_MIRROR", "../dist")
+            .ok()
+            .times("not tried"),
+        0
+    );
+    project.write(index, old);
+    check().fails(&["that of another build"]);
+}
+
+#[test]
+fn a_bundle_stands_for_headers_from_variables_and_for_embedded_files() {
+    let source = "#include <one.h>\n#include <two.h>\n\
+                  asm(\".data\\nblob: .incbin \\\"blob.bin\\\"\\n.text\");\n\
+                  extern \"C\" char blob __attribute__((visibility(\"hidden\")));\n\
+                  extern \"C\" int value() { return ONE + TWO + blob; }";
+    let project = Project::new(&[
+        ("kernels.toml", HOST_LIBRARY),
+        ("v.cpp", source),
+        ("blob.bin", "\x01"),
+    ]);
+    project.write("../flags/one.h", "#define ONE 10");
+    project.write("../path/two.h", "#define TWO 100");
+    let with_variables = |arguments| {
+        let include = format!("-I {}", project.beside("flags").display());
+        project
+            .cukiln(arguments)
+            .env("CXXFLAGS", include)
+            .env("CPATH", project.beside("path"))
+            .ok()
+    };
+    with_variables("package").says(&["need glibc 2."]);
+    with_variables("build --out out").says(&["using the prebuilt"]);
+    for (file, old, new, value) in [
+        ("../flags/one.h", "10", "20", 121),
+        ("../path/two.h", "100", "200", 211),
+        ("blob.bin", "\x01", "\x02", 112),
+    ] {
+        project.edit(file, old, new);
+        with_variables("build --out out").says(&["has changed"]);
+        assert_eq!(project.call("out", "v", "value"), value);
+        project.edit(file, new, old);
+    }
+}
+
+#[test]
+fn a_library_that_needs_a_newer_glibc_is_passed_over() {
+    let source =
+        "extern \"C\" int of_the_future(); extern \"C\" int value() { return of_the_future(); }";
+    let config = format!("{HOST_LIBRARY}links = ['future']\nlink_search = ['lib']");
+    let project = Project::new(&[
+        ("kernels.toml", &config),
+        ("v.cpp", source),
+        ("lib/versions", "GLIBC_2.99 { *; };"),
+    ]);
+    sh(
+        &project,
+        "echo 'int of_the_future() { return 1; }' | gcc -xc - -shared -o lib/libfuture.so -Wl,-soname,libm.so.6,--version-script=lib/versions",
+    );
+    project.cukiln("package").ok().says(&["need glibc 2.99"]);
+    project
+        .build()
+        .ok()
+        .says(&["compiling, because", "GLIBC_2.99"]);
+    project
+        .build()
+        .env("NVCC", "/no/nvcc")
+        .ok()
+        .says(&["won't load here", "using the prebuilt"]);
+}
+
+#[test]
+fn ptx_serves_a_later_gpu_only_where_nothing_can_compile() {
+    let project = simple();
+    project.edit(
+        "kernels.toml",
+        "['sm_80']",
+        "['sm_80', 'compute_80']\nprefer_prebuilt = true",
+    );
+    project.cukiln("package").ok();
+    let build = |gpu| project.build().env("CUDA_COMPUTE_CAP", gpu);
+    for (gpu, file) in [("86", "a.sm_80.cubin"), ("90", "a.compute_80.ptx")] {
+        build(gpu).env("NVCC", "/no/nvcc").ok();
+        assert_eq!(project.list("out"), [file, "bundle.toml"]);
+    }
+    build("75")
+        .env("NVCC", "/no/nvcc")
+        .fails(&["without sm_75"]);
+    build("90").ok().says(&["compiling, because"]);
 }

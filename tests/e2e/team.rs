@@ -128,7 +128,11 @@ fn a_second_machine_compiles_nothing() {
     }));
 
     other.cukiln("cache clear").ok();
-    let untrusted = remote(other.build()).env("SSL_CERT_FILE", "").ok();
+    let untrusting = || remote(other.build()).env("SSL_CERT_FILE", "");
+    let with_cargos_root = untrusting().env("CARGO_HTTP_CAINFO", project.beside("nginx/cert.pem"));
+    assert_eq!(with_cargos_root.ok().compiles(), (0, 0));
+    other.cukiln("cache clear").ok();
+    let untrusted = untrusting().ok().says(&["SSL_CERT_FILE"]);
     assert_eq!(
         (untrusted.times("note:"), untrusted.compiles()),
         (1, (2, 2))
@@ -296,4 +300,12 @@ fn misses_go_through_sccache_as_cacheable_work() {
         assert_eq!(project.call("out", "host", "value"), 1);
         assert!(project.text("out/bundle.toml").contains("out:*i32:8"));
     }
+}
+
+#[test]
+fn a_launcher_gets_a_temporary_folder_that_outlives_the_build() {
+    let project = simple();
+    let launcher = project.script("../launcher", "echo \"$TMPDIR\" > \"$0.temp\"; exec \"$@\"");
+    project.build().env("CUKILN_LAUNCHER", launcher).ok();
+    assert!(std::path::Path::new(project.text("../launcher.temp").trim()).is_dir());
 }

@@ -8,7 +8,7 @@ mod warm;
 
 pub use project::Project;
 pub use run::{Ran, Run};
-pub use server::FileServer;
+pub use server::{FileServer, Request, reply};
 pub use tools::{
     checkout, cli, embedded_machine_code, gpu_check, machine_code, nvcc, test_driver,
     toolkit_version, tree, wrapper, xtask,

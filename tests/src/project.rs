@@ -204,6 +204,7 @@ impl Project {
             "CXX",
             "RUSTFLAGS",
             "CARGO_TERM",
+            "CARGO_HTTP",
             "CARGO_PROFILE",
             "CARGO_INCREMENTAL",
         ];

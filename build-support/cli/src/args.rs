@@ -221,7 +221,7 @@ pub struct Shipping {
     /// Write an archive for each arch, so that a build downloads only those that it wants
     #[arg(long, requires = "archives")]
     pub per_arch: bool,
-    /// Exit with 1 if the shipped bundles or the interface file are out of date, and write nothing
+    /// Write nothing, and exit with 1 unless a user without a toolkit would get the kernels from the packed crate
     #[arg(long, conflicts_with_all = ["out", "archives"])]
     pub check: bool,
     /// Package the sets that build.rs configures, by running Cargo [default: if there is no kernels.toml]

@@ -9,7 +9,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 const BUILD_SCRIPT: &str = "fn main() {\n    cukiln_build::build();\n}\n";
 const CONFIG_FILE: &str = "kernels.toml";
 const KERNEL_FILE: &str = "cuda/axpy.cu";
-/// Cargo's output, and the folder that the manual builds bundles into. What git ignores, `cargo publish` leaves out too.
+/// Cargo's output, and the folder that the manual builds bundles into.
 const IGNORED: &str = "/target\n/dist\n";
 /// The largest manifest or source file that is read.
 const MAX_TEXT_SIZE: u64 = 16 << 20;
@@ -144,7 +144,7 @@ fn new_manifest(dir: &Path) -> Result<String> {
         name.insert_str(0, "kernels-");
     }
     Ok(format!(
-        "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n"
+        "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\nexclude = [\"/dist\"]\n"
     ))
 }
 

@@ -15,6 +15,7 @@ mod package;
 mod timings;
 mod toolchain;
 mod verify;
+mod workspace;
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};

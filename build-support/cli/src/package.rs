@@ -2,6 +2,7 @@
 
 use crate::args::{BuildOptions, Shipping};
 use crate::compile::{Built, described, print, with_progress};
+use crate::workspace::Metadata;
 use crate::{Result, say_json};
 use cukiln::Capability;
 use cukiln_build::tool::{Archives, Coverage, Destination, Packaged, Request};
@@ -19,6 +20,7 @@ struct SetJson<'a> {
     covers: Vec<String>,
     leaves_out: Vec<String>,
     driver: Option<String>,
+    glibc: Option<&'a str>,
     compressed_bytes: u64,
     archives: Vec<String>,
     old_versions: Vec<String>,
@@ -57,6 +59,7 @@ impl<'a> From<&'a Packaged> for SetJson<'a> {
                 .driver_for_cubins
                 .or(coverage.driver_for_ptx)
                 .map(|driver| driver.to_string()),
+            glibc: set.glibc.as_deref(),
             compressed_bytes: set.size,
             archives: strings(set.archives.iter().map(|(path, _)| path.display())),
             old_versions: strings(set.old_versions.iter().map(|path| path.display())),
@@ -89,6 +92,9 @@ fn print_coverage(coverage: &Coverage) {
 fn print_set(set: &Packaged) {
     print(&described(&set.summary), "built by build.rs");
     print_coverage(&set.coverage);
+    if let Some(glibc) = &set.glibc {
+        say!("  its libraries need glibc {glibc} or newer");
+    }
     for (path, size) in &set.archives {
         say!("  upload {} ({})", path.display(), megabytes(*size));
     }
@@ -108,6 +114,16 @@ fn print_set(set: &Packaged) {
     }
 }
 
+/// What is wrong if the crate's build script can't use downloads.
+fn missing_feature(options: &BuildOptions) -> Option<String> {
+    let dir = options.project.dir().ok()?;
+    let is_missing = Metadata::of_members(&dir)?
+        .package_around(&dir)?
+        .cannot_download();
+    let fault = "no user can download the archives\n  help: add `features = [\"download\"]` to the cukiln-build dependency";
+    is_missing.then(|| fault.into())
+}
+
 pub fn run(options: &BuildOptions, shipping: Shipping, json: bool) -> Result {
     let Shipping {
         out,
@@ -118,14 +134,22 @@ pub fn run(options: &BuildOptions, shipping: Shipping, json: bool) -> Result {
         cargo,
     } = shipping;
     if check {
-        let faults = with_progress(options, |request| {
+        let mut checked = with_progress(options, |request| {
             Request {
                 through_cargo: cargo,
                 ..request
             }
             .check_package()
         })?;
-        return Ok(show_check(&faults, json));
+        if checked.has_downloads {
+            checked.faults.extend(missing_feature(options));
+        }
+        for why in &checked.untried {
+            tell!(
+                "note: an archive was not tried: {why}\n  help: check again after the upload, or set CUKILN_MIRROR to the archives' folder"
+            );
+        }
+        return Ok(show_check(&checked.faults, json));
     }
     let destination = Destination {
         out,
@@ -140,6 +164,9 @@ pub fn run(options: &BuildOptions, shipping: Shipping, json: bool) -> Result {
         }
         .package(&destination)
     })?;
+    if let Some(fault) = destination.archives.and_then(|_| missing_feature(options)) {
+        tell!("note: {fault}");
+    }
     match &sets[..] {
         [first, others @ ..] if json => say_json(&PackageJson {
             first: first.into(),

@@ -22,7 +22,7 @@ pub struct ExternalDependency {
     pub include_paths: Vec<String>,
     /// Other folders to fetch.
     pub extra_paths: Vec<String>,
-    /// It has no effect: submodules are not checked out.
+    /// Whether the submodules in those folders are fetched.
     pub recurse_submodules: bool,
 }
 
@@ -74,6 +74,7 @@ impl ExternalDependency {
             rev: self.commit.clone(),
             include: self.include_paths.clone(),
             extra: self.extra_paths.clone(),
+            is_recursive: self.recurse_submodules,
             copy: home
                 .clone()
                 .or(std::env::home_dir().map(|home| home.join(".cudaforge")))

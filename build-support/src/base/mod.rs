@@ -2,6 +2,7 @@
 
 pub(crate) mod error;
 pub(crate) mod frames;
+pub(crate) mod http;
 pub(crate) mod memory;
 pub(crate) mod names;
 pub(crate) mod process;
@@ -10,6 +11,7 @@ pub(crate) mod roots;
 #[cfg(target_os = "linux")]
 mod running;
 pub(crate) mod scratch;
+pub(crate) mod secrets;
 pub(crate) mod threads;
 pub(crate) mod words;
 

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 /// The variables that hold the team cache's secrets. No tool is given them.
 pub(crate) const TOKEN_VARIABLE: &str = "CUKILN_REMOTE_TOKEN";
@@ -28,6 +30,13 @@ const HIDDEN_VARIABLES: [&str; 10] = [
     "CUKILN_REMOTE",
 ];
 
+/// The variables that name a folder for temporary files. A tool gets its own, unless its command sets them.
+pub(crate) const TEMP_VARIABLES: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
+
+/// The files in a tool's folder that its streams go to.
+pub(crate) const STDOUT: &str = "tool.stdout";
+pub(crate) const STDERR: &str = "tool.stderr";
+
 /// How much of each of a tool's streams is read.
 const MAX_OUTPUT: u64 = 16 << 20;
 
@@ -46,7 +55,7 @@ pub(super) struct Exit {
     pub peak: u64,
 }
 
-/// Lets another thread look at a tool while it runs, and stop it. It does so on Linux alone.
+/// Lets another thread look at a tool while it runs, and stop it. Memory is seen on Linux alone.
 #[derive(Default)]
 pub(crate) struct Handle {
     /// The process's id, or zero before it starts and after it ends.
@@ -79,19 +88,30 @@ pub(crate) fn run(command: &mut Command, dir: &Path) -> io::Result<Finished> {
     run_with(command, dir, &Handle::default())
 }
 
-/// As [`run`], for a tool that reads a few lines of `input`.
-#[cfg(all(feature = "team", not(feature = "remote")))]
-pub(crate) fn run_with_input(
+/// As [`run`], for a tool that reads `input`, and is stopped if `may_go_on` ever says no.
+pub(crate) fn run_while(
     command: &mut Command,
     dir: &Path,
     input: &[u8],
+    may_go_on: &(dyn Fn() -> bool + Sync),
 ) -> io::Result<Finished> {
+    const PACE: Duration = Duration::from_millis(200);
     let (reader, mut writer) = io::pipe()?;
+    let (running, ended) = mpsc::channel::<()>();
+    let handle = &Handle::default();
     std::thread::scope(|scope| {
         scope.spawn(move || io::Write::write_all(&mut writer, input));
-        let finished = run_reading(command, dir, &Handle::default(), reader.into());
+        scope.spawn(move || {
+            while ended.recv_timeout(PACE) == Err(RecvTimeoutError::Timeout) {
+                if !may_go_on() {
+                    handle.stop();
+                }
+            }
+        });
+        let finished = run_reading(command, dir, handle, reader.into());
         // Closes our end of the pipe, in case the tool has not read it all.
         command.stdin(Stdio::null());
+        drop(running);
         finished
     })
 }
@@ -110,15 +130,17 @@ fn run_reading(
     for name in HIDDEN_VARIABLES {
         command.env_remove(name);
     }
-    for name in ["TMPDIR", "TMP", "TEMP"] {
-        command.env(name, dir);
+    for name in TEMP_VARIABLES {
+        if command.get_envs().all(|(set, _)| set != name) {
+            command.env(name, dir);
+        }
     }
     // The search path that the preprocessor prints is read in English.
     if command.get_envs().all(|(name, _)| name != "LC_ALL") {
         command.env("LC_ALL", "C");
     }
-    let stdout = dir.join("tool.stdout");
-    let stderr = dir.join("tool.stderr");
+    let stdout = dir.join(STDOUT);
+    let stderr = dir.join(STDERR);
     command
         .stdin(stdin)
         .stdout(File::create(&stdout)?)
@@ -172,11 +194,17 @@ fn resident(ids: &[i32]) -> Vec<u64> {
 fn stop(_: i32) {}
 
 #[cfg(not(target_os = "linux"))]
-fn spawn_and_wait(command: &mut Command, _: &Handle) -> io::Result<Exit> {
-    Ok(Exit {
-        status: command.status()?,
-        peak: 0,
-    })
+fn spawn_and_wait(command: &mut Command, handle: &Handle) -> io::Result<Exit> {
+    let mut child = command.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Exit { status, peak: 0 });
+        }
+        if handle.was_stopped() {
+            let _ = child.kill();
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 fn read_start(path: &Path) -> io::Result<String> {
@@ -206,7 +234,9 @@ impl Finished {
 
     /// Whether it, or a step of it, met the end that running out of memory brings.
     pub fn was_killed(&self) -> bool {
-        const SIGNS: [&str; 6] = [
+        const SIGNS: [&str; 8] = [
+            "Cannot allocate memory",
+            "memory exhausted",
             "Killed",
             "signal 9",
             "bad_alloc",

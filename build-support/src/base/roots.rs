@@ -55,7 +55,7 @@ pub(crate) fn of_file_url(rest: &str) -> PathBuf {
         Some(from_drive) if cfg!(windows) => from_drive,
         _ => rest,
     };
-    #[cfg(any(feature = "team", feature = "archives"))]
+    #[cfg(any(feature = "remote", feature = "archives"))]
     let path = &*percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     path.into()
 }

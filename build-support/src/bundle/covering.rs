@@ -15,7 +15,7 @@ const ARCHS: &str = "archs";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fit {
     Same,
-    /// A cubin that runs on the wanted GPU will do, as where nothing could compile a better one.
+    /// A cubin that runs on the wanted GPU will do, or else PTX, as where nothing could compile a better one.
     Runs,
 }
 
@@ -27,12 +27,12 @@ pub(crate) fn serving(built: &[Arch], wanted: &[Arch], fit: Fit) -> Result<Vec<A
         let runs = built
             .iter()
             .copied()
-            .filter(|other| may_differ && !other.is_ptx() && other.runs_on(arch.capability()));
+            .filter(|other| may_differ && other.runs_on(arch.capability()));
         match built
             .iter()
             .copied()
             .find(|other| *other == arch)
-            .or(runs.max())
+            .or(runs.max_by_key(|other| (!other.is_ptx(), *other)))
         {
             Some(serving) => drop(found.insert(serving)),
             None => missing.push(arch),

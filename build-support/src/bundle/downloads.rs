@@ -2,6 +2,7 @@
 //!
 //! ```toml
 //! format = "1"
+//! bundle = "…"
 //!
 //! [[archive]]
 //! url = "https://example.com/kernels/demo-1.0.0-cuda13-sm_80-1a2b3c4d.tar.gz"
@@ -9,7 +10,7 @@
 //! files = ["axpy.sm_80.cubin"]
 //! ```
 
-use cukiln_stamp::manifest::{array, string};
+use cukiln_stamp::manifest::{Manifest, array, string};
 use cukiln_stamp::text::{list, parse_toml, quote};
 use cukiln_stamp::{Digest, ParseError};
 use std::fmt;
@@ -20,7 +21,11 @@ pub(crate) const HEADER: &str =
     "# Where this bundle's files are downloaded from, written by cukiln.";
 
 #[derive(Default)]
-pub(crate) struct Downloads(pub Vec<Archive>);
+pub(crate) struct Downloads {
+    /// Tells which manifest it belongs to. Older indexes lack it.
+    pub bundle: Option<Digest>,
+    pub archives: Vec<Archive>,
+}
 
 pub(crate) struct Archive {
     pub url: String,
@@ -41,18 +46,35 @@ impl Downloads {
                 files: array(table, "files", |file| file.as_str().map(String::from))?,
             })
         };
-        array(&table, "archive", DeValue::as_table)?
+        let archives = array(&table, "archive", DeValue::as_table)?
             .into_iter()
-            .map(archive)
-            .collect::<Result<_, _>>()
-            .map(Self)
+            .map(archive);
+        Ok(Self {
+            bundle: string(&table, "bundle").ok().map(str::parse).transpose()?,
+            archives: archives.collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// An index for `manifest`, with no archives yet.
+    pub fn of(manifest: &Manifest) -> Self {
+        let checksums = manifest
+            .artifacts
+            .iter()
+            .flat_map(|artifact| artifact.stamp.checksum.0);
+        Self {
+            bundle: Some(Digest::of(Vec::from_iter(checksums))),
+            archives: Vec::new(),
+        }
     }
 }
 
 impl fmt::Display for Downloads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{HEADER}\nformat = \"1\"")?;
-        for Archive { url, sha256, files } in &self.0 {
+        if let Some(bundle) = self.bundle {
+            writeln!(f, "bundle = \"{bundle}\"")?;
+        }
+        for Archive { url, sha256, files } in &self.archives {
             let files = list(files.iter().map(|file| quote(file)));
             writeln!(
                 f,

@@ -9,6 +9,7 @@ pub(crate) mod packing;
 pub(crate) mod prebuilt;
 pub(crate) mod recipes;
 mod stamping;
+mod system;
 mod write;
 
 pub(crate) use stamping::Maker;

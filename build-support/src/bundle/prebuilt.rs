@@ -4,7 +4,7 @@ use super::Bundle;
 use super::downloads::{self, Downloads};
 use super::recipes::{self, SET};
 use crate::config::Platform;
-use crate::fetch::{Fetcher, Subject};
+use crate::fetch::{Fetcher, Layout, Subject};
 use crate::inputs::files::{Files, Seen, State};
 use crate::interface::Api;
 use crate::plan::{Identity, Plan};
@@ -188,7 +188,7 @@ impl Prebuilt {
         let is_missing = |file: &String| is_wanted(file) && !self.dir.join(file).exists();
         let Some(archive) = self
             .downloads
-            .0
+            .archives
             .iter()
             .find(|archive| archive.files.iter().any(is_missing))
         else {
@@ -198,7 +198,7 @@ impl Prebuilt {
             what: &format!("the prebuilt kernels of `{}`", self.manifest.origin.set),
             remedy: "build once with the network, or install a toolkit with `cargo cukiln toolchain install`",
         };
-        fetcher.archive(&archive.url, &archive.sha256, subject)
+        fetcher.archive(&archive.url, &archive.sha256, Layout::Bundle, subject)
     }
 
     fn recipe(&self, name: &str) -> Option<&Recipe> {
@@ -251,23 +251,20 @@ impl Prebuilt {
         Ok(bytes)
     }
 
-    /// Checks the files that are in its own folder, and that the others can be downloaded.
-    pub fn check_own_files(&self) -> Result<()> {
-        let nowhere = Fetcher {
-            places: Vec::new(),
-            show: &|_| (),
-        };
-        for artifact in &self.manifest.artifacts {
-            if !self
-                .downloads
-                .0
-                .iter()
-                .any(|archive| archive.files.contains(&artifact.file))
-            {
-                self.checked(artifact, &nowhere)?;
-            }
+    /// Checks all of its files, those in its own folder first.
+    pub fn check_every_file(&self, fetcher: &Fetcher<'_>) -> Result<()> {
+        let index = self.downloads.bundle;
+        if index.is_some() && index != Downloads::of(&self.manifest).bundle {
+            return Err(unusable(
+                &self.dir,
+                format!("its {} is that of another build", downloads::FILE),
+            ));
         }
-        Ok(())
+        let mut artifacts = Vec::from_iter(&self.manifest.artifacts);
+        artifacts.sort_by_key(|artifact| !self.dir.join(&artifact.file).exists());
+        artifacts
+            .into_iter()
+            .try_for_each(|artifact| self.checked(artifact, fetcher).map(drop))
     }
 
     /// The API of each of the plan's modules and library entries, once their stamps have vouched for it.

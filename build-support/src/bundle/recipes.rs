@@ -10,7 +10,7 @@ use crate::fetch::headers;
 use crate::inputs::files::{Seen, State};
 use crate::interface::Api;
 use crate::nvcc::Abilities;
-use crate::plan::{Library, Options, Plan};
+use crate::plan::{Library, Plan};
 use crate::store::Fields;
 use cukiln_stamp::manifest::{Manifest, Recipe};
 use cukiln_stamp::text::join;
@@ -165,7 +165,7 @@ impl Recipes<'_> {
     }
 
     /// The states of the files that a user of the bundle has too: the project's, and those that the
-    /// configuration names. The toolkit's and the system's are left out, and pinned headers, for which
+    /// configuration or a variable names. The toolkit's and the system's are left out, and pinned headers, for which
     /// their pins stand.
     fn files(&self, inputs: &[&Seen]) -> Vec<String> {
         let options = self
@@ -181,7 +181,13 @@ impl Recipes<'_> {
                     .flat_map(|library| &library.members)
                     .map(|member| &*member.options),
             );
-        let mut named: Vec<&str> = options.flat_map(Options::paths).collect();
+        let mut named: Vec<&str> = Vec::new();
+        let mut passed_on = Vec::new();
+        for options in options {
+            named.extend(options.paths());
+            passed_on.extend(options.paths_passed_on());
+        }
+        named.extend(passed_on.iter().map(|path| path.trim_end_matches('/')));
         let sources = self.plan.modules.iter().flat_map(|module| &module.sources);
         let members = self
             .plan

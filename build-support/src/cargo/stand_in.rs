@@ -46,6 +46,8 @@ pub struct Repository {
     pub include: Vec<String>,
     /// Other folders to fetch.
     pub extra: Vec<String>,
+    /// Whether the submodules in those folders are fetched.
+    pub is_recursive: bool,
     /// A checkout that is there already.
     pub copy: Option<PathBuf>,
     /// A place to keep it in, before cukiln's cache.
@@ -60,6 +62,7 @@ impl Repository {
                 url: self.url.clone(),
                 rev: self.rev.clone(),
                 folders: [&self.include[..], &self.extra].concat(),
+                is_recursive: self.is_recursive,
             },
             include: [&[String::new()], &self.include[..]].concat(),
             is_lenient: true,

@@ -7,7 +7,7 @@ pub(crate) mod compiler;
 pub(crate) mod env;
 mod features;
 pub(crate) mod flags;
-pub(crate) mod offline;
+pub(crate) mod network;
 mod package;
 mod parse;
 mod platform;

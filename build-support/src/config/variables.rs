@@ -45,6 +45,7 @@ fn team_settings(url: &str) -> Result<TeamSettings, String> {
     let login = if url.starts_with("s3://") {
         Login::S3(S3Settings {
             keys: secret("AWS_ACCESS_KEY_ID").zip(secret("AWS_SECRET_ACCESS_KEY")),
+            has_profile: secret("AWS_PROFILE").is_some(),
             session_token: secret("AWS_SESSION_TOKEN"),
             region: secret("AWS_REGION")
                 .or(secret("AWS_DEFAULT_REGION"))
@@ -62,6 +63,7 @@ fn team_settings(url: &str) -> Result<TeamSettings, String> {
         login,
         writable,
         patience,
+        network: super::network::network(),
     })
 }
 

@@ -5,6 +5,7 @@ use super::context::Context;
 use super::outputs::Blob;
 use super::step::Step;
 use super::unit::Unit;
+use crate::base::process::TEMP_VARIABLES;
 use crate::base::roots;
 use crate::inputs::Discovered;
 use crate::inputs::files::Seen;
@@ -215,6 +216,8 @@ impl<'a> Action<'a> {
             Some((launcher, arguments)) if self.is_launched(context) => {
                 let mut command = self.toolchain.command(Path::new(launcher));
                 command.args(arguments).arg(program);
+                // It may start a server, which would keep a folder of ours long after that is gone.
+                command.envs(TEMP_VARIABLES.map(|name| (name, std::env::temp_dir())));
                 command
             }
             _ if self.needs_no_other_variables(program) => self.with_keyed_variables(program),

@@ -38,8 +38,8 @@ pub(super) struct Preprocessed {
     pub lines: Arc<Lines>,
     /// Whether source positions reach the output.
     pub positional: bool,
-    /// Whether its assembly reads a file.
-    embeds: bool,
+    /// If its assembly reads files, the places where those that it names may be.
+    embedded: Option<Inputs>,
     /// Whether the project's code names a 128-bit integer.
     pub names_int128: bool,
     /// Whether it has an `extern "C"` that is not a kernel's.
@@ -146,6 +146,9 @@ impl Preprocessed {
             ran.moment,
         );
         headers.inputs = without_unused_roots(context, unit, &headers.inputs);
+        let embedded = scanned
+            .embeds
+            .then(|| embedded_files(context, unit, &scanned.tokens));
         let positional = scanned.positional || options.positional;
         Ok(Self {
             digest: if positional {
@@ -165,7 +168,7 @@ impl Preprocessed {
             own_size: scanned.own_size,
             lines: scanned.lines.into(),
             positional,
-            embeds: scanned.embeds,
+            embedded,
             names_int128: scanned.wide,
             names_c_linkage: scanned.names_c_linkage,
             headers: Arc::new(headers),
@@ -197,10 +200,26 @@ impl Preprocessed {
     /// The same for the host's pass, whose assembly will be assembled.
     pub fn add_as_host_code_to(&self, job: &mut Job<'_>) {
         self.add_to(job);
-        if self.embeds {
+        if let Some(files) = &self.embedded {
+            job.log.inputs.push(Arc::clone(files));
             job.bypass_cache("its assembly reads a file".into());
         }
     }
+}
+
+/// The assembler looks in the folder that it runs in, and then in those of `-I`.
+fn embedded_files(context: &Context<'_>, unit: &Unit<'_>, tokens: &[u8]) -> Inputs {
+    let mut places = Vec::new();
+    for name in inputs::embedded_names(tokens) {
+        let name = context.roots.shortest_name(&name);
+        for folder in [""].into_iter().chain(unit.options.paths()) {
+            places.push(context.files.get(&roots::join(folder, &name)));
+            if places.last().is_some_and(|seen| seen.is_file()) {
+                break;
+            }
+        }
+    }
+    places.into()
 }
 
 /// A path below a root that the compiler was not told of was written out somewhere. It won't move

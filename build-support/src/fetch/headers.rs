@@ -1,12 +1,12 @@
 //! Pinned header libraries: what a `[[headers]]` table says, and the three ways to get one.
 
-use super::{Fetcher, Subject, archive, git};
+use super::{Fetcher, Layout, Subject, archive, git, tree};
 use crate::base::names::identifier;
 use crate::config::env::Env;
 use crate::config::{Headers, Spanned};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
-use cukiln_stamp::files::{children, read_limited};
+use cukiln_stamp::files::read_limited;
 use std::path::{Component, Path, PathBuf};
 
 /// The folder, beside kernels.toml, that `cargo cukiln vendor` writes to.
@@ -23,7 +23,10 @@ pub(crate) enum HeaderSource {
     Git {
         url: String,
         rev: String,
+        /// A submodule is fetched if one of these lies in it.
         folders: Vec<String>,
+        /// Whether those that lie in one of the folders are too.
+        is_recursive: bool,
     },
 }
 
@@ -150,18 +153,14 @@ impl Pin {
                     return wrong(
                         &rev.place,
                         "`rev` must be a whole commit hash, because a tag or a branch can move",
-                        "`git ls-remote URL NAME` prints it",
+                        "`git ls-remote URL NAME` prints one that will do",
                     );
                 }
-                let folders = if include.contains(&String::new()) {
-                    Vec::new()
-                } else {
-                    include.clone()
-                };
                 HeaderSource::Git {
                     url: url.text.clone(),
                     rev: rev.text.to_ascii_lowercase(),
-                    folders,
+                    folders: include.clone(),
+                    is_recursive: false,
                 }
             }
             _ => {
@@ -224,73 +223,129 @@ impl Pin {
     /// The folder that its `include` starts at: from the variable, the crate, or its source.
     pub fn locate(&self, project: &Path, env: &Env, fetcher: &Fetcher<'_>) -> Result<PathBuf> {
         let variable = self.variable();
-        let what = format!("the headers `{}`", self.name);
-        let remedy = format!(
-            "build once with the network, set {variable} to a folder with a copy, or put one in the crate with `cargo cukiln vendor`"
-        );
-        let subject = Subject {
-            what: &what,
-            remedy: &remedy,
-        };
         if let Some(dir) = env.var(&variable) {
-            return self.base(
-                project.join(dir),
-                &format!("point {variable} at the top of a copy, or unset it"),
-            );
+            let help = format!("point {variable} at the top of a copy, or unset it");
+            return self.base(project.join(dir), &help);
         }
         let vendored = self.vendored(project);
-        let top = match (&self.copy, &self.source) {
-            (Some(copy), _) => copy.clone(),
-            _ if vendored.exists() => {
-                let bytes = read_limited(&vendored, archive::MAX_SIZE)
-                    .map_err(Error::io("read", &vendored))?;
-                let subject = Subject {
-                    remedy: "remove the crate's copy, and run `cargo cukiln vendor` again",
-                    ..subject
-                };
-                fetcher.once(Digest::of(bytes), subject, |_, contents| {
-                    archive::unpack(&vendored, contents).map_err(|why| subject.error(why))
-                })?
-            }
-            (_, HeaderSource::Archive { url, sha256 }) => fetcher.archive(url, sha256, subject)?,
-            (_, HeaderSource::Git { url, rev, folders }) => {
-                let local = project
-                    .join(url)
-                    .canonicalize()
-                    .ok()
-                    .filter(|path| path.is_dir());
-                fetcher.commit(
-                    local.as_ref().and_then(|path| path.to_str()).unwrap_or(url),
-                    rev,
-                    folders,
-                    subject,
-                )?
-            }
+        let top = match &self.copy {
+            Some(copy) => copy.clone(),
+            None if vendored.exists() => self.unpack(&vendored, fetcher)?,
+            None => self.fetch(project, fetcher)?,
         };
         self.base(top, "correct `include`")
     }
 
+    fn what(&self) -> String {
+        format!("the headers `{}`", self.name)
+    }
+
+    fn unpack(&self, vendored: &Path, fetcher: &Fetcher<'_>) -> Result<PathBuf> {
+        let bytes =
+            read_limited(vendored, archive::MAX_SIZE).map_err(Error::io("read", vendored))?;
+        let subject = Subject {
+            what: &self.what(),
+            remedy: "remove the crate's copy, and run `cargo cukiln vendor` again",
+        };
+        fetcher.once(Digest::of(bytes), subject, |_, tree| {
+            archive::unpack(vendored, tree).map_err(|why| subject.error(why))
+        })
+    }
+
+    /// The top of the tree from its source.
+    pub fn fetch(&self, project: &Path, fetcher: &Fetcher<'_>) -> Result<PathBuf> {
+        let remedy = format!(
+            "build once with the network, set {} to a folder with a copy, or put one in the crate with `cargo cukiln vendor`",
+            self.variable()
+        );
+        let subject = Subject {
+            what: &self.what(),
+            remedy: &remedy,
+        };
+        match &self.source {
+            HeaderSource::Archive { url, sha256 } if self.include == [""] => {
+                fetcher.archive(url, sha256, Layout::HeadersAtTop, subject)
+            }
+            HeaderSource::Archive { url, sha256 } => {
+                fetcher.archive(url, sha256, Layout::HeadersInFolders, subject)
+            }
+            HeaderSource::Git {
+                url,
+                rev,
+                folders,
+                is_recursive,
+            } => {
+                let local = project.join(url).canonicalize().ok();
+                let local = local.as_ref().filter(|path| path.is_dir());
+                let commit = git::Commit {
+                    url: local.and_then(|path| path.to_str()).unwrap_or(url),
+                    rev,
+                    folders,
+                    is_recursive: *is_recursive,
+                };
+                fetcher.commit(&commit, subject)
+            }
+        }
+    }
+
+    /// Warnings for what the tree at `base` lacks in the folders that are searched. The compiler would quietly take a header
+    /// of the same name from elsewhere.
+    pub fn gaps(&self, base: &Path) -> Vec<String> {
+        if self.is_lenient {
+            return Vec::new();
+        }
+        let is_searched = |path: &str| {
+            self.include
+                .iter()
+                .any(|folder| tree::is_within(path, folder))
+        };
+        let submodules = tree::empty_submodules(base).into_iter().map(|path| {
+            (
+                path,
+                "a submodule, which a pin by `git` fetches if `include` names it",
+            )
+        });
+        let links = self
+            .include
+            .iter()
+            .flat_map(|folder| tree::left_out_links(base, folder))
+            .map(|path| (path, "a link that leads out of them"));
+        let gaps = submodules
+            .chain(links)
+            .filter(|(path, _)| is_searched(path));
+        gaps.map(|(path, why)| format!("{} lack `{path}`: it is {why}", self.what()))
+            .collect()
+    }
+
     /// `top`, or the one folder in it, which is how archives of a repository come.
-    fn base(&self, top: PathBuf, help: &str) -> Result<PathBuf> {
+    pub fn base(&self, top: PathBuf, help: &str) -> Result<PathBuf> {
         let missing = |base: &Path| {
             self.include
                 .iter()
                 .find(|folder| !base.join(folder).is_dir())
         };
-        let will_do = self.is_lenient && top.is_dir();
-        let (Some(folder), false) = (missing(&top), will_do) else {
+        if self.is_lenient && top.is_dir() {
             return Ok(top);
-        };
-        match &children(&top)[..] {
-            [only] if missing(only).is_none() => Ok(only.clone()),
-            _ => {
-                let cause = format!(
-                    "the headers `{}` have no folder `{}`",
-                    self.name,
-                    top.join(folder).display()
-                );
-                Err(Error::new(ErrorKind::Fetch, cause, help))
+        }
+        let candidates = [Some(top.clone()), tree::only_folder(&top)];
+        for base in candidates.into_iter().flatten() {
+            for submodule in tree::empty_submodules(&base) {
+                if self
+                    .include
+                    .iter()
+                    .any(|folder| tree::is_within(folder, &submodule))
+                {
+                    let cause = format!("{} lack their submodule `{submodule}`", self.what());
+                    let help = "pin them by `git` and `rev`, or give the submodule a [[headers]] table of its own";
+                    return Err(Error::new(ErrorKind::Fetch, cause, help));
+                }
+            }
+            if missing(&base).is_none() {
+                return Ok(base);
             }
         }
+        let folder = top.join(missing(&top).map_or("", String::as_str));
+        let cause = format!("{} have no folder `{}`", self.what(), folder.display());
+        Err(Error::new(ErrorKind::Fetch, cause, help))
     }
 }

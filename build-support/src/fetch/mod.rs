@@ -4,19 +4,24 @@
 //! so a folder that is there is whole and was checked.
 
 pub(crate) mod archive;
+mod download;
 mod git;
 pub(crate) mod headers;
-mod http;
+pub(crate) mod tree;
+
+pub(crate) use download::is_unreachable;
 
 use crate::base::publish::unique_name;
-use crate::config::offline::why_offline;
+use crate::base::secrets;
+use crate::config::network::why_offline;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
 use cukiln_stamp::files::children;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use tree::Tree;
 
-const FOLDER: &str = "downloads";
+pub(crate) const FOLDER: &str = "downloads";
 
 pub(crate) struct Fetcher<'a> {
     /// Where the downloads may be kept. The first that can be written is used.
@@ -33,11 +38,19 @@ pub(crate) struct Subject<'a> {
     pub remedy: &'a str,
 }
 
+/// What an archive is used as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Bundle,
+    HeadersInFolders,
+    HeadersAtTop,
+}
+
 impl Subject<'_> {
     fn error(self, why: impl std::fmt::Display) -> Error {
         Error::new(
             ErrorKind::Fetch,
-            format!("cannot get {}: {why}", self.what),
+            secrets::hidden(&format!("cannot get {}: {why}", self.what)),
             self.remedy,
         )
     }
@@ -52,36 +65,37 @@ impl Subject<'_> {
 
 impl Fetcher<'_> {
     /// The contents of the archive at `url`, whose digest is `sha256`.
-    pub fn archive(&self, url: &str, sha256: &str, subject: Subject<'_>) -> Result<PathBuf> {
-        self.once(
-            Digest::of(format!("archive {sha256}")),
-            subject,
-            |work, contents| {
-                let file = work.join("archive");
-                http::download(url, &file, subject, self.show)?;
-                let found = archive::sha256(&file).map_err(|why| subject.error(why))?;
-                if found != sha256 {
-                    let cause = format!(
-                        "cannot get {}: `{url}` has the SHA-256 {found}, but {sha256} is pinned",
-                        subject.what
-                    );
-                    return Err(Error::new(
-                        ErrorKind::Fetch,
-                        cause,
-                        "check the URL. If the file was meant to change, pin its new digest",
-                    ));
-                }
-                archive::unpack(&file, contents).map_err(|why| subject.error(why))
-            },
-        )
+    pub fn archive(
+        &self,
+        url: &str,
+        sha256: &str,
+        layout: Layout,
+        subject: Subject<'_>,
+    ) -> Result<PathBuf> {
+        let key = match layout {
+            Layout::Bundle => format!("archive {sha256}"),
+            _ => format!("{layout:?} {sha256}"),
+        };
+        self.once(Digest::of(key), subject, |work, tree| {
+            let file = self.download(url, sha256, work, subject)?;
+            archive::unpack(&file, tree).map_err(|why| subject.error(why))?;
+            if layout == Layout::HeadersAtTop {
+                tree.look_through_wrapper();
+            }
+            Ok(())
+        })
     }
 
-    /// The folder for `key`. If it is not there, `fill` is given a folder to work in, and one to put the contents in.
+    fn say(&self, text: &str) {
+        (self.show)(&secrets::hidden(text));
+    }
+
+    /// The folder for `key`. If it is not there, `fill` is given a folder to work in, and the tree to put the contents in.
     fn once(
         &self,
         key: Digest,
         subject: Subject<'_>,
-        fill: impl FnOnce(&Path, &Path) -> Result<()>,
+        fill: impl FnOnce(&Path, &mut Tree) -> Result<()>,
     ) -> Result<PathBuf> {
         let folders: Vec<_> = self
             .places
@@ -122,51 +136,15 @@ impl Fetcher<'_> {
         }
         let work = folder.with_extension(unique_name());
         let contents = work.join("contents");
+        let mut tree = Tree::new(&contents);
         let filled = fs::create_dir_all(&contents)
             .map_err(Error::io("create", &contents))
-            .and_then(|()| fill(&work, &contents))
-            .and_then(|()| check_links(&contents, &contents).map_err(|why| subject.error(why)))
+            .and_then(|()| fill(&work, &mut tree))
+            .and_then(|()| tree.finish().map_err(|why| subject.error(why)))
             .and_then(|()| fs::rename(&contents, &folder).map_err(Error::io("create", &folder)));
         let _ = fs::remove_dir_all(work);
         filled
             .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })
             .map(|()| folder)
     }
-}
-
-/// Refuses a link below `dir` that leads out of `top`.
-fn check_links(top: &Path, dir: &Path) -> Result<(), String> {
-    for path in children(dir) {
-        if let Ok(target) = path.read_link() {
-            let is_inside = match (path.canonicalize(), top.canonicalize()) {
-                (Ok(real), Ok(top)) => real.starts_with(top) && target.is_relative(),
-                // One that leads nowhere yet could lead anywhere later.
-                _ => fs::remove_file(&path).is_ok() && target.is_relative(),
-            };
-            if !is_inside {
-                let name = path.strip_prefix(top).unwrap_or(&path);
-                return Err(format!(
-                    "its link `{}` leads out of its folder",
-                    name.display()
-                ));
-            }
-        } else if path.is_dir() {
-            check_links(top, &path)?;
-        }
-    }
-    Ok(())
-}
-
-/// Removes all downloads from the cache in `root`.
-pub(crate) fn clear(root: &Path) {
-    for path in children(&root.join(FOLDER)) {
-        let is_ours = path
-            .file_stem()
-            .and_then(|stem| stem.to_str())
-            .is_some_and(|stem| stem.parse::<Digest>().is_ok());
-        if is_ours {
-            let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
-        }
-    }
-    let _ = fs::remove_dir(root.join(FOLDER));
 }

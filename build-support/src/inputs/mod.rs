@@ -8,6 +8,7 @@ pub(crate) mod bodies;
 pub(crate) mod depfile;
 pub(crate) mod diagnostics;
 mod discovered;
+mod embedded;
 pub(crate) mod files;
 mod includes;
 pub(crate) mod listing;
@@ -19,5 +20,6 @@ pub(crate) mod tokens;
 
 pub(crate) use depfile::Opened;
 pub(crate) use discovered::Discovered;
+pub(crate) use embedded::embedded_names;
 pub(crate) use includes::{SearchPath, resolve};
 pub(crate) use text::{Paths, Scanned};

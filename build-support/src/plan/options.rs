@@ -120,6 +120,34 @@ impl Options {
             .chain(values!(self, Forced))
     }
 
+    /// The folders and files that the host compiler is told of directly: by `-Xcompiler`, `CXXFLAGS` or `CPATH`.
+    pub fn paths_passed_on(&self) -> Vec<String> {
+        const OPTIONS: [&str; 7] = [
+            "-I",
+            "-isystem",
+            "-iquote",
+            "-idirafter",
+            "-include",
+            "-imacros",
+            "-L",
+        ];
+        let mut paths = Vec::new();
+        let mut words = self.for_host_compiler().into_iter();
+        while let Some(word) = words.next() {
+            match OPTIONS.iter().find_map(|option| word.strip_prefix(option)) {
+                Some("") => paths.extend(words.next()),
+                path => paths.extend(path.map(String::from)),
+            }
+        }
+        // Visual Studio's prompt names the system's headers there.
+        for variable in self.preprocessor_env.without("INCLUDE").iter() {
+            paths.extend(
+                std::env::split_paths(&variable.value).map(|path| path.display().to_string()),
+            );
+        }
+        paths
+    }
+
     pub fn add_flag(&mut self, flag: impl Into<String>) {
         self.arguments.push(Argument::Flag(flag.into()));
     }

@@ -7,9 +7,11 @@ pub(crate) mod package;
 mod prebuilt;
 mod probe;
 mod review;
+mod trial;
 mod watch;
 
 pub(crate) use probe::Probed;
+pub(crate) use trial::Findings;
 pub(crate) use watch::Watch;
 
 use crate::base::roots::{self, OUT_DIR, Roots};
@@ -287,6 +289,7 @@ impl<'a> Session<'a> {
             let dir = self.with_fetcher(work, |fetcher| {
                 pin.locate(&self.project, &self.env, fetcher)
             })?;
+            pin.gaps(&dir).iter().for_each(|gap| self.note(gap));
             roots.add(&pin.root(), &dir)?;
         }
         Ok(())

@@ -3,17 +3,14 @@
 //! The command does it for a kernels.toml. For sets that build.rs configures, it runs Cargo and leaves a
 //! [`Handover`], which the build script answers.
 
-use super::prebuilt::PlanFor;
-use super::{Prebuilts, Product, Session};
+use super::{Findings, Prebuilts, Product, Session};
 use crate::base::publish::update;
 use crate::bundle::Folder;
-use crate::bundle::covering::Fit;
-use crate::bundle::prebuilt::{LINK_DIR, Prebuilt};
-use crate::config::variables;
+use crate::bundle::prebuilt::LINK_DIR;
 use crate::plan::only;
-use crate::store::{Cache, Fields};
-use crate::{Error, ErrorKind, Result};
-use cukiln_stamp::files::{bundles_below, children, read_limited};
+use crate::store::Fields;
+use crate::{Error, Result};
+use cukiln_stamp::files::{children, read_limited};
 use cukiln_stamp::manifest::MAX_ARTIFACT_SIZE;
 use cukiln_stamp::text::list;
 use std::collections::BTreeSet;
@@ -36,8 +33,8 @@ pub(crate) struct Answer {
     pub staged: PathBuf,
     /// The crate's folder of prebuilt bundles.
     pub shipped: PathBuf,
-    /// What is out of date.
-    pub faults: Vec<String>,
+    /// What its check found.
+    pub findings: Findings,
 }
 
 fn read_fields(path: &Path) -> Option<Fields> {
@@ -45,6 +42,11 @@ fn read_fields(path: &Path) -> Option<Fields> {
 }
 
 impl Handover {
+    /// Where the command puts a copy of the files that Cargo would publish.
+    pub fn packed(&self) -> PathBuf {
+        self.dir.join("packed")
+    }
+
     pub fn ask(&self, package: &Path) -> Result<()> {
         let request = Fields::default()
             .with("package", package.display())
@@ -79,23 +81,26 @@ impl Handover {
             session.env.replace("CUDA_COMPUTE_CAP", "");
         }
         let dir = self.dir.join(format!("set-{}", session.identity.name));
-        let (product, faults) = match self.only_checks {
+        let (product, findings) = match self.only_checks {
             true => {
-                let faults = session.shipping_faults(&self.dir)?;
+                let packed = Some(self.packed()).filter(|dir| dir.is_dir());
+                let findings = session.try_shipping(packed.as_deref(), &self.dir)?;
                 // Cargo goes on to check the crate, whose typed API must come from somewhere.
                 let needs_kernels = !session.interface_path().exists();
                 let product =
                     needs_kernels.then(|| session.produce(&self.dir, Prebuilts::MayServe));
-                (product.transpose()?, faults)
+                (product.transpose()?, findings)
             }
             false => (
                 Some(session.stage(&dir.join("bundle"), &self.dir)?),
-                Vec::new(),
+                Findings::default(),
             ),
         };
         let answer = Fields::default()
             .with("shipped", session.shipped().display())
-            .with_all("fault", faults);
+            .with_all("fault", findings.faults)
+            .with_all("untried", findings.untried)
+            .with("downloads", findings.has_downloads);
         update(&dir.join(ANSWER), &answer.encode())?;
         Ok(product)
     }
@@ -106,7 +111,11 @@ impl Handover {
             Some(Answer {
                 staged: dir.join("bundle"),
                 shipped: fields.get("shipped")?.into(),
-                faults: fields.all("fault").map(String::from).collect(),
+                findings: Findings {
+                    faults: fields.all("fault").map(String::from).collect(),
+                    untried: fields.all("untried").map(String::from).collect(),
+                    has_downloads: fields.get("downloads") == Some("true"),
+                },
             })
         };
         children(&self.dir).into_iter().filter_map(answer).collect()
@@ -188,53 +197,5 @@ impl Session<'_> {
             self.note(&format!("{variable} is set, and this bundle will stand for the pinned headers: make sure that the folder holds those"));
         }
         Ok(())
-    }
-
-    /// What is out of date among the crate's bundles and its interface file. It compiles only if there is no bundle to
-    /// compare the interface file with.
-    fn shipping_faults(&mut self, work: &Path) -> Result<Vec<String>> {
-        let shipped = self.shipped();
-        let ships_bundles =
-            !bundles_below(&shipped).is_empty() || cukiln_stamp::files::is_bundle(&shipped);
-        let mut outcomes = Vec::new();
-        if ships_bundles {
-            match Prebuilt::find(&shipped, &self.identity) {
-                Ok(dirs) => outcomes.extend(dirs.into_iter().map(|dir| self.check_bundle(dir))),
-                Err(missing) => outcomes.push(Err(missing)),
-            }
-        } else if self.interface_path().exists() {
-            let mut product = self.produce(work, Prebuilts::Ignored)?;
-            outcomes.push(self.check_interface(&mut product));
-        } else {
-            let cause = format!(
-                "there is no bundle in `{}`, and no interface file",
-                shipped.display()
-            );
-            outcomes.push(Err(Error::new(
-                ErrorKind::Prebuilt,
-                cause,
-                "run `cargo cukiln package` or `cargo cukiln interface`",
-            )));
-        }
-        let faults: BTreeSet<_> = outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .map(|fault| fault.to_string())
-            .collect();
-        Ok(faults.into_iter().collect())
-    }
-
-    fn check_bundle(&mut self, dir: PathBuf) -> Result<()> {
-        let prebuilt = Prebuilt::open(dir, &self.identity)?;
-        // Each is compared with a build for its own host.
-        if let Some(target) = prebuilt.manifest.host_target() {
-            self.platform.target = target.into();
-        }
-        let cache = Cache::new(variables::cache()?, &|_| ());
-        let plan = self
-            .matched(&prebuilt, PlanFor::WantedArchs, Fit::Same, &cache)?
-            .plan;
-        prebuilt.check_own_files()?;
-        self.reconcile_interface(&plan, &prebuilt.manifest, &mut prebuilt.apis(&plan)?)
     }
 }

@@ -180,8 +180,9 @@ impl Session<'_> {
     ) -> Result<Product> {
         let mut first_refusal = None;
         for prebuilt in self.candidates(place, otherwise)? {
-            match self.suiting(&prebuilt, otherwise, cache) {
-                Ok(matched) => return self.take(prebuilt, matched, work),
+            let matched = self.suiting(&prebuilt, otherwise, cache);
+            match matched.and_then(|matched| self.take(prebuilt, matched, otherwise, work)) {
+                Ok(product) => return Ok(product),
                 Err(refusal) => drop(first_refusal.get_or_insert(refusal)),
             }
         }
@@ -322,10 +323,11 @@ impl Session<'_> {
             roots,
             inputs,
         }: Matched,
+        otherwise: Otherwise,
         work: &Path,
     ) -> Result<Product> {
         let dir = prebuilt.dir.clone();
-        let how = if prebuilt.downloads.0.is_empty() {
+        let how = if prebuilt.downloads.archives.is_empty() {
             "in"
         } else {
             "that is listed in"
@@ -333,6 +335,21 @@ impl Session<'_> {
         let Taken { bundle, link_dir } = self.with_fetcher(work, |fetcher| {
             prebuilt.take(&plan, &self.platform, fetcher)
         })?;
+        if self.platform.is_native()
+            && let Some(why) = bundle.unmet_by_this_system()
+        {
+            let cause = format!(
+                "the prebuilt bundle in `{}` won't load here: {why}",
+                dir.display()
+            );
+            match otherwise {
+                // The program may be meant for another machine.
+                Otherwise::Fail => self.note(&cause),
+                Otherwise::Compile(_) => {
+                    return Err(Error::new(ErrorKind::Prebuilt, cause, "compile it here"));
+                }
+            }
+        }
         self.note(&format!(
             "using the prebuilt bundle {how} `{}`, from nvcc {}",
             dir.display(),

@@ -4,22 +4,20 @@
 //! may be missing at any time, and one that is returned is exactly what was put under its key.
 
 mod annex;
-#[cfg(all(feature = "team", not(feature = "remote")))]
-mod curl;
 mod fields;
 mod folder;
-#[cfg(feature = "remote")]
-mod http;
 mod key;
 pub(crate) mod limit;
 mod list;
-#[cfg(feature = "team")]
+#[cfg(feature = "remote")]
+mod reason;
+#[cfg(feature = "remote")]
 mod remote;
 #[cfg(feature = "s3")]
 mod s3;
 pub(crate) mod team;
 pub(crate) mod transfer;
-#[cfg(feature = "team")]
+#[cfg(feature = "remote")]
 mod transport;
 
 pub(crate) use fields::Fields;
@@ -49,7 +47,7 @@ enum Provenance {
     /// Another entry named it. It was not read, and may be gone.
     Mentioned,
     Local,
-    #[cfg(feature = "team")]
+    #[cfg(feature = "remote")]
     Remote,
     Made,
 }
@@ -58,7 +56,7 @@ pub(crate) struct Cache<'a> {
     user: Option<Folder>,
     /// A folder for this build alone, used where the user's can't be written.
     fallback: Option<Folder>,
-    #[cfg(feature = "team")]
+    #[cfg(feature = "remote")]
     remote: Option<remote::Remote<'a>>,
     limit: u64,
     /// The shared entries that this build has used.
@@ -75,7 +73,7 @@ impl<'a> Cache<'a> {
         Self {
             user: settings.dir.map(|root| Folder { root }),
             fallback: None,
-            #[cfg(feature = "team")]
+            #[cfg(feature = "remote")]
             remote: None,
             limit: settings.limit,
             used: Mutex::default(),
@@ -87,20 +85,20 @@ impl<'a> Cache<'a> {
     }
 
     /// Adds a team's cache, or says why it can't be used.
-    #[cfg(feature = "team")]
+    #[cfg(feature = "remote")]
     pub fn connect(&mut self, team: TeamSettings) -> Result<(), String> {
         self.remote = Some(remote::Remote::new(team, self.notify)?);
         Ok(())
     }
 
-    #[cfg(not(feature = "team"))]
+    #[cfg(not(feature = "remote"))]
     pub fn connect(&mut self, _: TeamSettings) -> Result<(), String> {
         Err("CUKILN_REMOTE needs `features = [\"remote\"]` on the cukiln-build dependency".into())
     }
 
     /// Asks the team's cache for an entry, and gives it one if it is writable.
     pub fn check_team(&self) -> Result<(), String> {
-        #[cfg(feature = "team")]
+        #[cfg(feature = "remote")]
         if let Some(remote) = &self.remote {
             return remote.check();
         }
@@ -149,7 +147,7 @@ impl<'a> Cache<'a> {
     }
 
     /// An entry from the team's cache, which is then kept in the user's too.
-    #[cfg(feature = "team")]
+    #[cfg(feature = "remote")]
     pub fn fetch(&self, key: Key) -> Option<Vec<u8>> {
         if !key.bucket.is_shared() {
             return None;
@@ -159,7 +157,7 @@ impl<'a> Cache<'a> {
         Some(payload)
     }
 
-    #[cfg(not(feature = "team"))]
+    #[cfg(not(feature = "remote"))]
     pub fn fetch(&self, _: Key) -> Option<Vec<u8>> {
         None
     }
@@ -265,7 +263,7 @@ impl<'a> Cache<'a> {
 
     /// Gives the team's cache what this build has used.
     pub fn share(&self) {
-        #[cfg(feature = "team")]
+        #[cfg(feature = "remote")]
         if let Some(remote) = &self.remote {
             let used = lock(&self.used).clone();
             remote.send(&used, &|key| self.get_local(key));

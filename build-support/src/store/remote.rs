@@ -4,17 +4,21 @@
 //! reported and ends the team cache's part in this build, and so does being too slow.
 
 use super::folder::{SEAL_SIZE, seal, unseal};
-use super::transport::{HttpRequest, MAX_SIZE, Reply, Transport};
+use super::team::Login;
+use super::transport::{MAX_SIZE, Reply, Transport};
 use super::{Bucket, Fields, Key, Provenance, TeamSettings, list};
 use crate::base::Notify;
+use crate::base::http::Method;
 use crate::base::threads::{lock, parallel};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// A server earns waiting time by answering: this much for each answer, and a second for each MiB.
+/// A server earns waiting time by answering: this much for each answer.
 const CREDIT: Duration = Duration::from_millis(50);
+/// An entry of this many bytes earns all the time that it took. It spares a long compile, however slow the link.
+const LARGE: usize = 64 << 10;
 const UPLOADS_AT_ONCE: usize = 8;
 
 /// The time for which at least one request was open, against the time that answers have earned.
@@ -32,9 +36,9 @@ impl Waiting {
         self.since.get_or_insert_with(Instant::now);
     }
 
-    /// Ends a request that moved `bytes`, and gives the time waited beyond what was earned.
-    fn close(&mut self, bytes: usize) -> Duration {
-        self.earned += CREDIT + Duration::from_micros(bytes as u64);
+    /// Ends a request that moved `bytes` and `took` so long, and gives the time waited beyond what was earned.
+    fn close(&mut self, bytes: usize, took: Duration) -> Duration {
+        self.earned += if bytes < LARGE { CREDIT } else { took };
         self.open -= 1;
         let total = self.past + self.since.map_or(Duration::ZERO, |since| since.elapsed());
         if self.open == 0 {
@@ -75,6 +79,12 @@ fn unpack(key: Key, body: &[u8]) -> Option<Vec<u8>> {
 
 impl<'a> Remote<'a> {
     pub fn new(team: TeamSettings, notify: Notify<'a>) -> Result<Self, String> {
+        if matches!(&team.login, Login::S3(s3) if s3.has_profile && s3.keys.is_none()) {
+            notify(
+                "the team cache (CUKILN_REMOTE) doesn't read AWS_PROFILE, so its requests are unsigned: \
+                 run `eval \"$(aws configure export-credentials --format env)\"` first",
+            );
+        }
         Ok(Self {
             transport: Transport::new(&team)?,
             writable: team.writable,
@@ -93,9 +103,9 @@ impl<'a> Remote<'a> {
         let key = Bucket::Blob.key(&Fields::default());
         if self.writable {
             self.transport
-                .request(key, HttpRequest::Put(&pack(key, Vec::new())))?;
+                .request(key, Method::Put(&pack(key, Vec::new())))?;
         }
-        match self.transport.request(key, HttpRequest::Get)? {
+        match self.transport.request(key, Method::Get)? {
             Reply::Forbidden(why) => Err(format!(
                 "{why}. If that is only its answer for a missing key, builds can still use it"
             )),
@@ -117,11 +127,12 @@ impl<'a> Remote<'a> {
     }
 
     /// Makes a request, unless the team cache has been stopped. `None` is a miss or a failure.
-    fn request(&self, key: Key, request: HttpRequest<'_>) -> Option<Vec<u8>> {
+    fn request(&self, key: Key, request: Method<'_>) -> Option<Vec<u8>> {
         if self.stopped.load(Relaxed) {
             return None;
         }
         lock(&self.waiting).open();
+        let start = Instant::now();
         let body = match self.transport.request(key, request) {
             Ok(Reply::Body(body)) => Some(body),
             Ok(Reply::Missing) => None,
@@ -139,10 +150,10 @@ impl<'a> Remote<'a> {
             }
         };
         let moved = match request {
-            HttpRequest::Put(sent) => sent.len(),
+            Method::Put(sent) => sent.len(),
             _ => body.as_ref().map_or(0, Vec::len),
         };
-        if lock(&self.waiting).close(moved) > self.patience {
+        if lock(&self.waiting).close(moved, start.elapsed()) > self.patience {
             self.stop("it is too slow");
         }
         body
@@ -152,7 +163,7 @@ impl<'a> Remote<'a> {
         if lock(&self.missing).contains(&key) {
             return None;
         }
-        if let Some(body) = self.request(key, HttpRequest::Get) {
+        if let Some(body) = self.request(key, Method::Get) {
             match unpack(key, &body) {
                 Some(payload) => return Some(payload),
                 None => self.warn_once("holds damaged data, which is being rebuilt here"),
@@ -178,7 +189,7 @@ impl<'a> Remote<'a> {
             let due = used.iter().filter(is_due).collect();
             parallel(due, UPLOADS_AT_ONCE, |(&key, &provenance)| {
                 if let Some(payload) = self.what_it_lacks(key, provenance, read) {
-                    self.request(key, HttpRequest::Put(&pack(key, payload)));
+                    self.request(key, Method::Put(&pack(key, payload)));
                 }
             });
         }
@@ -193,7 +204,7 @@ impl<'a> Remote<'a> {
     ) -> Option<Vec<u8>> {
         let is_new = provenance == Provenance::Made;
         let is_list = key.bucket == Bucket::Manifests;
-        if !is_new && !is_list && self.request(key, HttpRequest::Head).is_some() {
+        if !is_new && !is_list && self.request(key, Method::Head).is_some() {
             return None;
         }
         let ours = read(key).filter(|payload| payload.len() + SEAL_SIZE < MAX_SIZE)?;

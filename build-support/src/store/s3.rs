@@ -1,7 +1,7 @@
 //! The signed URLs of a team cache's entries in an S3 bucket.
 
 use super::team::S3Settings;
-use super::transport::HttpRequest;
+use crate::base::http::Method;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ impl Signer {
     pub fn new(place: &str, settings: &S3Settings) -> Result<Self, String> {
         let S3Settings {
             keys,
+            has_profile: _,
             session_token,
             region,
             endpoint,
@@ -64,12 +65,12 @@ impl Signer {
         })
     }
 
-    pub fn url(&self, name: &str, request: HttpRequest<'_>) -> String {
+    pub fn url(&self, name: &str, request: Method<'_>) -> String {
         let (object, credentials) = (format!("{}{name}", self.prefix), self.credentials.as_ref());
         match request {
-            HttpRequest::Get => self.bucket.get_object(credentials, &object).sign(LIFETIME),
-            HttpRequest::Head => self.bucket.head_object(credentials, &object).sign(LIFETIME),
-            HttpRequest::Put(_) => self.bucket.put_object(credentials, &object).sign(LIFETIME),
+            Method::Get => self.bucket.get_object(credentials, &object).sign(LIFETIME),
+            Method::Head => self.bucket.head_object(credentials, &object).sign(LIFETIME),
+            Method::Put(_) => self.bucket.put_object(credentials, &object).sign(LIFETIME),
         }
         .into()
     }

@@ -1,6 +1,7 @@
 //! How to reach a team's cache. Nothing here can be printed, because it holds secrets.
 #![cfg_attr(not(feature = "s3"), allow(dead_code))]
 
+use crate::base::http::Network;
 use std::time::Duration;
 
 pub(crate) struct TeamSettings {
@@ -8,8 +9,9 @@ pub(crate) struct TeamSettings {
     pub url: String,
     pub login: Login,
     pub writable: bool,
-    /// The time allowed for one request, with its retries.
+    /// How long the server may keep a build waiting while next to nothing moves.
     pub patience: Duration,
+    pub network: Network,
 }
 
 pub(crate) enum Login {
@@ -30,6 +32,8 @@ pub(crate) enum Login {
 pub(crate) struct S3Settings {
     /// The key's id and its secret. Without them, requests are anonymous.
     pub keys: Option<(String, String)>,
+    /// Whether `AWS_PROFILE` is set. It is not read.
+    pub has_profile: bool,
     pub session_token: Option<String>,
     pub region: String,
     /// A server other than Amazon's.

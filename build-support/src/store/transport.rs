@@ -1,37 +1,27 @@
 //! Single requests to a team's cache: `<base>/<key>` over HTTP, or the same names in a folder.
 
-#[cfg(not(feature = "remote"))]
-use super::curl::Client;
-#[cfg(feature = "remote")]
-use super::http::Client;
+use super::reason::Reason;
 use super::team::Login;
 use super::{Key, TeamSettings};
+use crate::base::http::{Failure, Method, Network, Outlook, Request};
 use crate::base::process::{PASSWORD_VARIABLE, TOKEN_VARIABLE};
 use crate::base::publish::publish;
 use crate::base::roots;
+use crate::base::scratch::Scratch;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cukiln_stamp::files::read_limited;
 use percent_encoding::percent_decode_str;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// The waits before a request that met a passing fault is made again.
-const RETRIES: [Duration; 3] = [
-    Duration::from_millis(50),
-    Duration::from_millis(200),
-    Duration::from_millis(800),
-];
+/// A transfer that is slower than this many bytes a second has stalled.
+const LOW_SPEED: u64 = 4096;
+
+const NO_KEYS: &str =
+    "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, without which requests are unsigned";
 
 /// The largest entry that is sent or accepted.
 pub(super) const MAX_SIZE: usize = 1 << 30;
-
-#[derive(Clone, Copy)]
-pub(super) enum HttpRequest<'a> {
-    Get,
-    /// Whether the key is there.
-    Head,
-    Put(&'a [u8]),
-}
 
 pub(super) enum Reply {
     Body(Vec<u8>),
@@ -50,39 +40,17 @@ pub(super) enum Transport {
 }
 
 /// Gives the URL for a request about the entry with a name.
-type Locator = Box<dyn Fn(&str, HttpRequest<'_>) -> String + Send + Sync>;
+type Locator = Box<dyn Fn(&str, Method<'_>) -> String + Send + Sync>;
 
 pub(super) struct Server {
-    client: Client,
+    network: Network,
+    scratch: Scratch,
     locate: Locator,
     /// The value of the `authorization` header.
     authorization: Option<String>,
     /// What must never be shown, and the variables that it came from.
     secrets: Vec<String>,
     login_help: String,
-    patience: Duration,
-}
-
-/// Why one attempt failed.
-pub(super) struct Failure {
-    pub why: String,
-    pub may_pass: bool,
-}
-
-/// A server's answer, which may have broken off after its status.
-pub(super) struct Reached {
-    pub status: u16,
-    pub body: Result<Vec<u8>, Failure>,
-}
-
-impl HttpRequest<'_> {
-    pub fn method(self) -> &'static str {
-        match self {
-            Self::Get => "GET",
-            Self::Head => "HEAD",
-            Self::Put(_) => "PUT",
-        }
-    }
 }
 
 impl Transport {
@@ -97,7 +65,7 @@ impl Transport {
         Ok(Self::Folder(dir))
     }
 
-    pub fn request(&self, key: Key, request: HttpRequest<'_>) -> Response {
+    pub fn request(&self, key: Key, request: Method<'_>) -> Response {
         match self {
             Self::Http(server) => server.request(key, request),
             Self::Folder(dir) => request_file(&dir.join(key.digest.to_string()), request),
@@ -105,12 +73,12 @@ impl Transport {
     }
 }
 
-fn request_file(path: &Path, request: HttpRequest<'_>) -> Response {
+fn request_file(path: &Path, request: Method<'_>) -> Response {
     let body = match request {
-        HttpRequest::Put(body) => publish(path, &[body]).map(|()| Vec::new()),
+        Method::Put(body) => publish(path, &[body]).map(|()| Vec::new()),
         _ if !path.is_file() => return Ok(Reply::Missing),
-        HttpRequest::Head => Ok(Vec::new()),
-        HttpRequest::Get => read_limited(path, MAX_SIZE as u64),
+        Method::Head => Ok(Vec::new()),
+        Method::Get => read_limited(path, MAX_SIZE as u64),
     };
     body.map(Reply::Body).map_err(|error| error.to_string())
 }
@@ -158,89 +126,81 @@ impl Server {
             ),
             Login::Basic { user, password } => basic(user, password.clone()),
             Login::InUrl { user, password } => basic(&decoded(user), decoded(password)),
-            Login::S3(_) => (
+            Login::S3(settings) if settings.keys.is_none() => (None, Vec::new(), NO_KEYS.into()),
+            Login::S3(settings) => (
                 None,
-                Vec::new(),
+                Vec::from_iter(settings.session_token.clone()),
                 "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION".into(),
             ),
         };
         Ok(Self {
-            client: Client::new()?,
+            network: Network {
+                timeout: team.patience,
+                low_speed: LOW_SPEED,
+                ..team.network.clone()
+            },
+            scratch: Scratch::new([std::env::temp_dir()])
+                .map_err(|error| error.cause().to_owned())?,
             locate: locator(team)?,
             authorization,
             secrets,
             login_help,
-            patience: team.patience,
         })
     }
 
-    fn request(&self, key: Key, request: HttpRequest<'_>) -> Response {
-        let start = Instant::now();
-        let mut waits = RETRIES.into_iter();
-        loop {
-            let failure =
-                match self.attempt(key, request, self.patience.saturating_sub(start.elapsed())) {
-                    Ok(reply) => return Ok(reply),
-                    Err(failure) => failure,
-                };
-            match waits
-                .next()
-                .filter(|wait| failure.may_pass && start.elapsed() + *wait < self.patience)
-            {
-                Some(wait) => std::thread::sleep(wait),
-                None => return Err(failure.why),
-            }
+    fn request(&self, key: Key, method: Method<'_>) -> Response {
+        let attempt = || {
+            self.attempt(key, method)
+                .map_err(|failure| match failure.outlook {
+                    // Compiling is a better use of the time than a second wait.
+                    Outlook::Stalled => Failure::lasting(format!(
+                        "{}; CUKILN_REMOTE_TIMEOUT allows more",
+                        failure.why
+                    )),
+                    _ => failure,
+                })
+        };
+        let reply = self.network.retrying(attempt);
+        reply.map_err(|failure| self.without_secrets(failure.why))
+    }
+
+    fn attempt(&self, key: Key, method: Method<'_>) -> Result<Reply, Failure> {
+        let request = Request {
+            url: &(self.locate)(&key.digest.to_string(), method),
+            method,
+            authorization: self.authorization.as_deref(),
+            max_size: MAX_SIZE as u64,
+        };
+        let mut network = self.network.clone();
+        if let Method::Put(body) = method {
+            // What the system has buffered, up to a few MiB, leaves unseen by curl. On a slow link that looks like a stall.
+            network.timeout += Duration::from_secs((body.len() as u64 >> 17).min(30));
+        }
+        let dir = self.scratch.dir("request");
+        let dir = dir.map_err(|error| Failure::lasting(error.cause()))?;
+        let answer = network.send(&request, &dir, &|_| ())?;
+        let body = read_limited(&answer.body, request.max_size).map_err(Failure::lasting)?;
+        let status = answer.status;
+        if (200..300).contains(&status) {
+            return Ok(Reply::Body(body));
+        }
+        let reason = Reason::of(&answer.headers, &body);
+        let why = |what: &str| format!("{} was {what} with status {status}{reason}", method.name());
+        let refused = format!("{}; check {}", why("refused"), self.login_help);
+        let is_look_up = !matches!(method, Method::Put(_)) && reason.may_be_a_miss();
+        match status {
+            404 | 410 if is_look_up => Ok(Reply::Missing),
+            405 | 501 if matches!(method, Method::Head) => Ok(Reply::Missing),
+            403 if is_look_up => Ok(Reply::Forbidden(self.without_secrets(refused))),
+            401 | 403 => Err(Failure::lasting(refused)),
+            300..=399 => Err(Failure::lasting(
+                why("redirected") + "; name the final URL or region",
+            )),
+            _ => Err(Failure::of_status(status, why("answered"))),
         }
     }
 
-    fn attempt(
-        &self,
-        key: Key,
-        request: HttpRequest<'_>,
-        time_left: Duration,
-    ) -> Result<Reply, Failure> {
-        let lasting = |why| Failure {
-            why,
-            may_pass: false,
-        };
-        let (method, url) = (
-            request.method(),
-            (self.locate)(&key.digest.to_string(), request),
-        );
-        let hide = |failure: Failure| Failure {
-            why: self.without_secrets(&failure.why),
-            ..failure
-        };
-        let sent = self
-            .client
-            .send(&url, self.authorization.as_deref(), request, time_left);
-        let Reached { status, body } = sent.map_err(hide)?;
-        let refused = || {
-            format!(
-                "{method} was refused with status {status}; check {}",
-                self.login_help
-            )
-        };
-        match (status, request) {
-            (200..300, _) => body.map(Reply::Body).map_err(hide),
-            (404 | 410, HttpRequest::Get | HttpRequest::Head) | (405 | 501, HttpRequest::Head) => {
-                Ok(Reply::Missing)
-            }
-            (403, HttpRequest::Get | HttpRequest::Head) => Ok(Reply::Forbidden(refused())),
-            (401 | 403, _) => Err(lasting(refused())),
-            (300..=399, _) => Err(lasting(format!(
-                "{method} was redirected with status {status}, so nothing was stored; name the final URL or region"
-            ))),
-            _ => Err(Failure {
-                why: format!("{method} was answered with status {status}"),
-                may_pass: matches!(status, 408 | 429 | 500 | 502..=504),
-            }),
-        }
-    }
-
-    fn without_secrets(&self, why: &str) -> String {
-        // A signed URL's query is as good as a password.
-        let why = why.split("?X-Amz").next().unwrap_or_default().to_owned();
+    fn without_secrets(&self, why: String) -> String {
         let secrets = self.secrets.iter().filter(|secret| !secret.is_empty());
         secrets.fold(why, |why, secret| why.replace(secret, "***"))
     }

@@ -63,7 +63,6 @@ impl CacheAdmin {
     /// it needs.
     pub fn clear(&self) -> Usage {
         let removed = limit::trim(&self.root, 0, 0).removed;
-        crate::fetch::clear(&self.root);
         for shard in limit::shards(&self.root) {
             if let (Ok(()), Some(layout)) = (std::fs::remove_dir(&shard), shard.parent()) {
                 let _ = std::fs::remove_dir(layout);

@@ -8,6 +8,7 @@ mod layout;
 mod links;
 mod package;
 mod packages;
+mod packed;
 mod releases;
 mod request;
 mod system;
@@ -25,7 +26,7 @@ pub use admin::{CacheAdmin, check_team_cache, last_reports, progress_switch, run
 pub use coverage::Coverage;
 pub use describe::{Description, describe, host_target, toolkits};
 pub use install::{Installed, LICENCE, Shelf};
-pub use package::{Archives, Destination, Packaged};
+pub use package::{Archives, Checked, Destination, Packaged};
 pub use releases::{Choice, Clash, Glibc, HostCompiler, Release, System, Wanted, choose};
 pub use request::{Request, Summary};
 pub use wrapper::{act_as_nvcc, exec::exec, journal::Totals, mirror::mirror};

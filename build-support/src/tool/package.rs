@@ -7,9 +7,10 @@ use crate::base::scratch::Scratch;
 use crate::bundle::downloads::{self, Archive, Downloads};
 use crate::bundle::prebuilt::LINK_DIR;
 use crate::bundle::{Bundle, Folder};
-use crate::config::{Features, variables};
+use crate::config::{Features, Package, variables};
 use crate::exec::report::explain::Report;
 use crate::fetch::archive;
+use crate::fetch::tree::files_below;
 use crate::session::package::{self, Answer, Handover};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::{children, is_bundle, read_limited, read_text_limited};
@@ -44,12 +45,25 @@ pub struct Packaged {
     pub summary: Summary,
     /// The GPUs and drivers that it serves.
     pub coverage: Coverage,
+    /// The oldest glibc that its libraries work with.
+    pub glibc: Option<String>,
     /// Each archive, with its size.
     pub archives: Vec<(PathBuf, u64)>,
     /// The compressed size of the parent folder, which is how it counts in a crate.
     pub size: u64,
     /// The folders of the set's other versions.
     pub old_versions: Vec<PathBuf>,
+}
+
+/// What the check of a crate found.
+#[derive(Default)]
+pub struct Checked {
+    /// Why a user would not get its kernels.
+    pub faults: Vec<String>,
+    /// The archives that could not be reached, perhaps because they are not uploaded yet.
+    pub untried: Vec<String>,
+    /// Whether a bundle's files are downloaded.
+    pub has_downloads: bool,
 }
 
 impl Request<'_> {
@@ -74,13 +88,16 @@ impl Request<'_> {
         })
     }
 
-    /// What is out of date among the crate's bundles and interface files.
-    pub fn check_package(&self) -> Result<Vec<String>> {
+    /// Tries whether someone without a toolkit would get the crate's kernels.
+    pub fn check_package(&self) -> Result<Checked> {
         self.with_answers(true, |answers, _| {
-            Ok(answers
-                .into_iter()
-                .flat_map(|answer| answer.faults)
-                .collect())
+            let mut checked = Checked::default();
+            for Answer { findings, .. } in answers {
+                checked.faults.extend(findings.faults);
+                checked.untried.extend(findings.untried);
+                checked.has_downloads |= findings.has_downloads;
+            }
+            Ok(checked)
         })
     }
 
@@ -104,6 +121,10 @@ impl Request<'_> {
             .config
             .parent()
             .filter(|dir| dir.join("Cargo.toml").exists());
+        let config = std::path::absolute(&self.config).map_err(Error::io("open", &self.config))?;
+        if only_checks && let Some(package) = config.parent().and_then(Package::around) {
+            super::packed::copy(&package, &handover.packed())?;
+        }
         let mut report = Report::default();
         match package {
             Some(package) if self.through_cargo || !self.config.exists() => {
@@ -197,24 +218,6 @@ fn folder_for(manifest: &Manifest, version_dir: &Path) -> PathBuf {
     }
 }
 
-/// Every file below `dir`, by its path from there.
-pub(super) fn files_below(dir: &Path) -> Vec<String> {
-    let mut files = Vec::new();
-    for path in children(dir) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if path.is_file() {
-            files.push(name.into());
-        } else if !path.is_symlink() {
-            files.extend(
-                files_below(&path)
-                    .into_iter()
-                    .map(|inner| format!("{name}/{inner}")),
-            );
-        }
-    }
-    files
-}
-
 fn ship(
     Answer {
         staged, shipped, ..
@@ -251,6 +254,7 @@ fn ship(
         contents,
         apis: Vec::new(),
     };
+    let glibc = bundle.glibc();
     let toolkit_files: Vec<_> = files_below(staged)
         .into_iter()
         .filter(|file| file.starts_with(&format!("{LINK_DIR}/")))
@@ -293,6 +297,7 @@ fn ship(
     };
     Ok(Packaged {
         coverage: Coverage::of(&bundle.manifest),
+        glibc,
         archives: written,
         size: archive::pack(measured, &files_below(measured))
             .map_err(Error::io("read", measured))?
@@ -344,7 +349,7 @@ fn write_archives(
     for file in toolkit_files {
         groups.entry(None).or_default().push(file.clone());
     }
-    let mut downloads = Downloads::default();
+    let mut downloads = Downloads::of(manifest);
     for (arch, files) in groups {
         let bytes = archive::pack(staged, &files).map_err(Error::io("read", staged))?;
         let sha256 = archive::sha256_of(&bytes);
@@ -363,7 +368,7 @@ fn write_archives(
         let path = archives.dir.join(&name);
         update(&path, &bytes)?;
         written.push((path, bytes.len() as u64));
-        downloads.0.push(Archive {
+        downloads.archives.push(Archive {
             url: format!("{}/{name}", archives.url.trim_end_matches('/')),
             sha256,
             files,

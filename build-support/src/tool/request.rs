@@ -133,7 +133,13 @@ fn write(session: &Session<'_>, out: &Path) -> Result<Product> {
         product.bundle.write(out, Folder::Users, session.jobs)?;
         Ok::<_, Error>(product)
     };
+    // Downloads come here if the cache can't be written, and must not be deployed with the bundle.
+    let downloads = out.join(crate::fetch::FOLDER);
+    let had_downloads = downloads.exists();
     let built = build();
+    if !had_downloads {
+        let _ = fs::remove_dir_all(downloads);
+    }
     if built.is_err() && !existed {
         let _ = fs::remove_dir(out);
     }

@@ -1,20 +1,16 @@
 //! `vendor`: copies the pinned headers into the crate.
 
 use super::Request;
-use super::package::files_below;
 use crate::base::publish::update;
-use crate::fetch::archive;
+use crate::fetch::{archive, tree};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::children;
 use std::path::PathBuf;
 
-/// How the names of files start that must go wherever the headers do.
-const LICENCES: [&str; 4] = ["LICENSE", "LICENCE", "COPYING", "NOTICE"];
-
 impl Request<'_> {
     /// Writes an archive of each pinned header library, and returns them with their sizes.
     pub fn vendor(&self) -> Result<Vec<(PathBuf, u64)>> {
-        let mut session = self.session()?;
+        let session = self.session()?;
         if session.headers.is_empty() {
             return Err(Error::new(
                 ErrorKind::Config,
@@ -25,19 +21,31 @@ impl Request<'_> {
         let mut written = Vec::new();
         for pin in session.headers.clone() {
             // The copy stands for the pin, so it must come from the pin's source.
-            session.env.replace(&pin.variable(), "");
-            let dir = session.with_fetcher(&std::env::temp_dir(), |fetcher| {
-                pin.locate(&session.project, &session.env, fetcher)
+            let top = session.with_fetcher(&std::env::temp_dir(), |fetcher| {
+                pin.fetch(&session.project, fetcher)
             })?;
+            if !tree::is_as_fetched(&top) {
+                let cause = format!("the headers in `{}` have been edited", top.display());
+                return Err(Error::new(
+                    ErrorKind::Fetch,
+                    cause,
+                    "delete that folder, and they are fetched again",
+                ));
+            }
+            let dir = pin.base(top, "correct `include`")?;
+            // Any text may be a header that those in `include` reach. Pictures and the like would only fill the crate.
             let is_wanted = |file: &String| {
-                let name = crate::base::roots::file_name(file).to_ascii_uppercase();
-                let is_included = pin
-                    .include
+                let path = dir.join(file);
+                pin.include
                     .iter()
-                    .any(|folder| folder.is_empty() || file.starts_with(&format!("{folder}/")));
-                is_included || LICENCES.iter().any(|start| name.starts_with(start))
+                    .any(|folder| tree::is_within(file, folder))
+                    || path.is_symlink()
+                    || !std::fs::read(path).is_ok_and(|bytes| bytes.contains(&0))
             };
-            let files: Vec<_> = files_below(&dir).into_iter().filter(is_wanted).collect();
+            let files: Vec<_> = tree::files_below(&dir)
+                .into_iter()
+                .filter(is_wanted)
+                .collect();
             let bytes = archive::pack(&dir, &files).map_err(Error::io("read", &dir))?;
             let path = pin.vendored(&session.project);
             update(&path, &bytes)?;

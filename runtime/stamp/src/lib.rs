@@ -1,5 +1,5 @@
 //! What cukiln's builder and loader must agree on: the cache version, the stamp, the bundle manifest, architectures
-//! and the compatibility rules. Only [`files`] does I/O.
+//! and the compatibility rules. Only [`files`] and [`system`] do I/O.
 //!
 //! This crate is an implementation detail. Depend on `cukiln` and `cukiln-build`: only the items that they re-export
 //! are stable.
@@ -19,6 +19,7 @@ mod pe;
 mod refusal;
 mod select;
 pub mod stamp;
+pub mod system;
 pub mod text;
 mod version;
 

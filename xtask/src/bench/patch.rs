@@ -22,7 +22,7 @@ type Timings = [Timing; 3];
 
 /// What a user adds to Cargo.toml.
 pub(super) fn table() -> String {
-    let root = root().display();
+    let root = root().display().to_string();
     format!("[patch.crates-io]\ncudaforge.path = '{root}/build-support/cudaforge'")
 }
 
