@@ -1,11 +1,12 @@
 //! The command line.
 
+use crate::project::Project;
 use clap::{Args, Parser, Subcommand};
 use cukiln::{Capability, CudaVersion};
 use cukiln_build::tool::{Extra, Part, Wanted};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Builds, checks and inspects bundles of CUDA kernels
 #[derive(Parser)]
@@ -30,7 +31,7 @@ pub enum Command {
     Build {
         #[command(flatten)]
         options: BuildOptions,
-        /// The bundle's folder
+        /// The bundle's folder. With several packages, each gets a folder in it
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
         /// Also write cukiln-timings.html there, a chart of every compiler's time and memory
@@ -74,9 +75,6 @@ pub enum Command {
     Explain {
         #[command(flatten)]
         project: Project,
-        /// Explain this dependency's build [default: this project's own, or else those of all its dependencies]
-        #[arg(short, long, value_name = "NAME")]
-        package: Option<String>,
     },
     /// Try a small build, and report on the toolkit, the driver, the GPUs and the caches
     #[command(
@@ -207,7 +205,7 @@ pub enum ToolchainCommand {
     List,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Shipping {
     /// The parent folder [default: the crate's `prebuilt` folder]
     #[arg(long, value_name = "DIR")]
@@ -250,39 +248,7 @@ pub struct InspectOptions {
     pub block: Option<u16>,
 }
 
-#[derive(Args)]
-pub struct Project {
-    /// The configuration [default: the nearest kernels.toml, here or above]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-fn nearest(names: &[&str]) -> Option<PathBuf> {
-    let here = std::env::current_dir().ok()?;
-    here.ancestors()
-        .find(|dir| names.iter().any(|name| dir.join(name).is_file()))
-        .map(PathBuf::from)
-}
-
-impl Project {
-    pub fn file(&self) -> PathBuf {
-        match &self.config {
-            Some(dir) if dir.is_dir() => dir.join("kernels.toml"),
-            Some(file) => file.clone(),
-            None => nearest(&["kernels.toml", "Cargo.toml"])
-                .unwrap_or_default()
-                .join("kernels.toml"),
-        }
-    }
-
-    pub fn dir(&self) -> std::io::Result<PathBuf> {
-        Ok(std::path::absolute(self.file())?
-            .parent()
-            .map_or_else(PathBuf::new, Path::to_owned))
-    }
-}
-
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct BuildOptions {
     #[command(flatten)]
     pub project: Project,
@@ -301,7 +267,7 @@ pub struct BuildOptions {
     /// The Rust target to build libraries for [default: this machine's]
     #[arg(long, value_name = "TRIPLE")]
     pub target: Option<String>,
-    /// The profile that `when` tables see: debug or release
+    /// The profile, for `when` tables and for optimising host code: debug or release
     #[arg(long, value_name = "NAME", default_value = "release")]
     pub profile: String,
     /// Compile again what the cache serves, and fail on any difference

@@ -1,7 +1,8 @@
 //! `cache`.
 
-use crate::{Result, args::CacheCommand, say_json};
-use cukiln_build::tool::CacheAdmin;
+use crate::workspace::Metadata;
+use crate::{Result, args::CacheCommand, explain, say_json};
+use cukiln_build::tool::{CacheAdmin, last_reports};
 use indicatif::HumanBytes;
 use serde::Serialize;
 use std::process::ExitCode;
@@ -17,13 +18,24 @@ struct Summary {
 }
 
 pub fn run(command: CacheCommand, json: bool) -> Result {
-    let cache = CacheAdmin::open()?;
+    let mut cache = CacheAdmin::open()?;
     let (action, usage) = match command {
         CacheCommand::Stats => ("holds", cache.stats()),
         CacheCommand::Gc => ("removed", cache.gc()),
         CacheCommand::Clear => ("removed", cache.clear()),
         CacheCommand::Export { file, project } => {
-            ("exported", cache.export(&project.dir()?, &file)?)
+            let dir = project.dir()?;
+            let mut reports = explain::of_packages(&dir, &project.package);
+            let mut targets = Vec::new();
+            if project.package.is_empty() {
+                reports.extend(last_reports(&dir).unwrap_or_default());
+                targets.extend(
+                    Metadata::of_members(&dir)
+                        .iter()
+                        .flat_map(Metadata::output_dirs),
+                );
+            }
+            ("exported", cache.export(&reports, &targets, &file)?)
         }
         CacheCommand::Import { file } => ("imported", cache.import(&file)?),
     };

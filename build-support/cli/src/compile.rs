@@ -4,7 +4,7 @@ use crate::args::BuildOptions;
 use crate::explain::UnitJson;
 use crate::output::say_json;
 use crate::{Result, timings};
-use cukiln_build::tool::{Event, Features, Outcome, Pace, Request, Summary};
+use cukiln_build::tool::{Event, Features, Outcome, Pace, Request, Summary, from_here};
 use cukiln_stamp::text::counted;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -60,6 +60,7 @@ pub fn with_progress<T>(
     let style = ProgressStyle::with_template("[{bar:20}] {wide_msg}")?.progress_chars("=> ");
     let bar = ProgressBar::no_length().with_style(style);
     let pace = Mutex::new(Pace::default());
+    let config = options.project.file();
     let on_event = |event: Event<'_>| match event {
         Event::Progress(_) | Event::Download(_) if !shows_progress => {}
         Event::Download(text) => bar.suspend(|| tell!("{text}")),
@@ -74,10 +75,10 @@ pub fn with_progress<T>(
             bar.set_message(progress.to_string());
         }
         Event::Note(text) => bar.suspend(|| tell!("note: {text}")),
-        Event::Warning(text) => bar.suspend(|| tell!("{text}")),
+        Event::Warning(text) => bar.suspend(|| tell!("{}", from_here(text, &config))),
     };
     let summary = run(Request {
-        config: options.project.file(),
+        config: config.clone(),
         jobs: options.jobs.map(usize::from),
         features: features(options),
         target: options.target.clone(),
@@ -87,7 +88,7 @@ pub fn with_progress<T>(
         on_event: &on_event,
     });
     bar.finish_and_clear();
-    Ok(summary?)
+    summary.map_err(|error| from_here(&error.to_string(), &config).into())
 }
 
 pub fn described(
@@ -161,8 +162,15 @@ pub fn build(options: &BuildOptions, out: &Path, with_timings: bool, json: bool)
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn vendor(options: &BuildOptions, json: bool) -> Result {
+/// One of several packages needn't have any pins.
+pub fn vendor(options: &BuildOptions, is_one_of_several: bool, json: bool) -> Result {
     let files = with_progress(options, |request| request.vendor())?;
+    if files.is_empty() && !is_one_of_several {
+        return Err(
+            "there is nothing to vendor\n  help: pin a header library with a [[headers]] table"
+                .into(),
+        );
+    }
     if json {
         say_json(&Vendored {
             ok: true,

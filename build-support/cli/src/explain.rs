@@ -2,10 +2,12 @@
 
 use crate::Result;
 use crate::output::say_json;
+use crate::project::Project;
+use crate::workspace::Metadata;
 use cukiln_build::tool::{Report, UnitReport, last_reports, running_builds, short_time};
 use serde::Serialize;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 #[derive(Serialize)]
 pub struct UnitJson<'a> {
@@ -64,37 +66,33 @@ pub fn slowest_first(report: &Report) -> Vec<&UnitReport> {
     units
 }
 
-/// The reports of the packages that the Cargo project in `project` depends on, or of the one called `name`.
-fn of_dependencies(project: &Path, name: Option<&str>) -> Option<Vec<Report>> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    // Other platforms' packages have not been downloaded, and --frozen leaves the project as it is.
-    let arguments = [
-        "metadata",
-        "--format-version=1",
-        "--frozen",
-        "--filter-platform",
-        &cukiln_build::tool::host_target(),
-    ];
-    let output = cargo.args(arguments).current_dir(project).output().ok()?;
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
-    let packages = metadata["packages"]
-        .as_array()?
+/// The reports of the packages in the Cargo project at `dir` and of their dependencies, or of those with one of `names`.
+pub fn of_packages(dir: &Path, names: &[String]) -> Vec<Report> {
+    let metadata = Metadata::with_dependencies(dir).or_else(|| Metadata::of_members(dir));
+    let mut packages = metadata
+        .map(|metadata| metadata.packages)
+        .unwrap_or_default();
+    packages.retain(|package| names.is_empty() || names.contains(&package.name));
+    packages
         .iter()
-        .filter(|package| name.is_none_or(|name| package["name"] == name));
-    let folders =
-        packages.filter_map(|package| Path::new(package["manifest_path"].as_str()?).parent());
-    let reports: Vec<_> = folders
-        .flat_map(|folder| last_reports(folder).unwrap_or_default())
-        .collect();
-    (!reports.is_empty()).then_some(reports)
+        .flat_map(|package| last_reports(package.dir()).unwrap_or_default())
+        .collect()
 }
 
-pub fn explain(project: &Path, package: Option<&str>, json: bool) -> Result {
-    let reports = match package {
-        Some(name) => of_dependencies(project, package).ok_or_else(|| {
-            format!("the cache has no record of a build of a dependency `{name}`\n  help: check the name, and run `cargo build` first")
-        })?,
-        None => last_reports(project).or_else(|error| of_dependencies(project, None).ok_or(error))?,
+pub fn explain(project: &Project, json: bool) -> Result {
+    let dir = project.dir()?;
+    let reports = match last_reports(&dir) {
+        Ok(own) if project.package.is_empty() && !project.workspace => own,
+        own => {
+            match (of_packages(&dir, &project.package), project.package.first()) {
+                (found, _) if !found.is_empty() => found,
+                (_, None) => own?,
+                (_, Some(name)) => {
+                    let help = "check the name, and run `cargo build` first";
+                    return Err(format!("the cache has no record of a build of a dependency `{name}`\n  help: {help}").into());
+                }
+            }
+        }
     };
     if json {
         let sets = reports.iter().map(|report| SetJson {

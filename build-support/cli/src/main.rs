@@ -12,6 +12,7 @@ mod explain;
 mod init;
 mod inspect;
 mod package;
+mod project;
 mod timings;
 mod toolchain;
 mod verify;
@@ -21,8 +22,10 @@ use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use cukiln_build::tool::{self, Part};
 use output::say_json;
+use project::{Project, Serves};
 use serde::Serialize;
-use std::{path::Path, process::ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -51,26 +54,56 @@ fn bump_version(config: &Path, part: Part, json: bool) -> Result {
     Ok(ExitCode::SUCCESS)
 }
 
+fn bump_versions(project: &Project, part: Part, json: bool) -> Result {
+    let members = project.members(Serves::WithFile)?;
+    if members.is_empty() {
+        return bump_version(&project.file(), part, json);
+    }
+    if members.len() > 1 && project.package.is_empty() && !project.workspace {
+        return Err("this workspace has several kernel sets\n  help: choose one with -p, or all with --workspace".into());
+    }
+    for member in &members {
+        bump_version(&Project::of(member).file(), part, json)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
 fn run(Cli { command, json }: Cli) -> Result {
     match command {
         Command::Build {
             options,
             out,
             timings,
-        } => compile::build(&options, &out, timings, json),
-        Command::Package { options, shipping } => package::run(&options, shipping, json),
-        Command::Vendor { options } => compile::vendor(&options, json),
-        Command::CompileCommands { options } => compile::compile_commands(&options, json),
+        } => options.for_each(Serves::WithFile, |options, name| {
+            compile::build(
+                options,
+                &out.join(name.unwrap_or_default())
+                    .components()
+                    .collect::<PathBuf>(),
+                timings,
+                json,
+            )
+        }),
+        Command::Package { options, shipping } => options
+            .for_each(Serves::WithBuilder, |options, _| {
+                package::run(options, shipping.clone(), json)
+            }),
+        Command::Vendor { options } => options.for_each(Serves::WithFile, |options, name| {
+            compile::vendor(options, name.is_some(), json)
+        }),
+        Command::CompileCommands { options } => options.for_each(Serves::WithFile, |options, _| {
+            compile::compile_commands(options, json)
+        }),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cargo-cukiln", &mut script);
             say!("{}", String::from_utf8_lossy(&script).trim_end());
             Ok(ExitCode::SUCCESS)
         }
-        Command::Interface { options } => compile::interface(&options, json),
-        Command::Explain { project, package } => {
-            explain::explain(&project.dir()?, package.as_deref(), json)
-        }
+        Command::Interface { options } => options.for_each(Serves::WithFile, |options, _| {
+            compile::interface(options, json)
+        }),
+        Command::Explain { project } => explain::explain(&project, json),
         Command::Exec { command } => exec::run(&command, json),
         Command::Status => explain::status(json),
         Command::Verify {
@@ -83,7 +116,7 @@ fn run(Cli { command, json }: Cli) -> Result {
         Command::Init { dir, git, path } => init::run(&dir, git, path),
         Command::Cache(command) => cache::run(command, json),
         Command::Toolchain(command) => toolchain::run(command, json),
-        Command::BumpVersion { part, project } => bump_version(&project.file(), part, json),
+        Command::BumpVersion { part, project } => bump_versions(&project, part, json),
     }
 }
 

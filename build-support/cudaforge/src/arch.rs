@@ -155,16 +155,37 @@ impl ComputeCapability {
         self.default.clone().map_or_else(detect_compute_cap, Ok)
     }
 
+    /// The default, or the whole list in `CUDA_COMPUTE_CAP` if the default is its lowest. Scripts pass on what they detected.
+    pub(crate) fn all_defaults(&self) -> Result<Vec<GpuArch>> {
+        let default = self.get_default()?;
+        Ok(match listed().unwrap_or_default() {
+            all if all.len() > 1 && all[0].base == default.base => all,
+            _ => vec![default],
+        })
+    }
+
     /// Whether any file has an arch of its own.
     pub fn has_overrides(&self) -> bool {
         !self.overrides.is_empty()
     }
 }
 
-/// The arch in `CUDA_COMPUTE_CAP`, or else that of this machine's first GPU.
+/// The archs in `CUDA_COMPUTE_CAP`, the lowest first.
+fn listed() -> Result<Vec<GpuArch>> {
+    let text = variable("CUDA_COMPUTE_CAP").unwrap_or_default();
+    let words = text
+        .split([',', ';', ' '])
+        .filter(|word| !word.trim().is_empty());
+    let mut archs: Vec<_> = words.map(GpuArch::parse).collect::<Result<_>>()?;
+    archs.sort_by_key(|arch| arch.base);
+    Ok(archs)
+}
+
+/// The arch in `CUDA_COMPUTE_CAP`, or else that of this machine's first GPU. Of a list it is the lowest, since scripts choose
+/// their features by it.
 pub fn detect_compute_cap() -> Result<GpuArch> {
-    if let Some(text) = variable("CUDA_COMPUTE_CAP") {
-        return GpuArch::parse(&text);
+    if let Some(lowest) = listed()?.into_iter().next() {
+        return Ok(lowest);
     }
     let unknown =
         "no GPU was found: set CUDA_COMPUTE_CAP to the one to build for, as in CUDA_COMPUTE_CAP=86";

@@ -283,15 +283,12 @@ impl KernelBuilder {
         let mut default = None;
         let mut sources = Vec::new();
         for source in self.sources.resolve()? {
-            let arch = match self
-                .archs
-                .override_for(file_name(&source))
-                .or(default.clone())
-            {
-                Some(arch) => arch,
-                None => default.insert(self.archs.get_default()?).clone(),
+            let own = self.archs.override_for(file_name(&source));
+            let archs = match own.map(|arch| vec![arch]).or(default.clone()) {
+                Some(archs) => archs,
+                None => default.insert(self.archs.all_defaults()?).clone(),
             };
-            sources.push((source, arch.to_string()));
+            sources.push((source, archs.iter().map(ToString::to_string).collect()));
         }
         let mut flags = vec!["--default-stream".into(), "per-thread".into()];
         flags.extend(

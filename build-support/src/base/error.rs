@@ -96,6 +96,21 @@ impl Error {
         }
     }
 
+    pub(crate) fn with_cause(self, change: impl FnOnce(&str) -> String) -> Self {
+        Self {
+            cause: printable(&change(&self.cause)),
+            ..self
+        }
+    }
+
+    /// The same error, with a more likely remedy before its own.
+    pub(crate) fn with_first_help(self, help: &str) -> Self {
+        Self {
+            help: format!("{}. Otherwise {}", printable(help), self.help),
+            ..self
+        }
+    }
+
     /// The message without its remedy.
     pub(crate) fn cause(&self) -> &str {
         &self.cause

@@ -256,3 +256,11 @@ impl Finished {
                 .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
     }
 }
+
+/// Whether the process `id` is stopped, as by Ctrl-Z. That is known on Linux alone.
+pub(crate) fn is_suspended(id: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    status
+        .lines()
+        .any(|line| line.starts_with("State:") && line.contains("stop"))
+}

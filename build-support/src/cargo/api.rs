@@ -213,6 +213,13 @@ impl Build {
         self
     }
 
+    /// Has the bindings use the Rust type at `path`, such as `crate::Point`, for the C++ type `name`. Its layout is checked.
+    #[track_caller]
+    pub fn rust_type(&mut self, name: &str, path: &str) -> &mut Self {
+        self.config.types.push((spanned(name), spanned(path)));
+        self
+    }
+
     /// Puts a pinned header library on every entry's include path.
     pub fn headers(&mut self, headers: Headers) -> &mut Self {
         self.config.headers.push(headers.0);

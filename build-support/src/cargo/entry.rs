@@ -78,6 +78,13 @@ impl Entry {
         self
     }
 
+    /// Leaves out this arch and later ones, and the whole entry if none remains.
+    #[track_caller]
+    pub fn below_arch(mut self, arch: impl Display) -> Self {
+        self.entry.own.below_arch = Some(spanned(arch));
+        self
+    }
+
     /// Leaves the entry out with an older toolkit than this, such as `12.8`.
     #[track_caller]
     pub fn min_toolkit(mut self, version: &str) -> Self {
@@ -205,6 +212,18 @@ impl When {
     #[track_caller]
     pub fn min_arch(mut self, arch: impl Display) -> Self {
         self.clause.min_arch = Some(spanned(arch));
+        self
+    }
+
+    /// Adds line information for profilers.
+    pub fn lineinfo(mut self, on: bool) -> Self {
+        self.clause.settings.lineinfo = Some(on);
+        self
+    }
+
+    /// Compiles for the debugger, without optimisation.
+    pub fn debug(mut self, on: bool) -> Self {
+        self.clause.settings.debug = Some(on);
         self
     }
 

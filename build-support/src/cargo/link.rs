@@ -5,6 +5,7 @@ use super::runtime_guard;
 use crate::base::publish::update;
 use crate::base::roots;
 use crate::base::threads::lock;
+use crate::config::cargo::has_build_dir;
 use crate::config::flags::FOR_LINKER;
 use crate::nvcc::Dialect;
 use crate::plan::links::{self, Dependency, Finder};
@@ -28,6 +29,8 @@ struct Linker<'a> {
     /// What the static libraries need, in link order.
     needed: Vec<Dependency>,
     arguments: Vec<String>,
+    /// Whether `links` has a library that the program needs as it runs.
+    has_shared_runtime: bool,
     /// The files that Cargo must watch.
     files: Vec<PathBuf>,
 }
@@ -73,6 +76,16 @@ pub(super) fn declare(
     for name in names {
         directives.add("rustc-link-lib", name)?;
     }
+    // `cargo run` has the loader search only folders below `target`. The old kind of path also serves libraries that are opened.
+    if linker.has_shared_runtime && has_build_dir() {
+        let words = [
+            "--disable-new-dtags".into(),
+            format!("-rpath={}", links.display()),
+        ];
+        linker
+            .arguments
+            .extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
+    }
     for argument in &linker.arguments {
         directives.add("rustc-link-arg", argument)?;
     }
@@ -110,6 +123,7 @@ impl<'a> Linker<'a> {
             search: Vec::new(),
             needed: Vec::new(),
             arguments: Vec::new(),
+            has_shared_runtime: false,
             files: Vec::new(),
         }
     }
@@ -144,6 +158,7 @@ impl<'a> Linker<'a> {
             .chain(self.finder.dependencies(library)?)
         {
             self.check_crt(library, &dependency)?;
+            self.note_missing_driver(library, &dependency);
             self.expose(&dependency)?;
             self.needed
                 .retain(|earlier| earlier.name != dependency.name);
@@ -182,11 +197,7 @@ impl<'a> Linker<'a> {
         let (Some(archive), Dialect::Gnu) = (archive, self.dialect()) else {
             return Ok(None);
         };
-        let package = self
-            .session
-            .package
-            .as_ref()
-            .map_or(&self.session.identity.name, |package| &package.name);
+        let package = self.session.package_name();
         let name = format!("{package}-needs-cuda-{major}");
         let mut declared = lock(&DECLARED);
         if declared.contains(&name) {
@@ -255,6 +266,34 @@ impl<'a> Linker<'a> {
             self.arguments
                 .extend((self.dialect() == Dialect::Gnu).then(|| "-Xlinker".into()));
             self.arguments.push(word);
+        }
+    }
+
+    /// Otherwise only the linker would speak, of `-lcuda`.
+    fn note_missing_driver(&self, library: &Library, dependency: &Dependency) {
+        let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+        let usual = [
+            &multiarch,
+            "/usr/lib64",
+            "/usr/lib",
+            "/usr/local/lib",
+            "/usr/lib/wsl/lib",
+        ];
+        let is_installed = || {
+            usual
+                .iter()
+                .any(|dir| Path::new(dir).join("libcuda.so").exists())
+        };
+        if dependency.name == "cuda"
+            && dependency.file.is_none()
+            && self.dialect() == Dialect::Gnu
+            && !is_installed()
+        {
+            self.session.note(&format!(
+                "library `{}` links the driver's libcuda.so, and neither a driver nor the toolkit's stub was found: \
+                 run `cargo cukiln toolchain install --with stub`, or name its folder in LIBRARY_PATH",
+                library.name
+            ));
         }
     }
 
@@ -342,6 +381,7 @@ impl<'a> Linker<'a> {
             dialect.import_library(&dependency.name)
         };
         link_to(file, &self.links.join(plain))?;
+        self.has_shared_runtime |= !dependency.is_static;
         for version in self.finder.versions(file) {
             link_to(
                 &version,

@@ -12,12 +12,13 @@ use crate::bundle::Folder;
 use crate::config::env::setting;
 use crate::config::{Config, Platform, Profile};
 use crate::exec::Event;
+use crate::inputs::diagnostics::from_starting_dir;
 use crate::inputs::listing::{Disk, Listing};
 use crate::interface::Api;
 use crate::nvcc::find;
 use crate::plan::{Plan, archs};
 use crate::session::package::Handover;
-use crate::session::{Prebuilts, Product, Session, Watch};
+use crate::session::{KEPT, Prebuilts, Product, Session, Watch};
 use crate::{Error, ErrorKind, Result, codegen};
 use cukiln_stamp::manifest::Manifest;
 use std::collections::{BTreeSet, HashMap};
@@ -79,13 +80,16 @@ pub(super) fn with_script<T>(
     let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
     let package = PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?);
     let terminal = Terminal::open()?;
-    let show = |event: Event<'_>| terminal.show(event);
-    let mut session = Session::new(
-        file.map(|file| package.join(file)).as_deref(),
-        extra,
-        Some(&package),
-        &show,
-    )?;
+    let file = file.map(|file| package.join(file));
+    let project = file.as_deref().and_then(Path::parent).unwrap_or(&package);
+    let locate = |text: &str| from_starting_dir(text, project);
+    let show = |event: Event<'_>| match event {
+        Event::Warning(text) => terminal.show(Event::Warning(&locate(text))),
+        event => terminal.show(event),
+    };
+    let session = Session::new(file.as_deref(), extra, Some(&package), &show);
+    let mut session = session.map_err(|error| error.with_cause(locate))?;
+    session.opt_level = setting("OPT_LEVEL");
     let features = setting("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
     let crt_static = features.split(',').any(|feature| feature == "crt-static");
     session.platform = Platform {
@@ -102,13 +106,14 @@ pub(super) fn with_script<T>(
     let dir = out_dir
         .join("cukiln")
         .join(identifier(&session.identity.name));
+    session.kept_dir = Some(dir.join(KEPT));
     let mut script = Script {
         session,
         out_dir,
         dir,
         directives: Directives::default(),
     };
-    let result = work(&mut script);
+    let result = work(&mut script).map_err(|error| error.with_cause(locate));
     if result.is_err() {
         unmatched::give_up();
         // A script that calls `try_compile` may survive a failure. Cargo runs it again as long as
@@ -135,7 +140,7 @@ impl Script<'_> {
             return Err(Error::new(ErrorKind::Config, cause, help));
         }
         let (mode, outcome) = self.outcome()?;
-        self.declare_source(&self.source(&outcome, mode, &folder), folder)?;
+        self.declare_source(&self.source(&outcome, mode, &folder)?, folder)?;
         self.declare_inputs(&outcome.plan, &outcome.roots, &outcome.watch)?;
         self.declare_cfgs(&outcome.plan, mode)?;
         Ok(Built::new(
@@ -253,6 +258,7 @@ impl Script<'_> {
         let facts = bundle.contents.iter().map(|bytes| codegen::FileFacts {
             size: bytes.len(),
             has_catcher: crate::exec::archive_has_catcher(bytes),
+            aliases: crate::exec::aliases_in_archive(bytes),
         });
         let files = files.zip(facts).collect();
         Ok(Outcome {
@@ -300,13 +306,42 @@ impl Script<'_> {
             manifest,
             apis,
             files,
-            ..
+            roots,
+            watch,
         }: &Outcome,
         mode: Mode,
         folder: &str,
-    ) -> String {
+    ) -> Result<String> {
         let untyped = vec![Api::default(); apis.len()];
-        codegen::generate(&codegen::Set {
+        let mapped = codegen::MappedTypes::new(&self.session.config.types, plan.bindings)?;
+        let unused = cukiln_stamp::text::list(mapped.unused(apis));
+        if mode == Mode::Compile && !plan.partial && !unused.is_empty() {
+            self.session.note(&format!(
+                "`types` names {unused}, but no generated type is called so"
+            ));
+        }
+        let of_modules = plan.modules.iter().flat_map(|module| &module.sources);
+        let members = plan.libraries.iter().flat_map(|library| &library.members);
+        let sources = of_modules
+            .chain(members.map(|member| &member.source))
+            .map(|name| roots.path(name));
+        let headers = watch.files.iter().filter(|file| {
+            file.starts_with(&roots.project)
+                && roots
+                    .named()
+                    .iter()
+                    .all(|root| !file.starts_with(&root.path))
+                && file
+                    .extension()
+                    .is_some_and(|ending| ["h", "hpp", "cuh"].iter().any(|known| ending == *known))
+        });
+        let commented = sources
+            .chain(headers.cloned())
+            .filter(|_| plan.bindings.is_some());
+        Ok(codegen::generate(&codegen::Set {
+            roots,
+            comments: &codegen::Comments::read(BTreeSet::from_iter(commented)),
+            mapped: &mapped,
             identity: &self.session.identity,
             plan,
             apis: if plan.bindings.is_some() {
@@ -322,7 +357,7 @@ impl Script<'_> {
                 .or((mode == Mode::Off).then_some(&[])),
             flavour: &manifest.as_ref().map(Manifest::flavour).unwrap_or_default(),
             bundle_dir: &format!("cukiln/{folder}/bundle"),
-        })
+        }))
     }
 
     /// Writes the generated Rust. `include_kernels!` finds it through variables, so that it can say

@@ -22,8 +22,8 @@ const PLACE: &str = "build.rs";
 pub struct Job {
     /// Tells it from the script's other jobs.
     pub name: String,
-    /// Each source, with its architecture, such as `90a`.
-    pub sources: Vec<(PathBuf, String)>,
+    /// Each source, with its architectures, such as `90a`. PTX is made for the first alone.
+    pub sources: Vec<(PathBuf, Vec<String>)>,
     /// nvcc's arguments.
     pub flags: Vec<String>,
     /// Header libraries, searched after the folders in `flags`.
@@ -110,9 +110,12 @@ fn spanned(text: impl Into<String>) -> Spanned {
     Spanned::new(text, PLACE)
 }
 
-fn for_arch(arch: String) -> Settings {
+fn for_archs(kind: &str, archs: &[String]) -> Settings {
     Settings {
-        archs: vec![spanned(arch)],
+        archs: archs
+            .iter()
+            .map(|arch| spanned(format!("{kind}_{arch}")))
+            .collect(),
         ..Settings::default()
     }
 }
@@ -139,9 +142,9 @@ impl Job {
             .sources
             .iter()
             .zip(&names)
-            .map(|((source, arch), name)| {
+            .map(|((source, archs), name)| {
                 let mut entry = entry(Kind::Module, name, [source]);
-                entry.own.settings = for_arch(format!("compute_{arch}"));
+                entry.own.settings = for_archs("compute", &archs[..1]);
                 entry
             });
         self.run(entries.collect(), |_, product| {
@@ -176,10 +179,10 @@ impl Job {
             self.sources.iter().map(|(source, _)| source),
         );
         library.cudart = Some(spanned("none"));
-        for (source, arch) in &self.sources {
+        for (source, archs) in &self.sources {
             library.files.push(FileSettings {
                 sources: vec![spanned(source.to_string_lossy())],
-                settings: for_arch(format!("sm_{arch}")),
+                settings: for_archs("sm", archs),
             });
         }
         library.own.settings.archs = library
@@ -197,7 +200,7 @@ impl Job {
             )?;
             let members = &product.plan.libraries[0].members;
             let real = |path: PathBuf| path.canonicalize().ok();
-            let place = |(source, _): &(PathBuf, String)| {
+            let place = |(source, _): &(PathBuf, _)| {
                 members.iter().position(|member| {
                     real(product.roots.path(&member.source)) == real(source.clone())
                 })
@@ -225,6 +228,7 @@ impl Job {
             bindings: Some(spanned("false")),
             settings: Settings {
                 flags: self.flags.iter().map(spanned).collect(),
+                are_arguments: true,
                 archs: entries
                     .iter()
                     .take(1)
@@ -238,6 +242,8 @@ impl Job {
         with_script(None, &config, |script| {
             let session = &mut script.session;
             session.jobs = session.jobs.min(self.jobs);
+            // cudaforge leaves that to the script's flags.
+            session.opt_level = None;
             session.headers = self.repositories.iter().map(Repository::pin).collect();
             session.download_dir = self
                 .repositories

@@ -57,13 +57,14 @@ fn parts(function: &Item) -> (Option<String>, &[Param]) {
     }
 }
 
-fn docs(symbol: &str, api: &Api) -> String {
+fn docs(set: &Set<'_>, symbol: &str, api: &Api) -> String {
     let remark = |topic| api.remark(symbol, topic).map(as_code);
     let source = remark(Topic::Source)
         .map(|source| format!(", from `{source}`"))
         .unwrap_or_default();
     format!(
-        "/// Calls `{}`{source}.\n///\n/// # Safety\n/// The function must be sound with these arguments.\n",
+        "{}/// Calls `{}`{source}.\n///\n/// # Safety\n/// The function must be sound with these arguments.\n",
+        set.own_docs(symbol, api.remark(symbol, Topic::Source)),
         remark(Topic::Signature).unwrap_or_else(|| as_code(symbol))
     )
 }
@@ -76,7 +77,7 @@ fn linked(set: &Set<'_>, name: &str, api: &Api, mut scope: Scope) -> String {
     for (symbol, function) in api.exact.all(Kind::Function) {
         let declared = scope.declare(&function.name);
         // Being inline, a method makes the linker take its function only if it is called.
-        methods += &(docs(symbol, api) + "#[inline]\n");
+        methods += &(docs(set, symbol, api) + "#[inline]\n");
         methods += &method(
             &method_names.declare(&function.name),
             &format!("{symbol:?}, self::{declared} as *mut ::core::ffi::c_void"),
@@ -92,8 +93,13 @@ fn linked(set: &Set<'_>, name: &str, api: &Api, mut scope: Scope) -> String {
         // that the crate has written by hand, and warn of a pointer's type.
         declarations += &format!(
             "{}#[link_name = {:?}]\npub fn {}({}){};\n",
-            docs(symbol, api),
-            format!("\u{1}{symbol}"),
+            docs(set, symbol, api),
+            format!(
+                "\u{1}{}",
+                set.artifacts_of(name)
+                    .find_map(|artifact| set.files[&artifact.file].aliases.get(symbol))
+                    .unwrap_or(symbol)
+            ),
             declared,
             list(params),
             result
@@ -146,7 +152,7 @@ fn shared(set: &Set<'_>, name: &str, api: &Api, ty: &str) -> String {
             "::cukiln::__private::DeclaredFunction {{ symbol: {symbol:?}, archs: {:?} }},\n",
             list(&function.archs)
         );
-        methods += &docs(symbol, api);
+        methods += &docs(set, symbol, api);
         methods += &method(
             &scope.declare(&function.name),
             &index.to_string(),

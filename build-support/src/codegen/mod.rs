@@ -7,15 +7,21 @@
 mod anatomy;
 mod bridge;
 mod bundle;
+mod comments;
 mod editions;
 mod family;
 mod layout;
 mod library;
+mod mapped;
 mod module;
 mod params;
 mod types;
 mod variants;
 
+pub(crate) use comments::Comments;
+pub(crate) use mapped::MappedTypes;
+
+use crate::base::roots::Roots;
 use crate::interface::{Api, Edition, Scope};
 use crate::plan::{Identity, Plan};
 use cukiln_stamp::{Arch, Digest, manifest::Artifact, text::list};
@@ -28,6 +34,9 @@ pub(crate) struct Set<'a> {
     /// The API of each of the plan's modules, and then of each of its libraries.
     pub apis: &'a [Api],
     pub edition: Edition,
+    pub roots: &'a Roots,
+    pub comments: &'a Comments,
+    pub mapped: &'a MappedTypes,
     /// `None` with declarations only.
     pub artifacts: Option<&'a [Artifact]>,
     /// By the name of each one's file.
@@ -41,9 +50,17 @@ pub(crate) struct FileFacts {
     pub size: usize,
     /// Whether it is a static library through which the runtime can catch exceptions.
     pub has_catcher: bool,
+    /// The names by which to call its functions, where those are not their symbols.
+    pub aliases: std::collections::HashMap<String, String>,
 }
 
 impl Set<'_> {
+    /// The user's own docs for the function `name`, which is compiled from one of `sources`.
+    fn own_docs<'s>(&self, name: &str, sources: impl IntoIterator<Item = &'s str>) -> String {
+        let paths = Vec::from_iter(sources.into_iter().map(|source| self.roots.path(source)));
+        self.comments.docs(name, &paths)
+    }
+
     fn artifacts_of(&self, name: &str) -> impl Iterator<Item = &Artifact> {
         let all = self.artifacts.unwrap_or_default().iter();
         all.filter(move |artifact| artifact.stamp.name == name)
@@ -65,7 +82,7 @@ pub(crate) fn generate(set: &Set<'_>) -> String {
     let built = set.artifacts.is_some();
     let mut source = constants(set.identity, set.plan, built) + &bundle::items(set);
     let mut scope = Scope::default();
-    let mut owners = Owners::default();
+    let mut owners = Owners::new(set.mapped.clone());
     let (module_apis, library_apis) = set.apis.split_at(set.plan.modules.len());
     let mut bridges = editions::Bridges::of(module_apis, set.edition);
     for (module, api) in set.plan.modules.iter().zip(module_apis) {

@@ -81,6 +81,7 @@ fn in_words(ty: &Type) -> String {
 
 /// One module's `Module` type, as it is being written.
 struct Writer<'a> {
+    set: &'a Set<'a>,
     module: &'a Module,
     api: &'a Api,
     methods: Vec<Method<'a>>,
@@ -119,6 +120,27 @@ impl Writer<'_> {
         self.methods.iter().map(entry).collect()
     }
 
+    /// The doc comment of the kernel with this `index`, unless another namespace has one of its name.
+    fn own_docs(&self, index: usize) -> String {
+        let qualified = |index: usize| {
+            self.spelling(&self.methods[index])
+                .split('<')
+                .next()
+                .unwrap_or_default()
+        };
+        let bare = |index: usize| qualified(index).rsplit(':').next().unwrap_or_default();
+        let docs = self
+            .set
+            .own_docs(bare(index), self.module.sources.iter().map(String::as_str));
+        let is_namesake =
+            |other: usize| bare(other) == bare(index) && qualified(other) != qualified(index);
+        if !docs.is_empty() && (0..self.methods.len()).any(is_namesake) {
+            String::new()
+        } else {
+            docs
+        }
+    }
+
     fn method_scope(&self) -> Scope {
         method_scope([&self.api.first, &self.api.exact])
     }
@@ -135,7 +157,7 @@ impl Writer<'_> {
             params.add(scope.declare(&param.name), &param.ty, "");
         }
         self.source += &format!(
-            r#"/// Launches `{signature}`.
+            r#"{docs}/// Launches `{signature}`.
 ///
 /// It is from `{sources}`{bounds}.
 ///
@@ -145,6 +167,7 @@ impl Writer<'_> {
 pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{declarations}) -> ::cukiln::Result<()> {{
 {body}}}
 "#,
+            docs = self.own_docs(index),
             signature = remark(Topic::Signature).unwrap_or_else(|| as_code(symbols[0])),
             sources = as_code(&list(&self.module.sources)),
             bounds = remark(Topic::Bounds)
@@ -181,14 +204,14 @@ pub unsafe fn {name}(&self, launch: ::cukiln::Launch<'_>{declarations}) -> ::cuk
                 .next()
                 .unwrap_or_default()
                 .to_owned();
+            let docs = self.own_docs(instances[0].0);
             let family = Family {
                 instances,
                 path: self.exact_path,
             };
             let name = self.scope.declare(name);
-            self.source += &family
-                .method(&name, &spelling, self.method_scope())
-                .unwrap_or_default();
+            let method = family.method(&name, &spelling, self.method_scope());
+            self.source.extend(method.map(|method| docs + &method));
         }
         for (symbol, global) in exact.all(Kind::Global) {
             let element = match &global.params[0].ty {
@@ -258,6 +281,7 @@ pub(super) fn bindings(set: &Set<'_>, module: &Module, api: &Api, exact_path: &s
         Edition::Second => &api.exact,
     };
     let mut writer = Writer {
+        set,
         module,
         api,
         methods: methods(interface),

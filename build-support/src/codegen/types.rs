@@ -1,5 +1,6 @@
 //! Rust for an interface's types.
 
+use super::MappedTypes;
 use super::anatomy::Anatomy;
 use crate::interface::{Access, Body, CudaType, Definition, Edition, Enumerator, Field, Interface};
 use crate::interface::{Number, Scope, Type, rust_identifier};
@@ -8,12 +9,23 @@ use std::collections::HashMap;
 /// The module that first defined each type, by the type's expansion. Other modules reuse that definition, so that one
 /// buffer can go to several.
 #[derive(Default)]
-pub(super) struct Owners(HashMap<String, String>);
+pub(super) struct Owners {
+    modules: HashMap<String, String>,
+    /// The types that the crate defines itself.
+    mapped: MappedTypes,
+}
 
 impl Owners {
+    pub fn new(mapped: MappedTypes) -> Self {
+        Self {
+            modules: HashMap::new(),
+            mapped,
+        }
+    }
+
     /// Whether `module` is the one that defines the interface's type `name`.
     pub fn is_owner(&self, interface: &Interface, name: &str, module: &str) -> bool {
-        self.0
+        self.modules
             .get(&key(interface, name))
             .is_some_and(|owner| owner == module)
     }
@@ -73,8 +85,12 @@ pub(super) fn definitions_with(
 ) -> String {
     let mut source = String::new();
     for (name, definition) in &interface.types {
+        if let Some(alias) = owners.mapped.define(name, definition) {
+            source += &alias;
+            continue;
+        }
         let owner = owners
-            .0
+            .modules
             .entry(key(interface, name))
             .or_insert_with(|| module.into());
         if owner == module {
@@ -248,7 +264,7 @@ const _: () = {{
 }
 
 /// The user's members are named first, so that in a clash it is the padding that gives way.
-fn field_names(fields: &[Field]) -> Vec<String> {
+pub(super) fn field_names(fields: &[Field]) -> Vec<String> {
     let mut order: Vec<_> = (0..fields.len()).collect();
     order.sort_by_key(|&index| fields[index].is_padding());
     let mut scope = Scope::default();

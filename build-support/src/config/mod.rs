@@ -3,11 +3,12 @@
 //! Values are kept as they were typed, with their places. `plan` checks them and gives them meaning.
 
 mod bump;
+pub(crate) mod cargo;
 pub(crate) mod compiler;
+pub(crate) mod debugging;
 pub(crate) mod env;
 mod features;
 pub(crate) mod flags;
-pub(crate) mod network;
 mod package;
 mod parse;
 mod platform;
@@ -106,6 +107,8 @@ pub(crate) struct Settings {
     /// `NAME` or `NAME=VALUE`.
     pub defines: Vec<Spanned>,
     pub flags: Vec<Spanned>,
+    /// Whether each of those is one argument of a call of nvcc, which may be any that nvcc takes.
+    pub are_arguments: bool,
     pub archs: Vec<Spanned>,
     pub lineinfo: Option<bool>,
     pub debug: Option<bool>,
@@ -126,6 +129,7 @@ impl Settings {
             system_include,
             defines,
             flags,
+            are_arguments,
             archs,
             lineinfo,
             debug,
@@ -139,6 +143,7 @@ impl Settings {
         self.include.extend_from_slice(include);
         self.defines.extend_from_slice(defines);
         self.flags.extend_from_slice(flags);
+        self.are_arguments |= are_arguments;
         if !archs.is_empty() {
             self.archs.clone_from(archs);
         }
@@ -173,7 +178,7 @@ pub(crate) struct Entry {
     pub kind: Kind,
     pub place: String,
     pub name: Option<Spanned>,
-    /// Its own conditions and contents. It is left out if they don't hold, and `min_arch` also drops lower archs.
+    /// Its own conditions and contents. It is left out if they don't hold, and `min_arch` and `below_arch` also drop archs.
     pub own: Clause,
     /// Contents that it has only on conditions.
     pub when: Vec<Clause>,
@@ -250,6 +255,8 @@ pub(crate) struct Config {
     /// Whether a build keeps compile_commands.json current.
     pub compile_commands: Option<bool>,
     pub headers: Vec<Headers>,
+    /// The names of C++ types, each with the path of the Rust type to use for it.
+    pub types: Vec<(Spanned, Spanned)>,
     pub settings: Settings,
     pub entries: Vec<Entry>,
 }
@@ -268,6 +275,7 @@ impl Config {
             prefer_prebuilt,
             compile_commands,
             headers,
+            types,
             settings,
             entries,
         } = over;
@@ -283,6 +291,7 @@ impl Config {
         self.prefer_prebuilt = prefer_prebuilt.or(self.prefer_prebuilt);
         self.compile_commands = compile_commands.or(self.compile_commands);
         self.headers.extend_from_slice(headers);
+        self.types.extend_from_slice(types);
         self.settings.overlay(settings);
         self.entries.extend_from_slice(entries);
     }

@@ -45,6 +45,17 @@ impl Package {
         )
     }
 
+    /// The top of the workspace that it lies in, if that is a folder above it.
+    pub fn workspace_above(&self) -> Option<PathBuf> {
+        let is_top = |dir: &&Path| {
+            let text = read_text_limited(&dir.join("Cargo.toml"), MAX_SIZE).unwrap_or_default();
+            parse_toml(&text).is_ok_and(|manifest| table(&manifest, "workspace").is_some())
+        };
+        let own = self.dir.canonicalize().ok()?;
+        let top = own.ancestors().find(is_top)?;
+        (top != own).then(|| top.into())
+    }
+
     /// Whether it came from a registry, so that whoever builds it doesn't edit it.
     pub fn is_published(&self) -> bool {
         self.dir.join("Cargo.toml.orig").exists()

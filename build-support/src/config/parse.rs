@@ -83,6 +83,7 @@ pub(crate) fn parse(file: &str, text: &str) -> Result<Config> {
         prefer_prebuilt: reader.switch(table, "prefer_prebuilt")?,
         compile_commands: reader.switch(table, "compile_commands")?,
         headers: reader.headers(table)?,
+        types: reader.pairs(table, "types")?,
         settings: reader.settings(table)?,
         entries,
     })

@@ -30,6 +30,7 @@ pub(super) const SET: &[&str] = &[
     "prefer_prebuilt",
     "compile_commands",
     "headers",
+    "types",
     "module",
     "library",
 ];
@@ -38,6 +39,7 @@ pub(super) const ENTRY: &[&str] = &[
     "sources",
     "exclude",
     "min_arch",
+    "below_arch",
     "min_toolkit",
     "feature",
     "cfg",
@@ -69,7 +71,7 @@ pub(super) const CONDITIONS: &[&str] = &[
     "profile",
     "target",
 ];
-pub(super) const WHEN: &[&str] = &["exclude", "cfg"];
+pub(super) const WHEN: &[&str] = &["exclude", "cfg", "lineinfo", "debug"];
 pub(super) const FILE: &[&str] = &[
     "sources",
     "include",
@@ -118,9 +120,12 @@ impl TomlReader<'_> {
             virtual_arch: self.one(table, "virtual_arch")?,
             ptx: self.one(table, "ptx")?,
             require_arch: self.one(table, "require_arch")?,
-            budget: self.budget(table)?,
+            budget: Budget {
+                named: self.pairs(table, "budget")?,
+            },
             defines: self.defines(table)?,
             flags: self.list(table, "flags")?,
+            are_arguments: false,
             archs,
             lineinfo: self.switch(table, "lineinfo")?,
             debug: self.switch(table, "debug")?,
@@ -144,17 +149,20 @@ impl TomlReader<'_> {
         })
     }
 
-    fn budget(&self, parent: &DeTable<'_>) -> Result<Budget> {
-        let mut budget = Budget::default();
-        for (_, table) in self.tables(parent, "budget")? {
+    /// The keys and the values of the table `name`.
+    pub(super) fn pairs(
+        &self,
+        parent: &DeTable<'_>,
+        name: &str,
+    ) -> Result<Vec<(Spanned, Spanned)>> {
+        let mut pairs = Vec::new();
+        for (_, table) in self.tables(parent, name)? {
             for (key, value) in table {
-                let limit = self.scalar(key.get_ref(), value)?;
-                budget
-                    .named
-                    .push((Spanned::new(key.get_ref().as_ref(), &limit.place), limit));
+                let value = self.scalar(key.get_ref(), value)?;
+                pairs.push((Spanned::new(key.get_ref().as_ref(), &value.place), value));
             }
         }
-        Ok(budget)
+        Ok(pairs)
     }
 
     pub(super) fn headers(&self, set: &DeTable<'_>) -> Result<Vec<Headers>> {

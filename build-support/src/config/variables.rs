@@ -63,7 +63,7 @@ fn team_settings(url: &str) -> Result<TeamSettings, String> {
         login,
         writable,
         patience,
-        network: super::network::network(),
+        network: super::cargo::network(),
     })
 }
 

@@ -7,6 +7,7 @@ use super::outputs::Outputs;
 use super::report::progress::Event;
 use super::schedule::scheduler::Demand;
 use super::step::Step;
+use crate::base::process::is_suspended;
 use crate::inputs::Discovered;
 use crate::inputs::files::Inputs;
 use crate::store::{Bucket, EntryLock, Fields, Key};
@@ -16,6 +17,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+/// After this long, a build that is suspended is no longer waited for.
+const SHORT_WAIT: Duration = Duration::from_millis(200);
 /// After this long, a wait for another build is announced.
 const LONG_WAIT: Duration = Duration::from_secs(5);
 /// After this long, the other build is taken to be stuck.
@@ -59,6 +62,16 @@ pub(super) fn put(job: &mut Job<'_>, keys: impl Into<Keys>, outputs: &Outputs) {
 fn relate(job: &mut Job<'_>, key: Key, outputs: &Outputs) {
     job.related.extend(outputs.blob_keys().chain([key]));
     job.related.extend(&outputs.related);
+    // Such work is found by its own key in every build.
+    if job.is_link()
+        || job.log.incomplete.is_some()
+        || job
+            .discovered
+            .iter()
+            .any(|paths| paths.incomplete.is_some())
+    {
+        job.context.cache.hold(outputs.blob_keys().chain([key]));
+    }
 }
 
 /// The entry under `key`, which `make` makes if no one has.
@@ -98,6 +111,7 @@ fn find_result(job: &mut Job<'_>, digest: Digest) -> Option<Outputs> {
         .find(digest)
         .or_else(|| lookup.find(particular(job, digest)?))?;
     let outputs = Outputs::load(&hit.payload, cache)?;
+    cache.hold(outputs.blob_keys());
     job.log.reused = true;
     job.log.saved += outputs.cost;
     job.log.inputs.push(hit.inputs);
@@ -147,6 +161,7 @@ pub(super) fn look_up_or_make<'a>(
             outputs.cost = job.log.cost() - earlier_cost;
             let is_particular = job.is_named_by_path || !outputs.messages.is_empty();
             let digest = particular.filter(|_| is_particular).unwrap_or(digest);
+            context.cache.hold(outputs.blob_keys());
             context
                 .lookup
                 .record(digest, &inputs, &outputs.store(context.cache));
@@ -209,11 +224,18 @@ fn wait_for_lock(job: &mut Job<'_>, key: Key, step: Step) -> Result<Option<Entry
         if context.scheduler.is_cancelled() {
             return Err(Error::cancelled());
         }
+        let holder = context.cache.lock_holder(key);
+        if start.elapsed() > SHORT_WAIT && holder.is_some_and(is_suspended) {
+            break;
+        }
         if !has_said && start.elapsed() > LONG_WAIT && !context.cache.is_locked_by_this_process(key)
         {
             has_said = true;
             (context.on_event)(Event::Note(&format!(
-                "waiting for another build that is working on `{}` ({})",
+                "waiting for another build{} that is working on `{}` ({})",
+                holder
+                    .map(|id| format!(", process {id},"))
+                    .unwrap_or_default(),
                 job.subject,
                 step.name()
             )));

@@ -121,6 +121,12 @@ impl<'a> NvccPlan<'a> {
                 .map(|word| self.placeholders.fill(word))
                 .collect();
         }
+        if let Some(level) = &self.invocation.options.host_level {
+            let host_pass = stages.host.iter_mut().map(|pass| &mut pass.preprocess);
+            for call in host_pass.chain(&mut stages.compile) {
+                call.arguments.insert(0, level.clone());
+            }
+        }
         Ok(stages)
     }
 

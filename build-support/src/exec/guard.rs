@@ -4,13 +4,11 @@
 //! runtime. `guard.h` has a function in front of each, and is compiled into every object that lacks kernels. The objects'
 //! calls are led to those by renaming symbols, so that a source which is kept whole needs no other compile.
 
-mod symbols;
-
 use super::left_out::c_string;
 use super::outputs::Blob;
+use super::symbols::{self, Kind};
 use cukiln_stamp::left_out::Notice;
 use std::collections::HashSet;
-use symbols::Kind;
 
 const HEADER: &str = include_str!("guard/guard.h");
 /// How `guard.h` names its own functions, and those of the CUDA runtime.

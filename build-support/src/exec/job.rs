@@ -96,6 +96,10 @@ impl<'a> Job<'a> {
         job
     }
 
+    pub fn is_link(&self) -> bool {
+        self.steps == [Step::Link]
+    }
+
     /// Takes the unit out of the cache's hands.
     pub fn bypass_cache(&mut self, why: String) {
         self.may_reuse = false;

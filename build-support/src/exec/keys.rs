@@ -159,6 +159,7 @@ fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fi
         positional,
         all_cuda,
         instances,
+        host_level,
         // These follow from the arguments.
         uncacheable: _,
         needs_nvcc: _,
@@ -188,6 +189,7 @@ fn options(context: &Context<'_>, options: &Options, source: Option<&str>) -> Fi
             .append(preprocessor_env)
             .add_all("language", all_cuda.then_some("cu"))
             .add_all("as typed", as_typed.then_some(true))
+            .add_all("host optimisation", host_level)
             .add_all("instance", instances);
     }
     if *positional {

@@ -13,6 +13,7 @@
 
 // From the bottom up. No file uses one that uses it.
 mod step;
+mod symbols;
 
 mod unit;
 
@@ -59,6 +60,7 @@ mod rounds;
 pub(crate) use command::{Compiled, compile_command_line};
 pub(crate) use context::{Context, Parsing};
 pub(crate) use image::Image;
+pub(crate) use link::aliases::in_archive as aliases_in_archive;
 pub(crate) use link::catcher::is_in_archive as archive_has_catcher;
 pub(crate) use link::inputs::{LinkInputs, Linked, Linker};
 pub(crate) use outputs::Blob;

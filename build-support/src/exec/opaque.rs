@@ -15,7 +15,7 @@ use super::unit::{OBJECT, PTX, Product, Unit};
 use super::{caching, keys};
 use crate::base::roots::{self, file_name};
 use crate::inputs::Discovered;
-use crate::plan::Code;
+use crate::plan::{Argument, Code};
 use crate::{Error, Result};
 use cukiln_stamp::files::children;
 use std::sync::Arc;
@@ -56,6 +56,14 @@ pub(super) fn make(job: &mut Job<'_>, unit: &Unit<'_>, why: String) -> Result<Ou
 }
 
 fn object(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Outputs> {
+    let mut options = unit.options.clone();
+    options
+        .arguments
+        .extend(options.host_level.take().map(Argument::Host));
+    let unit = &Unit {
+        options: &options,
+        ..unit.clone()
+    };
     let survey = Survey::run(job, unit)?;
     let mut nvcc = Invocation::of(unit).making_object();
     if unit.is_cuda() {
@@ -169,7 +177,7 @@ impl Survey {
                 .is_some_and(|ending| ending == "ii" || ending == "i")
         });
         if !kept.is_empty() && unit.toolchain.dialect().is_transparent() {
-            let source = Preprocessed::scan(job.context, unit, ran, &kept)?;
+            let source = Preprocessed::scan(job.context, unit, ran, &kept, true)?;
             match unit.product {
                 Product::Image { .. } | Product::DeviceFile { .. } => source.add_to(job),
                 Product::Object { .. } => source.add_as_host_code_to(job),

@@ -12,6 +12,7 @@ use crate::base::scratch::TempDir;
 use crate::base::threads::Memo;
 use crate::inputs::diagnostics::Lines;
 use crate::inputs::files::{Inputs, Seen};
+use crate::inputs::tokens::find;
 use crate::inputs::{self, Discovered, Opened, Paths, Scanned, SearchPath};
 use crate::nvcc::stages::Stages;
 use crate::store::Key;
@@ -60,7 +61,11 @@ impl Preprocessed {
         action.arguments.splice(0..0, TELLING.map(String::from));
         let ran = run(job, &action)?;
         let outputs = Vec::from_iter(action.outputs.iter().map(|name| ran.folder.join(name)));
-        let source = Self::scan(job.context, unit, ran, &outputs)?;
+        let is_for_device = action
+            .arguments
+            .iter()
+            .any(|word| word.starts_with("-D__CUDA_ARCH__="));
+        let source = Self::scan(job.context, unit, ran, &outputs, !is_for_device)?;
         Ok(Self {
             turn: action.turn,
             ..source
@@ -104,6 +109,7 @@ impl Preprocessed {
         unit: &Unit<'_>,
         ran: Ran,
         outputs: &[PathBuf],
+        has_host_code: bool,
     ) -> Result<Self> {
         let options = unit.options;
         let paths = if options.positional || options.as_typed {
@@ -149,7 +155,11 @@ impl Preprocessed {
         let embedded = scanned
             .embeds
             .then(|| embedded_files(context, unit, &scanned.tokens));
-        let positional = scanned.positional || options.positional;
+        // clang names a lambda, and any type without a name, after its line and column.
+        let names_positions = has_host_code
+            && unit.toolchain.is_clang()
+            && find(&scanned.tokens, b"__PRETTY_FUNCTION__").is_some();
+        let positional = scanned.positional || options.positional || names_positions;
         Ok(Self {
             digest: if positional {
                 Digest::of(&scanned.text)

@@ -211,6 +211,11 @@ fn failure(job: &Job<'_>, action: &Action<'_>, ran: &Ran) -> Error {
     let help = if ran.finished.was_killed() && action.step != Step::Link {
         "the compiler was killed, most likely for lack of memory, even when it ran alone: \
          free some memory, or split the file. What finished stays cached"
+    } else if output.contains("Unresolved extern function") {
+        "if another source defines that device function, set `rdc = true`, as `cc` does by itself for several files"
+    } else if output.contains("-Wtemplate-body") {
+        "gcc 15 checks templates that nobody uses. If this one is not yours to fix, as in an older CUTLASS, \
+         add -Xcompiler=-Wno-template-body to the flags or to NVCC_APPEND_FLAGS"
     } else {
         "fix what the tool reports and build again; what finished stays cached"
     };

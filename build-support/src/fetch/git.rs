@@ -10,7 +10,7 @@ use crate::base::http::{Failure, Network, Outlook};
 use crate::base::process;
 use crate::base::publish::unique_name;
 use crate::base::threads::lock;
-use crate::config::network::network;
+use crate::config::cargo::network;
 use cukiln_stamp::Digest;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};

@@ -13,7 +13,7 @@ pub(crate) use download::is_unreachable;
 
 use crate::base::publish::unique_name;
 use crate::base::secrets;
-use crate::config::network::why_offline;
+use crate::config::cargo::why_offline;
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::Digest;
 use cukiln_stamp::files::children;

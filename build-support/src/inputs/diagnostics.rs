@@ -1,6 +1,10 @@
 //! Compiler messages: saying each once, and keeping their line numbers right when only the layout has changed.
 
+use super::text::{Paths, Scanned};
+use crate::base::roots::Roots;
+use crate::config::cargo::starting_dir;
 use std::collections::HashSet;
+use std::path::Path;
 
 const ANCHOR: char = '\u{1}';
 
@@ -52,9 +56,16 @@ impl Lines {
         self.files.iter().map(String::as_str)
     }
 
-    fn offset_of(&self, file: &str, line: u32) -> Option<usize> {
-        let is_it = |start: &&Start| start.line == line && self.files[start.file as usize] == file;
-        Some(self.starts.iter().find(is_it)?.offset)
+    /// The offset of the token that is `within` bytes of tokens into a line.
+    fn offset_of(&self, file: &str, line: u32, within: usize) -> Option<usize> {
+        let is_it = |start: &Start| start.line == line && self.files[start.file as usize] == file;
+        let index = self.starts.iter().position(is_it)?;
+        let start = self.starts[index].offset;
+        let last = self
+            .starts
+            .get(index + 1)
+            .map_or(usize::MAX, |next| next.offset.saturating_sub(1));
+        Some((start + within).min(last).max(start))
     }
 
     fn start_before(&self, offset: usize) -> Option<&Start> {
@@ -63,21 +74,63 @@ impl Lines {
     }
 }
 
-fn map_lines(messages: &str, change: impl Fn(&str) -> Option<String>) -> String {
-    messages
-        .lines()
-        .map(|line| change(line).unwrap_or_else(|| line.into()) + "\n")
-        .collect()
+/// `change` gets each line, and those that follow it.
+fn map_lines(messages: &str, change: impl Fn(&str, &[&str]) -> Option<String>) -> String {
+    let lines = Vec::from_iter(messages.lines());
+    let changed =
+        |at: usize| change(lines[at], &lines[at + 1..]).unwrap_or_else(|| lines[at].into()) + "\n";
+    (0..lines.len()).map(changed).collect()
+}
+
+/// A compiler quotes the line after its message, and marks a place in it. This is how far into the line's tokens that is.
+fn tokens_before_caret(following: &[&str]) -> Option<usize> {
+    let (quoted, marks) = (following.first()?, following.get(1)?);
+    // gcc has a margin with the line's number.
+    let margin = marks.find('|').map_or(0, |at| at + 1);
+    let mut scanned = Scanned::default();
+    scanned.add(
+        quoted.as_bytes().get(margin..=marks.find('^')?)?,
+        &Roots::new("/".into()),
+        Paths::Kept,
+    );
+    scanned
+        .tokens
+        .iter()
+        .rposition(|byte| !b"\n\0".contains(byte))
+}
+
+/// `messages`, whose relative paths start at `project`, with paths that open from where the user started the build.
+pub(crate) fn from_starting_dir(messages: &str, project: &Path) -> String {
+    let project = project.join(".").canonicalize().unwrap_or_default();
+    let start = starting_dir().canonicalize().unwrap_or_default();
+    let prefix = project.strip_prefix(start).unwrap_or(&project);
+    let changed = map_lines(messages, |message, _| {
+        let place = message
+            .trim_start()
+            .trim_start_matches("In file included ")
+            .trim_start_matches("from ");
+        let Location { file, .. } = Location::parse(place)?;
+        let lead = &message[..message.len() - place.len()];
+        project.join(file).is_file().then(|| {
+            format!(
+                "{lead}{}{}",
+                prefix.join(file).display(),
+                &place[file.len()..]
+            )
+        })
+    });
+    changed.trim_end().into()
 }
 
 /// Replaces each message's file and line with a place in the tokens of one of `texts`. A cached
 /// result serves every layout of the same tokens, so it keeps its messages in this form.
 pub(crate) fn anchor(messages: &str, texts: &[&Lines]) -> String {
-    map_lines(messages, |message| {
+    map_lines(messages, |message, following| {
         let Location { file, line, rest } = Location::parse(message)?;
+        let within = tokens_before_caret(following).unwrap_or(0);
         let mut offsets = texts
             .iter()
-            .map(|text| text.offset_of(file, line))
+            .map(|text| text.offset_of(file, line, within))
             .enumerate();
         let (index, offset) = offsets.find_map(|(index, offset)| Some((index, offset?)))?;
         Some(format!("{ANCHOR}{index} {offset}{ANCHOR}{rest}"))
@@ -86,7 +139,7 @@ pub(crate) fn anchor(messages: &str, texts: &[&Lines]) -> String {
 
 /// The reverse of `anchor`, for today's layout of the same tokens.
 pub(crate) fn locate(messages: &str, texts: &[&Lines]) -> String {
-    map_lines(messages, |message| {
+    map_lines(messages, |message, _| {
         let (place, rest) = message.strip_prefix(ANCHOR)?.split_once(ANCHOR)?;
         let (index, offset) = place.split_once(' ')?;
         let text = texts.get(index.parse::<usize>().ok()?)?;

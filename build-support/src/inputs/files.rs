@@ -243,10 +243,15 @@ impl<'a> Files<'a> {
             match read_limited(&self.roots.path(&seen.name), MAX_SOURCE_SIZE) {
                 Ok(bytes) => {
                     let is_toolkits = seen.name.starts_with(crate::base::roots::TOOLKIT);
-                    Probes::scan(&String::from_utf8_lossy(&bytes), is_toolkits)
+                    let mut probes = Probes::scan(&String::from_utf8_lossy(&bytes), is_toolkits);
+                    // The C++ library has such a macro, for `<tbb/tbb.h>`, and every source includes it.
+                    let is_systems = is_toolkits || seen.name.contains("/c++/");
+                    probes.computed |= probes.has_expandable_name && !is_systems;
+                    probes
                 }
                 Err(_) => Probes {
                     names: Vec::new(),
+                    has_expandable_name: false,
                     computed: true,
                 },
             }

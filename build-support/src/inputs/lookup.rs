@@ -99,6 +99,7 @@ impl<'a> Lookup<'a> {
             frames::decode(&list)?.into_iter().find_map(|text| {
                 let manifest = self.manifest(text)?;
                 let payload = self.cache.get(manifest.result_key(unit))?;
+                self.hold(&manifest, unit);
                 Some(Hit {
                     payload,
                     inputs: manifest.inputs,
@@ -113,6 +114,11 @@ impl<'a> Lookup<'a> {
             .or_else(|| search(self.cache.fetch(key)?))
     }
 
+    fn hold(&self, manifest: &InputManifest, unit: Digest) {
+        self.cache
+            .hold([manifest.result_key(unit), Bucket::Manifests.key_of(unit)]);
+    }
+
     /// Records that `unit` with these `inputs` gave `payload`.
     pub fn record(&self, unit: Digest, inputs: &Inputs, payload: &[u8]) {
         if inputs.iter().any(|seen| seen.name.contains('\n')) {
@@ -124,6 +130,7 @@ impl<'a> Lookup<'a> {
             .collect();
         if let Some(manifest) = self.manifest(text.as_bytes()) {
             self.cache.put(manifest.result_key(unit), payload);
+            self.hold(&manifest, unit);
             self.cache
                 .add_to_list(Bucket::Manifests.key_of(unit), text.as_bytes());
         }

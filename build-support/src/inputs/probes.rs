@@ -7,6 +7,8 @@ pub(crate) struct Probes {
     pub names: Vec<Probe>,
     /// Whether it has a test whose argument only the preprocessor knows.
     pub computed: bool,
+    /// Whether a macro holds a test of a `<name>`. The words of that name are expanded, if they are macros too.
+    pub has_expandable_name: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -141,6 +143,8 @@ impl Probes {
         while let Some(start) = rest.find(is_word) {
             let (word, after) = split_word(&rest[start..]);
             if TESTS.contains(&word) && previous != "defined" {
+                self.has_expandable_name |=
+                    in_macro && after.trim_start_matches([' ', '\t', '(']).starts_with('<');
                 match literal_argument(after) {
                     Some(name) if trusted || !has_parameters => self.names.push(Probe {
                         name: name.into(),

@@ -8,6 +8,8 @@ use std::path::Path;
 #[derive(Debug, PartialEq, Eq)]
 enum Clash {
     HostCompiler,
+    /// The toolkit can't read the host compiler's C++ library, though it did not refuse that compiler.
+    CxxLibrary,
     Glibc,
 }
 
@@ -26,6 +28,16 @@ fn recognise(output: &str) -> Option<Clash> {
     if REJECTIONS.iter().any(|sign| output.contains(sign)) {
         return Some(Clash::HostCompiler);
     }
+    // An error that a user's template arguments cause there says where it was instantiated.
+    let mut errors = output.split("): error");
+    let (before, first) = (errors.next().unwrap_or_default(), errors.next());
+    let is_in_library = before
+        .lines()
+        .last()
+        .is_some_and(|place| place.contains("/include/c++/"));
+    if is_in_library && first.is_some_and(|message| !message.contains("detected during")) {
+        return Some(Clash::CxxLibrary);
+    }
     output.lines().any(is_glibc_error).then_some(Clash::Glibc)
 }
 
@@ -36,6 +48,12 @@ pub(super) fn explain(toolchain: &Toolchain, output: &str, dir: &Path) -> Option
     Some(match recognise(output)? {
         Clash::HostCompiler => format!(
             "nvcc {release} does not support {} ({}): set NVCC_CCBIN to a compiler that it does, or {newer}",
+            toolchain.host_version(),
+            toolchain.host_origin()
+        ),
+        Clash::CxxLibrary => format!(
+            "nvcc {release} can't read the C++ library of {} ({}). Unless a macro of yours is the cause, \
+             set NVCC_CCBIN to an older compiler, or {newer}",
             toolchain.host_version(),
             toolchain.host_origin()
         ),
@@ -92,6 +110,14 @@ mod tests {
             (
                 "/usr/include/bits/mathcalls.h(206): error: exception specification is incompatible",
                 Some(Clash::Glibc),
+            ),
+            (
+                "/usr/include/c++/16/type_traits(9): error: expected a \")\"",
+                Some(Clash::CxxLibrary),
+            ),
+            (
+                "/usr/include/c++/12/tuple(9): error: no\n  detected during instantiation of \"f\"",
+                None,
             ),
             (
                 "a.cu(3): error: no instance matches \"sin\" (declared in /usr/include/bits/mathcalls.h)",

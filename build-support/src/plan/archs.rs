@@ -89,6 +89,14 @@ pub(super) struct Asked<'a> {
     pub place: &'a str,
 }
 
+/// `arch`, or its other name if the toolkit knows only that. Thor is sm_101 before CUDA 13, and sm_110 from then on.
+fn as_known_to(toolkit: Option<&Abilities>, arch: Arch) -> Arch {
+    match (toolkit, arch.other_name()) {
+        (Some(toolkit), Some(other)) if !toolkit.supports(arch) && toolkit.supports(other) => other,
+        _ => arch,
+    }
+}
+
 /// Reads a list, in which `all` and `all-major` mean what they do to nvcc, and `sm_70?` counts only
 /// if the toolkit has it.
 fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, ParseError> {
@@ -103,7 +111,9 @@ fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, Pars
             ("all-major", Some(toolkit)) => archs.extend(&toolkit.all_major),
             ("all" | "all-major", None) => others.push(DEFAULT),
             (optional, _) if optional.ends_with('?') => {
-                let is_there = |arch: &Arch| toolkit.is_none_or(|toolkit| toolkit.supports(*arch));
+                let is_there = |arch: &Arch| {
+                    toolkit.is_none_or(|known| known.supports(as_known_to(toolkit, *arch)))
+                };
                 archs.extend(
                     Arch::parse_list(&optional[..optional.len() - 1])?
                         .into_iter()
@@ -114,7 +124,10 @@ fn parse_list(text: &str, toolkit: Option<&Abilities>) -> Result<Vec<Arch>, Pars
         }
     }
     archs.extend(Arch::parse_list(&others.join(" "))?);
-    Ok(archs)
+    Ok(archs
+        .into_iter()
+        .map(|arch| as_known_to(toolkit, arch))
+        .collect())
 }
 
 /// Whether only a toolkit can say which archs these are.

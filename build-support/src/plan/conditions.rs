@@ -15,7 +15,7 @@ pub(super) fn capability(spanned: Option<&Spanned>) -> Result<Option<Capability>
 }
 
 /// Whether `value` is at least `min`, and less than `below`.
-fn is_between<T: Ord>(value: T, min: Option<T>, below: Option<T>) -> bool {
+pub(super) fn is_between<T: Ord>(value: T, min: Option<T>, below: Option<T>) -> bool {
     min.is_none_or(|min| value >= min) && below.is_none_or(|below| value < below)
 }
 

@@ -1,8 +1,8 @@
 //! Folds an entry, its `when` tables that hold and its `file` tables into what is built.
 
 use super::archs::{self, Asked};
-use super::conditions::capability;
-use super::flags::OptionsReader;
+use super::conditions::{capability, is_between};
+use super::reader::OptionsReader;
 use super::sources::Matched;
 use super::{Archs, Argument, Limit, Options, Planner, budget, extension, instances};
 use crate::base::names::is_identifier;
@@ -123,6 +123,7 @@ impl Planner<'_> {
                 self.plan.partial = true;
             }
         }
+        settings.overlay(&self.facts.forced);
         let cfgs = clauses.iter().flat_map(|clause| &clause.cfgs);
         self.plan.cfgs.extend(cfgs.map(|cfg| cfg.text.clone()));
         let matched = self.sources(&clauses)?;
@@ -168,25 +169,6 @@ impl Planner<'_> {
             options.add_flag("-rdc=true");
         }
         Ok(options)
-    }
-
-    /// Code that asks for `min_arch = "sm_90a"` uses what only sm_90a has, so it gets that for sm_90.
-    fn specialised(&self, mut archs: Archs, clauses: &[&Clause]) -> Result<Archs> {
-        let is_for_all_sources =
-            |(index, clause): &(usize, &&Clause)| *index == 0 || clause.settings.archs.is_empty();
-        let conditions = clauses.iter().enumerate().filter(is_for_all_sources);
-        for spanned in conditions.filter_map(|(_, clause)| clause.min_arch.as_ref()) {
-            let model: Arch = spanned.parse()?;
-            if self.facts.specialises {
-                let specialise = |arch: &Arch| Asked {
-                    arch: arch.specialised_like(model),
-                    place: &spanned.place,
-                };
-                archs = archs
-                    .with_list(self.supported(&Vec::from_iter(archs.list.iter().map(specialise)))?);
-            }
-        }
-        Ok(archs)
     }
 
     /// Gives each source what the `tables` that hold, and the entry's `file` tables, say of it alone.
@@ -271,7 +253,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The entry's own archs or the set's, from its `min_arch` up.
+    /// The entry's own archs or the set's, between its `min_arch` and its `below_arch`.
     fn archs_of<'a>(&self, entry: &'a Entry) -> Result<Vec<Asked<'a>>>
     where
         Self: 'a,
@@ -286,15 +268,26 @@ impl Planner<'_> {
         let Some(toolkit) = facts.toolkit else {
             return Ok(archs);
         };
-        archs.retain(|asked| Some(asked.arch.capability()) >= min_arch);
+        let below_arch = capability(entry.own.below_arch.as_ref())?;
+        archs.retain(|asked| is_between(asked.arch.capability(), min_arch, below_arch));
         if archs.is_empty() && facts.every_entry {
             archs = archs::parse(entry.own.min_arch.as_slice(), None)?;
+            if let (true, Some(Spanned { place, .. })) = (archs.is_empty(), &entry.own.below_arch) {
+                let highest = toolkit
+                    .capabilities
+                    .iter()
+                    .rfind(|known| Some(**known) < below_arch);
+                archs.extend(highest.map(|&known| Asked {
+                    arch: known.into(),
+                    place,
+                }));
+            }
             archs.retain(|asked| toolkit.supports(asked.arch));
         }
         Ok(archs)
     }
 
-    fn supported(&self, archs: &[Asked<'_>]) -> Result<Vec<Arch>> {
+    pub(super) fn supported(&self, archs: &[Asked<'_>]) -> Result<Vec<Arch>> {
         if let Some(toolkit) = self.facts.toolkit {
             for asked in archs {
                 archs::check_supported(asked, toolkit)?;

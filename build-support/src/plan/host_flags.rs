@@ -1,11 +1,12 @@
 //! `CXXFLAGS` and `CFLAGS`, which mean what they mean to the `cc` crate.
 //!
 //! They go to the host compiler. In a `.cu` file that compiler shares the source with NVIDIA's
-//! tools, so two kinds of flag that distributions set need care.
+//! tools, so some kinds of flag that distributions set need care.
 
 use super::{Argument, Options, Planner};
 use crate::config::Spanned;
 use crate::config::compiler::{Language, variable_flags};
+use crate::nvcc::Dialect;
 
 /// What a library's source is, as far as flags go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,11 +38,34 @@ impl Planner<'_> {
             SourceKind::Plain(language) => language,
         };
         let options = self.with_compiler_arguments(options, kind);
-        self.with_host_words(
-            &options,
-            &variable_flags(language, self.facts.platform, self.facts.env),
-            kind,
-        )
+        let words = variable_flags(language, self.facts.platform, self.facts.env);
+        let mut options = self.with_host_words(&options, &words, kind);
+        options.host_level = self.host_level(&options);
+        options
+    }
+
+    /// The flag that follows Cargo's profile, unless `options` choose a level themselves or are for the debugger.
+    fn host_level(&self, options: &Options) -> Option<String> {
+        let chooses = |word: &str| {
+            ["-O", "/O", "--optimize"]
+                .iter()
+                .any(|start| word.starts_with(start))
+                && !word.starts_with("-Ofc")
+                || word == "-G"
+        };
+        if options.flags().any(chooses)
+            || options.for_host_compiler().iter().any(|word| chooses(word))
+        {
+            return None;
+        }
+        let level = match (self.facts.opt_level?, Dialect::of(self.facts.platform)) {
+            ("1" | "s" | "z", Dialect::Msvc) => "1",
+            ("2" | "3", Dialect::Msvc) => "2",
+            ("s" | "z", _) => "s",
+            (level @ ("1" | "2" | "3"), _) => level,
+            _ => return None,
+        };
+        Some(format!("-O{level}"))
     }
 
     fn with_host_words(
@@ -63,6 +87,12 @@ impl Planner<'_> {
                     place,
                     "-flto is not used for CUDA sources, which can't be linked with it",
                 );
+            } else if kind == SourceKind::Cuda
+                && ["-pedantic", "-Wpedantic", "-Werror"]
+                    .iter()
+                    .any(|start| text.starts_with(start))
+            {
+                // The host compiler gets what NVIDIA's tools have written, which no user can make clean.
             } else if kind == SourceKind::Cuda && text.starts_with("-std=") {
                 standard = Some(word);
             } else {

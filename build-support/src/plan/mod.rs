@@ -18,8 +18,10 @@ pub(crate) mod names;
 pub(crate) mod only;
 mod options;
 mod paths;
+mod reader;
 mod siblings;
 mod sources;
+mod special;
 #[cfg(test)]
 mod tests;
 mod variants;
@@ -35,7 +37,7 @@ pub(crate) use variants::Variant;
 
 use crate::base::roots::Roots;
 use crate::config::env::Env;
-use crate::config::{self, Config, Features, Kind, Platform, Profile, Spanned};
+use crate::config::{self, Config, Features, Kind, Platform, Profile, Settings, Spanned};
 use crate::fetch::headers::Pin;
 use crate::inputs::listing::Listing;
 use crate::interface::Edition;
@@ -64,6 +66,10 @@ pub(crate) struct Facts<'a> {
     pub cxx_arguments: Vec<Spanned>,
     pub c_arguments: Vec<Spanned>,
     pub profile: Profile,
+    /// Cargo's `opt-level`, for host code.
+    pub opt_level: Option<&'a str>,
+    /// What a variable lays over every entry's settings.
+    pub forced: Settings,
     pub headers: &'a [Pin],
     /// Whether libraries' device code is compressed.
     pub compresses: bool,
@@ -121,6 +127,8 @@ pub(crate) struct Plan {
     pub files: Vec<String>,
     /// What the user should know about it.
     pub notes: BTreeSet<String>,
+    /// The same, where it may be why a compile fails.
+    pub cautions: BTreeSet<String>,
 }
 
 /// A plan that is being made.

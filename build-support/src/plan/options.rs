@@ -36,6 +36,9 @@ pub(crate) struct Options {
     pub as_typed: bool,
     /// Whether source positions and absolute paths reach the output.
     pub positional: bool,
+    /// The host compiler's flag for Cargo's profile. Device code never sees it, so that all profiles share that work. It is in
+    /// no recipe, so that a bundle serves them all.
+    pub host_level: Option<String>,
     /// The argument, if any, that rules caching out.
     pub uncacheable: Option<String>,
     /// The flag, if any, whose work nvcc does itself, outside the commands of its plan.

@@ -100,6 +100,8 @@ fn plan_for(target: &str, config: &str, variables: &[(&str, &str)]) -> Result<Pl
         cxx_arguments: Vec::new(),
         c_arguments: Vec::new(),
         fast: false,
+        opt_level: None,
+        forced: Default::default(),
         every_entry: false,
         headers: &[],
         compresses: false,

@@ -1,7 +1,6 @@
 //! A build that has a toolkit: plan, run, check, stamp, and list what to watch.
 
 use super::{Product, Session, Watch};
-use crate::Result;
 use crate::base::roots::{Roots, TOOLKIT};
 use crate::base::scratch::Scratch;
 use crate::base::threads::Memo;
@@ -21,6 +20,7 @@ use crate::nvcc::{Toolchain, ToolchainRequest, gpus};
 use crate::plan::archs::{self, ArchChoice};
 use crate::plan::{Facts, Offered, Plan, extension};
 use crate::store::{Bucket, Cache, Fields, Key};
+use crate::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -72,7 +72,11 @@ impl Session<'_> {
         };
 
         let files = Files::new(&roots, cache);
-        let mut products = self.run(&plan, &files, &workshop)?;
+        let with_caution = |error: Error| match plan.cautions.first() {
+            Some(caution) if error.kind() == ErrorKind::Compile => error.with_first_help(caution),
+            _ => error,
+        };
+        let mut products = self.run(&plan, &files, &workshop).map_err(with_caution)?;
         let logs = std::mem::take(&mut products.logs);
         self.show_warnings(&logs, &roots);
         let is_partial = self.note_left_out(&logs);
@@ -184,7 +188,7 @@ impl Session<'_> {
             },
             roots,
         )?;
-        for note in notes.iter().chain(&plan.notes) {
+        for note in notes.iter().chain(&plan.notes).chain(&plan.cautions) {
             self.note(note);
         }
         Ok(plan)

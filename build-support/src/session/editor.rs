@@ -5,7 +5,7 @@
 use super::Session;
 use crate::base::publish::update;
 use crate::base::roots::{Roots, TOOLKIT};
-use crate::config::variables;
+use crate::config::{Package, variables};
 use crate::nvcc::Toolchain;
 use crate::plan::{Archs, Argument, Options, Plan, extension};
 use crate::{Error, ErrorKind, Result};
@@ -82,7 +82,12 @@ impl Editor<'_> {
             .list
             .iter()
             .max_by_key(|arch| arch.capability())
-            .map(|arch| arch.to_string().replace("compute_", "sm_"));
+            // clang knows no family archs. The exact one has all their instructions.
+            .map(|arch| {
+                arch.to_string()
+                    .replace("compute_", "sm_")
+                    .replace('f', "a")
+            });
         let version = self.toolchain.version();
         let fixed = "-xcuda --cuda-device-only -nocudalib --no-cuda-version-check -Wno-unknown-cuda-version";
         let mut arguments: Vec<_> = fixed.split(' ').map(String::from).collect();
@@ -124,6 +129,25 @@ impl Session<'_> {
         self.write_compile_commands(&plan, &roots, &toolchain)
     }
 
+    /// The file, and what marks this set's commands in it. A workspace has one, at its top, unless another program's is there.
+    fn place_of_commands(&self) -> (PathBuf, String) {
+        let (own, mark) = (
+            self.project.join(FILE),
+            format!("{MARK}{}", self.identity.name),
+        );
+        let top = self.package.as_ref().and_then(Package::workspace_above);
+        match top.map(|top| top.join(FILE)) {
+            Some(shared) if other_sets_lines(&shared, "").is_ok() => {
+                // clangd would find an earlier file of ours first.
+                if other_sets_lines(&own, &mark).is_ok_and(|others| others.is_empty()) {
+                    let _ = std::fs::remove_file(own);
+                }
+                (shared, format!("{mark}/{}", self.package_name()))
+            }
+            _ => (own, mark),
+        }
+    }
+
     pub(super) fn write_compile_commands(
         &self,
         plan: &Plan,
@@ -157,8 +181,10 @@ impl Session<'_> {
                 editor.arguments(&member.source, &member.options, &member.archs),
             );
         }
-        let path = self.project.join(FILE);
-        let mark = format!("{MARK}{}", self.identity.name);
+        // The build scripts of a workspace run side by side.
+        let lock = std::fs::File::create(editor.spare_headers.join("lock"));
+        let _ = lock.as_ref().map(std::fs::File::lock);
+        let (path, mark) = self.place_of_commands();
         let mut lines = other_sets_lines(&path, &mark)?;
         for (source, arguments) in commands {
             let file = roots.path(source).display().to_string();

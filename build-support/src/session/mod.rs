@@ -10,6 +10,9 @@ mod review;
 mod trial;
 mod watch;
 
+/// The folder of a set's kept results, in its folder in `OUT_DIR`.
+pub(crate) const KEPT: &str = "kept";
+
 pub(crate) use probe::Probed;
 pub(crate) use trial::Findings;
 pub(crate) use watch::Watch;
@@ -48,6 +51,10 @@ pub(crate) struct Session<'a> {
     pub headers: Vec<Pin>,
     /// A place for downloads that comes before the cache.
     pub download_dir: Option<PathBuf>,
+    /// A folder beside the output, in which the results are kept too.
+    pub kept_dir: Option<PathBuf>,
+    /// Cargo's `opt-level`, for host code.
+    pub opt_level: Option<String>,
     pub platform: Platform,
     pub features: Features,
     pub profile: Profile,
@@ -123,6 +130,8 @@ impl<'a> Session<'a> {
             env,
             headers: Pin::all(&config.headers)?,
             download_dir: None,
+            kept_dir: None,
+            opt_level: None,
             config,
             config_file: file
                 .and_then(Path::file_name)
@@ -156,11 +165,13 @@ impl<'a> Session<'a> {
 
     /// What `CUKILN_ONLY` wants of this package, if it applies.
     pub fn selection(&self) -> Result<Option<Selection>> {
-        let name = self
-            .package
+        Selection::read(&self.env, Some(self.package_name()))
+    }
+
+    pub fn package_name(&self) -> &str {
+        self.package
             .as_ref()
-            .map_or(&self.identity.name, |package| &package.name);
-        Selection::read(&self.env, Some(name))
+            .map_or(&self.identity.name, |package| &package.name)
     }
 
     /// An error for the first of `features` that Cargo.toml lacks, if there is a Cargo.toml.
@@ -243,6 +254,8 @@ impl<'a> Session<'a> {
             fast: false,
             every_entry: self.every_entry,
             profile: self.profile,
+            opt_level: self.opt_level.as_deref(),
+            forced: config::debugging::settings(&self.env, self.package_name())?,
             specialises: true,
             headers: &self.headers,
             compresses: self.config.compress == Some(true),
@@ -331,6 +344,9 @@ impl<'a> Session<'a> {
     ) -> Result<Product> {
         let scratch = self.scratch(work, cache)?;
         cache.fall_back_to(scratch.path().join("cache"));
+        if let Some(dir) = &self.kept_dir {
+            cache.add_kept(dir.clone());
+        }
         // Cargo would store a password in it.
         if env::setting("CUKILN_REMOTE")
             .is_none_or(|url| variables::without_credentials(&url).1.is_none())
@@ -342,6 +358,9 @@ impl<'a> Session<'a> {
         }
         let product = self.compile(nvcc, work, cache, &scratch);
         cache.share();
+        if product.is_ok() {
+            cache.keep();
+        }
         self.check_budgets(product?)
     }
 

@@ -19,12 +19,22 @@ use std::path::{Path, PathBuf};
 /// The variable that names a handover's folder.
 pub(crate) const VARIABLE: &str = "CUKILN_PACKAGE";
 const REQUEST: &str = "request";
+const VARIABLES: &str = "variables";
 const ANSWER: &str = "answer";
 
 /// A folder with what the command wants of one package's build script, and a folder for each set's answer.
 pub(crate) struct Handover {
     pub dir: PathBuf,
-    pub only_checks: bool,
+    pub question: Question,
+}
+
+/// What the command wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Question {
+    Bundles,
+    Check,
+    /// The variables that Cargo passes on from dependencies.
+    Variables,
 }
 
 /// What became of one set.
@@ -50,7 +60,7 @@ impl Handover {
     pub fn ask(&self, package: &Path) -> Result<()> {
         let request = Fields::default()
             .with("package", package.display())
-            .with("check", self.only_checks);
+            .with("question", format!("{:?}", self.question));
         update(&self.dir.join(REQUEST), &request.encode())
     }
 
@@ -62,15 +72,28 @@ impl Handover {
         }
         let dir = PathBuf::from(session.env.var(VARIABLE)?);
         let request = read_fields(&dir.join(REQUEST))?;
+        let questions = [Question::Bundles, Question::Check, Question::Variables];
+        let question = questions
+            .into_iter()
+            .find(|known| request.get("question") == Some(&format!("{known:?}")))?;
         let real = |path: &Path| path.canonicalize().ok();
-        (real(request.get("package")?.as_ref()) == real(session.package_dir())).then(|| Self {
-            only_checks: request.get("check") == Some("true"),
-            dir,
-        })
+        (real(request.get("package")?.as_ref()) == real(session.package_dir()))
+            .then(|| Self { question, dir })
     }
 
     /// Answers for one set. It returns what was built for that, if anything.
     pub fn answer(&self, session: &mut Session<'_>) -> Result<Option<Product>> {
+        if self.question == Question::Variables {
+            let mut variables = Fields::default();
+            for (name, value) in
+                std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DEP_"))
+            {
+                variables.add(name.to_string_lossy(), value.display());
+            }
+            update(&self.dir.join(VARIABLES), &variables.encode())?;
+            // Failing spares Cargo the rest of its work.
+            return Err(Error::cancelled());
+        }
         if session.selection()?.is_some() {
             let cause = "it would make a partial build, which can't be packaged";
             return Err(Error::config(only::VARIABLE, cause, "unset it"));
@@ -81,7 +104,7 @@ impl Handover {
             session.env.replace("CUDA_COMPUTE_CAP", "");
         }
         let dir = self.dir.join(format!("set-{}", session.identity.name));
-        let (product, findings) = match self.only_checks {
+        let (product, findings) = match self.question == Question::Check {
             true => {
                 let packed = Some(self.packed()).filter(|dir| dir.is_dir());
                 let findings = session.try_shipping(packed.as_deref(), &self.dir)?;
@@ -103,6 +126,10 @@ impl Handover {
             .with("downloads", findings.has_downloads);
         update(&dir.join(ANSWER), &answer.encode())?;
         Ok(product)
+    }
+
+    pub fn variables(&self) -> Option<Fields> {
+        read_fields(&self.dir.join(VARIABLES))
     }
 
     pub fn answers(&self) -> Vec<Answer> {

@@ -11,7 +11,7 @@ use crate::base::threads::lock;
 use cukiln_stamp::files::read_limited;
 use cukiln_stamp::{Digest, Hasher, manifest::MAX_ARTIFACT_SIZE};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -69,7 +69,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    fn path(&self, key: Key, ending: &str) -> PathBuf {
+    pub fn path(&self, key: Key, ending: &str) -> PathBuf {
         let name = key.digest.to_string();
         self.root
             .join(format!("{LAYOUT}/{}/{name}{ending}", &name[..2]))
@@ -110,17 +110,29 @@ impl Folder {
         let path = self.path(key, LOCK_ENDING);
         self.make_folder_of(&path)?;
         // Another user's lock file can be read, which is enough to lock it.
-        let file = File::create(&path).or_else(|_| File::open(&path))?;
+        let writable = File::options().append(true).create(true).open(&path);
+        let mut file = writable.or_else(|_| File::open(&path))?;
         match file.try_lock() {
             // Its last holder removed it after we opened it, and the name is free again.
             Ok(()) if !is_same_file(&file, &path) => Ok(None),
             Ok(()) => {
                 lock(&LOCKED).push(path.clone());
+                let _ = file
+                    .set_len(0)
+                    .and_then(|()| write!(file, "{}", std::process::id()));
                 Ok(Some(EntryLock(Some((file, path)))))
             }
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// The id of the process that has locked `key`.
+    pub fn lock_holder(&self, key: Key) -> Option<u32> {
+        fs::read_to_string(self.path(key, LOCK_ENDING))
+            .ok()?
+            .parse()
+            .ok()
     }
 
     pub fn is_locked_by_this_process(&self, key: Key) -> bool {

@@ -6,6 +6,7 @@
 mod annex;
 mod fields;
 mod folder;
+mod kept;
 mod key;
 pub(crate) mod limit;
 mod list;
@@ -28,7 +29,7 @@ pub(crate) use team::TeamSettings;
 use crate::base::Notify;
 use crate::base::threads::lock;
 use folder::{Folder, Read, SEAL_SIZE};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -56,6 +57,9 @@ pub(crate) struct Cache<'a> {
     user: Option<Folder>,
     /// A folder for this build alone, used where the user's can't be written.
     fallback: Option<Folder>,
+    /// Folders of [`kept`] results, and the entries that this build would put in one.
+    kept: Vec<Folder>,
+    held: Mutex<BTreeSet<Key>>,
     #[cfg(feature = "remote")]
     remote: Option<remote::Remote<'a>>,
     limit: u64,
@@ -73,6 +77,8 @@ impl<'a> Cache<'a> {
         Self {
             user: settings.dir.map(|root| Folder { root }),
             fallback: None,
+            kept: Vec::new(),
+            held: Mutex::default(),
             #[cfg(feature = "remote")]
             remote: None,
             limit: settings.limit,
@@ -143,7 +149,38 @@ impl<'a> Cache<'a> {
                 )),
             }
         }
-        None
+        self.restore(key)
+    }
+
+    /// An entry from a folder of kept results, which is then in the user's cache again.
+    fn restore(&self, key: Key) -> Option<Vec<u8>> {
+        let payload = self.kept.iter().find_map(|folder| match folder.read(key) {
+            Read::Found(payload) => Some(payload),
+            Read::Missing | Read::Damaged => None,
+        })?;
+        let _ = self.write(key, &payload);
+        self.mark(key, Provenance::Local);
+        Some(payload)
+    }
+
+    /// Also looks in the folder of kept results at `root`, and returns the keys of those.
+    pub fn add_kept(&mut self, root: PathBuf) -> Vec<Key> {
+        let folder = Folder { root };
+        let keys = kept::keys(&folder);
+        self.kept.push(folder);
+        keys
+    }
+
+    /// Notes entries that the same build would need in order to start no compiler.
+    pub fn hold(&self, keys: impl IntoIterator<Item = Key>) {
+        lock(&self.held).extend(keys);
+    }
+
+    /// Puts those in the folder of kept results, if there is one.
+    pub fn keep(&self) {
+        if let Some(folder) = self.kept.first() {
+            kept::replace(folder, &lock(&self.held), &Vec::from_iter(self.folders()));
+        }
     }
 
     /// An entry from the team's cache, which is then kept in the user's too.
@@ -249,6 +286,10 @@ impl<'a> Cache<'a> {
             .folders()
             .find_map(|folder| folder.try_lock_entry(key).ok());
         first_that_locks.unwrap_or(Some(EntryLock::UNLOCKED))
+    }
+
+    pub fn lock_holder(&self, key: Key) -> Option<u32> {
+        self.folders().find_map(|folder| folder.lock_holder(key))
     }
 
     pub fn is_locked_by_this_process(&self, key: Key) -> bool {

@@ -4,6 +4,7 @@ use crate::config::variables;
 use crate::exec::report::commands;
 use crate::exec::report::explain::Report;
 use crate::exec::report::progress::Progress;
+use crate::session::KEPT;
 use crate::store::limit::{self, Usage};
 use crate::store::{Cache, transfer};
 use crate::{Error, ErrorKind, Result};
@@ -71,13 +72,37 @@ impl CacheAdmin {
         removed
     }
 
-    /// Writes the entries that the last build of the project in `project` used to `file`.
-    pub fn export(&self, project: &Path, file: &Path) -> Result<Usage> {
-        let reports = reports_in(&self.cache, project)?;
-        let mut keys: Vec<_> = reports
-            .into_iter()
-            .flat_map(|report| report.entries)
-            .collect();
+    /// Writes to `file` the entries that the `reports` used, and the results that are kept in Cargo's `targets` folders. Those
+    /// are there even if no script has run with this cache.
+    pub fn export(
+        &mut self,
+        reports: &[Report],
+        targets: &[PathBuf],
+        file: &Path,
+    ) -> Result<Usage> {
+        let mut keys = Vec::from_iter(reports.iter().flat_map(|report| report.entries.clone()));
+        for target in targets {
+            let target = glob::Pattern::escape(&target.to_string_lossy());
+            // A profile's folder, perhaps in a target's, and a script's folder, perhaps in a package's.
+            for scripts in ["*/build/*", "*/*/build/*", "*/build/*/*", "*/*/build/*/*"] {
+                for dir in glob::glob(&format!("{target}/{scripts}/out/cukiln/*/{KEPT}"))
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                {
+                    keys.extend(self.cache.add_kept(dir));
+                }
+            }
+        }
+        if keys.is_empty() && reports.is_empty() {
+            let help =
+                "build first, with the same CUKILN_CACHE_DIR, and run this in the crate's folder";
+            return Err(Error::new(
+                ErrorKind::Config,
+                "the cache has no record of a build here",
+                help,
+            ));
+        }
         keys.sort();
         keys.dedup();
         transfer::export(&self.cache, &keys, file)

@@ -1,6 +1,7 @@
 //! The builds and chores that commands ask for.
 
 mod admin;
+mod ask;
 mod coverage;
 mod describe;
 mod install;
@@ -28,5 +29,5 @@ pub use describe::{Description, describe, host_target, toolkits};
 pub use install::{Installed, LICENCE, Shelf};
 pub use package::{Archives, Checked, Destination, Packaged};
 pub use releases::{Choice, Clash, Glibc, HostCompiler, Release, System, Wanted, choose};
-pub use request::{Request, Summary};
+pub use request::{Request, Summary, from_here};
 pub use wrapper::{act_as_nvcc, exec::exec, journal::Totals, mirror::mirror};

@@ -7,18 +7,17 @@ use crate::base::scratch::Scratch;
 use crate::bundle::downloads::{self, Archive, Downloads};
 use crate::bundle::prebuilt::LINK_DIR;
 use crate::bundle::{Bundle, Folder};
-use crate::config::{Features, Package, variables};
+use crate::config::{Package, variables};
 use crate::exec::report::explain::Report;
 use crate::fetch::archive;
 use crate::fetch::tree::files_below;
-use crate::session::package::{self, Answer, Handover};
+use crate::session::package::{Answer, Handover, Question};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::{children, is_bundle, read_limited, read_text_limited};
 use cukiln_stamp::manifest::{self, Artifact, MAX_ARTIFACT_SIZE, Manifest};
 use cukiln_stamp::{Target, Version};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// Where a bundle goes.
 #[derive(Default)]
@@ -80,7 +79,7 @@ impl Request<'_> {
                 "name the folder that the archives will be in",
             ));
         }
-        self.with_answers(false, |answers, mut report| {
+        self.with_answers(Question::Bundles, |answers, mut report| {
             answers
                 .iter()
                 .map(|answer| ship(answer, destination, std::mem::take(&mut report)))
@@ -90,7 +89,7 @@ impl Request<'_> {
 
     /// Tries whether someone without a toolkit would get the crate's kernels.
     pub fn check_package(&self) -> Result<Checked> {
-        self.with_answers(true, |answers, _| {
+        self.with_answers(Question::Check, |answers, _| {
             let mut checked = Checked::default();
             for Answer { findings, .. } in answers {
                 checked.faults.extend(findings.faults);
@@ -103,7 +102,7 @@ impl Request<'_> {
 
     fn with_answers<T>(
         &self,
-        only_checks: bool,
+        question: Question,
         finish: impl FnOnce(Vec<Answer>, Report) -> Result<T>,
     ) -> Result<T> {
         let scratch = Scratch::new(
@@ -115,14 +114,16 @@ impl Request<'_> {
         let dir = scratch.dir(&crate::base::publish::unique_name())?;
         let handover = Handover {
             dir: dir.to_path_buf(),
-            only_checks,
+            question,
         };
         let package = self
             .config
             .parent()
             .filter(|dir| dir.join("Cargo.toml").exists());
         let config = std::path::absolute(&self.config).map_err(Error::io("open", &self.config))?;
-        if only_checks && let Some(package) = config.parent().and_then(Package::around) {
+        if question == Question::Check
+            && let Some(package) = config.parent().and_then(Package::around)
+        {
             super::packed::copy(&package, &handover.packed())?;
         }
         let mut report = Report::default();
@@ -147,49 +148,6 @@ impl Request<'_> {
             ));
         }
         finish(answers, report)
-    }
-
-    fn ask_build_script(&self, handover: &Handover, package: &Path) -> Result<()> {
-        let package = std::path::absolute(package.join(".")).map_err(Error::io("open", package))?;
-        handover.ask(&package)?;
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo
-            .arg("check")
-            .current_dir(&package)
-            .env(package::VARIABLE, &handover.dir);
-        cargo.args((self.profile == "release").then_some("--release"));
-        cargo.args(
-            self.target
-                .iter()
-                .map(|target| format!("--target={target}")),
-        );
-        cargo.args(self.jobs.map(|jobs| format!("--jobs={jobs}")));
-        match &self.features {
-            Features::All => cargo.arg("--all-features"),
-            Features::Only(names) if names.iter().any(|name| name == "default") => cargo.args(
-                names
-                    .iter()
-                    .filter(|name| *name != "default")
-                    .map(|name| format!("--features={name}")),
-            ),
-            Features::Only(names) => cargo
-                .arg("--no-default-features")
-                .args(names.iter().map(|name| format!("--features={name}"))),
-            Features::Cargo => &mut cargo,
-        };
-        match crate::base::process::run_visibly(&mut cargo) {
-            Ok(status) if status.success() => Ok(()),
-            Ok(_) => Err(Error::new(
-                ErrorKind::Compile,
-                "`cargo check` failed",
-                "fix what it reports",
-            )),
-            Err(error) => Err(Error::new(
-                ErrorKind::Io,
-                format!("cannot run Cargo: {error}"),
-                "put it on PATH",
-            )),
-        }
     }
 }
 

@@ -4,6 +4,7 @@ use crate::bundle::Folder;
 use crate::config::{Config, Features, Profile, Spanned, env};
 use crate::exec::Event;
 use crate::exec::report::explain::Report;
+use crate::inputs::diagnostics::from_starting_dir;
 use crate::session::{Prebuilts, Product, Session};
 use crate::{Error, Result};
 use cukiln_stamp::manifest::Manifest;
@@ -58,6 +59,11 @@ fn is_target(text: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// A compiler's `messages` about the set with this `config` file, with paths that open from the working directory.
+pub fn from_here(messages: &str, config: &Path) -> String {
+    from_starting_dir(messages, config.parent().unwrap_or(config))
+}
+
 impl<'a> Request<'a> {
     pub(super) fn session(&self) -> Result<Session<'a>> {
         let mut session =
@@ -93,6 +99,8 @@ impl<'a> Request<'a> {
         session.jobs = self.jobs.unwrap_or(session.jobs);
         session.verify |= self.verify;
         session.profile = Profile::parse(&Spanned::new(&self.profile, "--profile"))?;
+        session.opt_level = (session.profile == Profile::Release).then(|| "3".into());
+        self.add_variables_of_dependencies(&mut session)?;
         Ok(session)
     }
 

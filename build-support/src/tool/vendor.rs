@@ -12,11 +12,7 @@ impl Request<'_> {
     pub fn vendor(&self) -> Result<Vec<(PathBuf, u64)>> {
         let session = self.session()?;
         if session.headers.is_empty() {
-            return Err(Error::new(
-                ErrorKind::Config,
-                "there is nothing to vendor",
-                "pin a header library with a [[headers]] table",
-            ));
+            return Ok(Vec::new());
         }
         let mut written = Vec::new();
         for pin in session.headers.clone() {

@@ -145,10 +145,14 @@ impl Arch {
         Self { ptx: true, ..self }
     }
 
-    /// This arch with the `a` or `f` of `model`, if it is plain and code for `model` runs on it.
+    /// This arch with the `a` or `f` of `model`, if it is plain and of the family of `model`, from that up.
     #[doc(hidden)]
     pub fn specialised_like(self, model: Self) -> Self {
-        if self.is_plain() && !model.is_plain() && model.runs_on(self.capability) {
+        let family = Self {
+            suffix: Suffix::Family,
+            ..model
+        };
+        if self.is_plain() && !model.is_plain() && family.runs_on(self.capability) {
             Self {
                 suffix: model.suffix,
                 ..self
@@ -156,6 +160,17 @@ impl Arch {
         } else {
             self
         }
+    }
+
+    /// The same arch as other toolkits call it, if it was renamed.
+    #[doc(hidden)]
+    pub fn other_name(self) -> Option<Self> {
+        let capability = match (self.capability.major, self.capability.minor) {
+            (10, 1) => Capability::new(11, 0),
+            (11, 0) => Capability::new(10, 1),
+            _ => return None,
+        };
+        Some(Self { capability, ..self })
     }
 
     /// The first toolkit that knows its suffix.

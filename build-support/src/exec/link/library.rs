@@ -1,7 +1,7 @@
 //! Makes a library from its objects.
 
 use super::inputs::{LinkInputs, Linked, Linker, NamedObject, Objects, SharedLink};
-use super::{catcher, device, shared};
+use super::{aliases, catcher, device, shared};
 use crate::base::names::identifier;
 use crate::base::roots::file_name;
 use crate::exec::action::Action;
@@ -66,7 +66,12 @@ pub(in crate::exec) fn link(
             bytes,
         });
     }
-    // Only generated methods use it.
+    // Only generated methods use these two.
+    if !library.shared && plan.bindings.is_some() {
+        for object in objects.0.iter_mut().take(compiled.len()) {
+            object.bytes = aliases::add(&object.bytes).unwrap_or_else(|| object.bytes.clone());
+        }
+    }
     if let (Some(first), Some(_)) = (objects.0.first(), plan.bindings) {
         let catcher = catcher::object(job, linker, &first.bytes)?;
         objects.0.extend(catcher);

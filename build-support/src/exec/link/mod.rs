@@ -1,5 +1,6 @@
 //! Putting units together: objects into a library, and images into one.
 
+pub(super) mod aliases;
 pub(super) mod catcher;
 mod coff;
 pub(super) mod device;

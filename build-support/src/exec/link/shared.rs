@@ -12,7 +12,7 @@ use crate::exec::job::Job;
 use crate::exec::outputs::{Blob, Outputs};
 use crate::exec::run::{Ran, run};
 use crate::exec::step::Step;
-use crate::exec::{caching, keys};
+use crate::exec::{caching, keys, symbols};
 use crate::inputs::Discovered;
 use crate::nvcc::{Component, Dialect};
 use crate::plan::links::Dependency;
@@ -83,6 +83,7 @@ impl SharedLink<'_> {
         }
         job.discovered
             .push(Arc::new(self.files_read(context, &action, &ran)?));
+        let bytes = symbols::without_unique(bytes.bytes()).map_or(bytes, Blob::new);
         Ok(Outputs::of(LIBRARY, bytes))
     }
 
@@ -113,7 +114,16 @@ impl SharedLink<'_> {
                 .iter()
                 .map(|name| format!("-L{}", context.roots.path(name).display())),
         );
-        files.extend(self.dependencies.iter().flat_map(gnu_link_arguments));
+        let words = nvccs_link(job, self, OUTPUT)?;
+        // We name the C++ runtime ourselves, which would undo what these flags say of it.
+        let has = |flag: &str| words.iter().any(|word| word == flag);
+        for dependency in &self.dependencies {
+            match &*dependency.name {
+                "stdc++" if has("-nostdlib++") || has("-stdlib=libc++") => {}
+                "stdc++" if has("-static-libstdc++") => files.push("-l:libstdc++.a".into()),
+                _ => files.extend(gnu_link_arguments(dependency)),
+            }
+        }
         action.arguments = vec!["-Wl,-t".into()];
         if self.linker.toolchain.is_clang() {
             action.arguments.push("-Qunused-arguments".into());
@@ -121,7 +131,6 @@ impl SharedLink<'_> {
         action
             .arguments
             .extend(self.soname.iter().map(|name| format!("-Wl,-soname,{name}")));
-        let words = nvccs_link(job, self, OUTPUT)?;
         // A symbol that nothing defines is a warning and no error, since the program may have it.
         if !words.iter().any(|word| rules_on_undefined_symbols(word)) {
             action

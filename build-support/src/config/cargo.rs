@@ -1,4 +1,4 @@
-//! Whether and how the network may be used. Cargo doesn't tell a build script, so we look where Cargo does.
+//! Cargo's own settings, such as those for the network. It doesn't tell them to a build script, so we look where Cargo does.
 
 use super::env::{parse_switch, setting};
 use super::variables;
@@ -47,6 +47,13 @@ pub(crate) fn network() -> Network {
         low_speed: number("http", "low-speed-limit").unwrap_or(10).into(),
         retries: number("net", "retry").unwrap_or(3),
     }
+}
+
+/// Whether Cargo keeps its working files apart from the `target` folder.
+pub(crate) fn has_build_dir() -> bool {
+    CargoProcess::of_this_build()
+        .setting("build", "build-dir")
+        .is_some()
 }
 
 /// The folder that the user started Cargo in, or this command.
