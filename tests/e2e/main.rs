@@ -37,6 +37,7 @@ mod parsing;
 mod per_arch;
 mod pins;
 mod pipeline;
+mod porting;
 mod properties;
 mod released;
 mod shared_libraries;
@@ -52,6 +53,7 @@ mod toolchains;
 mod tuning;
 mod versions;
 mod ways_in;
+mod workspace;
 mod wrapper;
 
 use cukiln_tests::Project;
