@@ -163,12 +163,18 @@ pub(super) fn edits(bench: &Bench) -> Result {
 pub(super) fn archs(bench: &Bench) -> Result {
     const ARCHS: [u32; 6] = [80, 86, 89, 90, 100, 120];
     let modules = &MODULES[3..];
-    let settings = format!("archs = {ARCHS:?}\nshare_front_end = true");
-    let project = bench.corpus("six", &settings, modules)?;
-    let ours = |_| bench.cold(&project, "six-cache");
-    let [ours, bare] = bench.medians([&ours, &|_| bench.bare(&project, modules, &ARCHS)])?;
-    let case = "Cold, 8 modules for 6 archs, `share_front_end`";
-    row(case, ours, "bare nvcc", bare, Some(0.92));
+    let with = |setting: &str| {
+        let project = bench.corpus("six", &format!("archs = {ARCHS:?}\n{setting}"), modules)?;
+        bench.cold(&project, "six-cache")
+    };
+    let [plain, shared, lowest] =
+        bench.medians([&|_| with(""), &|_| with("share_front_end = true"), &|_| {
+            with("virtual_arch = 'compute_80'")
+        }])?;
+    for (setting, ours) in [("share_front_end", shared), ("virtual_arch", lowest)] {
+        let case = format!("Cold, 8 modules for 6 archs, `{setting}`");
+        row(&case, ours, "without it", plain, None);
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use super::code::Compared;
 use super::corpus::{FLAGS, MODULES, module_table};
 use super::library::Library;
+use super::results::add_row;
 use super::timing::{time, verdict};
 use super::{Bench, path_dependencies, write, write_crate};
 use crate::Result;
@@ -68,10 +69,10 @@ pub(super) fn by_git_url(bench: &Bench) -> Result {
     read(&mut bench.cargo(&project, "build"))?;
     check_clean_rebuild(bench, &project)?;
     let modules = compare_modules(bench, &project)?;
-    println!(
+    add_row(format!(
         "| By git URL: 11 modules verified, and no process after `cargo clean` | {} instructions | plain nvcc: the same, {} with a moved address slot | | met |",
         modules.instructions, modules.moved
-    );
+    ));
 
     read(&mut bench.cargo(&project, "clippy -- -D warnings"))?;
     let check = |_| {
@@ -81,10 +82,10 @@ pub(super) fn by_git_url(bench: &Bench) -> Result {
     // This one checks the dependencies too.
     check(0)?;
     let [check] = bench.medians([&check])?;
-    println!(
+    add_row(format!(
         "| `cargo check` of their bindings, which pass clippy | {check} | | | {} |",
         verdict("3 s", check.wall < 3.0)
-    );
+    ));
     Ok(())
 }
 
@@ -115,10 +116,10 @@ pub(super) fn toolkits(bench: &Bench) -> Result {
         let modules = compare_modules(bench, &project)?;
         library.bare(bench)?;
         let objects = library.compare(bench, &bundle(&project)?)?;
-        println!(
+        add_row(format!(
             "| `cargo build` with CUDA {name}: 11 modules and two files of the library | {} and {} instructions | its plain nvcc: the same, {} with a moved address slot | | met |",
             modules.instructions, objects.instructions, modules.moved
-        );
+        ));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use super::corpus::{FLAGS, candle_crate};
 use super::library::Library;
 use super::peers::Sccache;
+use super::results::add_row;
 use super::timing::{Timing, row, time, verdict};
 use super::{Bench, copy_dir, novel, path_dependencies, processes, write, write_crate};
 use crate::{Result, shell::read};
@@ -150,11 +151,11 @@ pub(super) fn memory(bench: &Bench) -> Result {
     if peak == 0 {
         return Err("no compiler was seen: this case needs Linux's /proc".into());
     }
-    println!(
+    add_row(format!(
         "| Two flash-attention files, `CUKILN_MEMORY={LIMIT_GIB}GiB` | {timing}; the compilers together peak at {:.2} GiB | | | {} |",
         peak as f64 / f64::from(1 << 30),
         verdict(&format!("{LIMIT_GIB} GiB"), peak <= LIMIT_GIB << 30)
-    );
+    ));
     Ok(())
 }
 

@@ -10,6 +10,7 @@ mod only;
 mod patch;
 mod peers;
 mod processes;
+mod results;
 mod scale;
 mod timing;
 mod wrapper;
@@ -23,20 +24,28 @@ use timing::Timing;
 const JOBS: usize = 2;
 
 type Case = fn(&Bench) -> Result;
-/// The cases that run when none is named.
+/// The cases that run when none is named. Together they must take less than 40 minutes on two cores.
 const CASES: &[(&str, Case)] = &[
-    ("downstream", downstream::by_git_url),
-    ("toolkits", downstream::toolkits),
     ("cold", builds::cold),
-    ("script", builds::cold_script),
     ("warm", builds::warm),
     ("copy", builds::beside_a_copy),
     ("edits", builds::edits),
+    ("only-kernel", only::one_kernel),
+    ("host-edit", heavy::host_edit),
+    ("flash-cold", heavy::cold),
+    ("compile", peers::compile_time),
+    ("open", scale::open),
+    ("patch-candle", patch::candle),
+];
+/// Those that run only by name.
+const OTHER_CASES: &[(&str, Case)] = &[
+    ("downstream", downstream::by_git_url),
+    ("toolkits", downstream::toolkits),
+    ("script", builds::cold_script),
+    ("helper", builds::helper),
     ("archs", builds::archs),
     ("fast", builds::fast),
     ("team", builds::team),
-    ("host-edit", heavy::host_edit),
-    ("flash-cold", heavy::cold),
     ("flash-added-arch", heavy::added_arch),
     ("flash-two-archs", heavy::two_archs),
     ("flash-virtual", heavy::virtual_arch),
@@ -44,19 +53,13 @@ const CASES: &[(&str, Case)] = &[
     ("flash-fast", heavy::fast),
     ("flash-warm", heavy::warm),
     ("only-flash", only::flash_attention),
-    ("only-kernel", only::one_kernel),
-    ("compile", peers::compile_time),
     ("scale", scale::units),
-    ("open", scale::open),
     ("open-compressed", scale::open_compressed),
     ("patch-flash", patch::flash),
-    ("patch-candle", patch::candle),
     ("patch-paged-attn", patch::paged_attention),
     ("wrapper-ggml", wrapper::ggml),
     ("wrapper-cc", wrapper::cc_crate),
 ];
-/// Parts of those, which can be run alone.
-const PARTS: &[(&str, Case)] = &[("helper", builds::helper)];
 
 #[derive(Clone)]
 struct Bench {
@@ -198,6 +201,8 @@ struct Options {
     runs: usize,
     /// Only get the kernels and sccache.
     fetch: bool,
+    /// Take the results that an earlier run has kept.
+    resume: bool,
 }
 
 impl Options {
@@ -206,12 +211,15 @@ impl Options {
             cases: Vec::new(),
             runs: 3,
             fetch: false,
+            resume: false,
         };
-        let known = || CASES.iter().chain(PARTS);
+        let known = || CASES.iter().chain(OTHER_CASES);
         let mut arguments = arguments.iter();
         while let Some(&argument) = arguments.next() {
             if argument == "--fetch" {
                 options.fetch = true;
+            } else if argument == "--resume" {
+                options.resume = true;
             } else if argument == "--runs" {
                 let runs = arguments.next().and_then(|runs| runs.parse().ok());
                 options.runs = runs.filter(|n| *n > 0).ok_or("--runs needs a number")?;
@@ -246,18 +254,32 @@ pub fn run(arguments: &[&str]) -> Result {
         return Ok(());
     }
     shell::run(&mut cargo("build --release --package cargo-cukiln"))?;
-    println!(
-        "nvcc {}, {}, {JOBS} jobs, medians of {}, in {}\n",
+    let commit = shell::read(
+        Command::new("git")
+            .args(["describe", "--always", "--dirty"])
+            .current_dir(shell::root()),
+    );
+    let conditions = format!(
+        "cukiln {}, nvcc {}, {}, {JOBS} jobs, medians of {}",
+        commit.unwrap_or_default().trim(),
         toolchain.release,
         toolchain.host,
-        bench.runs,
-        bench.dir.display()
+        bench.runs
     );
-    println!("{}", timing::HEADER);
+    let results = results::Results::new(target().join("bench"), conditions.clone());
+    println!(
+        "{conditions}, in {}\n\n{}",
+        bench.dir.display(),
+        timing::HEADER
+    );
     let mut failures = Vec::new();
     for (name, case) in options.cases {
+        if let Some(rows) = results.kept(name).filter(|_| options.resume) {
+            print!("{rows}");
+            continue;
+        }
         // A whole run is long, so one case that fails must not cost the results of the others.
-        if let Err(error) = case(&bench) {
+        if let Err(error) = results.keep(name, || case(&bench)) {
             eprintln!("error: in the case `{name}`: {error}");
             failures.push(*name);
         }

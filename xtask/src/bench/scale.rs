@@ -1,6 +1,7 @@
 //! The cases whose cost must not grow with what they don't use.
 
 use super::corpus::MODULES;
+use super::results::add_row;
 use super::timing::{Timing, row, time, verdict};
 use super::{Bench, path_dependencies, write, write_crate};
 use crate::{Result, shell::read};
@@ -60,10 +61,10 @@ pub(super) fn units(bench: &Bench) -> Result {
     .trim()
     .parse()?;
     let megabytes = kib * 1024.0 / 1e6;
-    println!(
+    add_row(format!(
         "| Its peak memory | {megabytes:.0} MB | | | {} |",
         verdict("200 MB", megabytes < 200.0)
-    );
+    ));
     Ok(())
 }
 
@@ -152,10 +153,10 @@ pub(super) fn open_compressed(bench: &Bench) -> Result {
     let (plain, plain_size) = bundle("plain", "archs = ['sm_90']")?;
     let (packed, size) = bundle("packed", "archs = ['sm_90']\ncompress = true")?;
     let ratio = size / plain_size;
-    println!(
+    add_row(format!(
         "| The images with `compress = true` | {size:.2} MB | plain: {plain_size:.2} MB | {ratio:.3}x | {} |",
         verdict("0.125x", ratio <= 0.125)
-    );
+    ));
     let verify = |dir| {
         time(
             Command::new(crate::shell::target().join("release/cargo-cukiln"))

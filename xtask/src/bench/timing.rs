@@ -1,5 +1,6 @@
 //! Measuring time, and printing the table's rows.
 
+use super::results::add_row;
 use crate::{Result, shell};
 use std::{fmt, process::Command, time::Instant};
 
@@ -98,5 +99,7 @@ pub fn row(case: &str, ours: Timing, peer: &str, theirs: Timing, target: Option<
         Some(target) => verdict(&format!("{target}x"), ratio <= target),
         None => String::new(),
     };
-    println!("| {case} | {ours} | {peer}: {theirs} | {ratio:.3}x{cpu_ratio} | {verdict} |");
+    add_row(format!(
+        "| {case} | {ours} | {peer}: {theirs} | {ratio:.3}x{cpu_ratio} | {verdict} |"
+    ));
 }

@@ -2,6 +2,7 @@
 
 use super::corpus::published_crate;
 use super::peers::Sccache;
+use super::results::add_row;
 use super::timing::{Timing, row, time, verdict};
 use super::{Bench, JOBS, copy_dir, write, write_crate};
 use crate::Result;
@@ -232,11 +233,11 @@ fn report(subject: &str, cases: &[&str], plain: Timing, results: &[(&Launcher, V
             );
         }
         if *case == "a hit for one source" {
-            println!(
+            add_row(format!(
                 "| {subject}, {case} | {} | | | {} |",
                 wall(ours[at]),
                 verdict("15 ms", ours[at].wall <= 0.015)
-            );
+            ));
         }
     }
 }
