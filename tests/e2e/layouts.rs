@@ -155,7 +155,7 @@ fn cpp_for(index: usize, CppType { name, leaves, .. }: &CppType) -> (String, Str
     );
     let mut device =
         format!("__global__ void overloaded(const {name}* from, {name}* to) {{ *to = *from; }}\n");
-    if index % 2 == 0 {
+    if index.is_multiple_of(2) {
         device += &format!(
             "extern \"C\" __global__ void by_value{index}(char, {name} value, {name}* to) {{ *to = value; }}\n"
         );

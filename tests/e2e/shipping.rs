@@ -228,10 +228,10 @@ fn the_release_check_tries_the_crate_as_cargo_packs_it() {
 
 #[test]
 fn a_bundle_stands_for_headers_from_variables_and_for_embedded_files() {
-    let source = "#include <one.h>\n#include <two.h>\n\
+    let source = "#include <one.h>\n#include <two.h>\n#include <unistd.h>\n\
                   asm(\".data\\nblob: .incbin \\\"blob.bin\\\"\\n.text\");\n\
                   extern \"C\" char blob __attribute__((visibility(\"hidden\")));\n\
-                  extern \"C\" int value() { return ONE + TWO + blob; }";
+                  extern \"C\" int value() { return ONE + TWO + blob + (getpid() < 0); }";
     let project = Project::new(&[
         ("kernels.toml", HOST_LIBRARY),
         ("v.cpp", source),

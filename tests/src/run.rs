@@ -35,6 +35,13 @@ impl Run {
         self
     }
 
+    /// Unsets a variable.
+    #[must_use]
+    pub fn without(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     /// Sets several variables.
     #[must_use]
     pub fn envs(self, variables: &[(&str, &str)]) -> Self {

@@ -11,6 +11,7 @@ mod shell;
 mod suite;
 mod test;
 mod toolkits;
+mod wine;
 
 use std::process::ExitCode;
 
@@ -22,8 +23,10 @@ const USAGE: &str = "cargo xtask TASK
   test [ARGUMENTS]         run every test, then a short set on other toolkits; arguments go to `cargo test` alone
   matrix [ROWS] [-- ARGS]  run the end-to-end tests on each toolkit, or on rows such as 12.4 and clang; ARGS go to
                            the tests; --fetch only installs the toolkits and tries their plain nvcc
+  wine [--short | ARGS]    build for Windows, and run that platform's tests under Wine; ARGS go to the tests
   gpu-check                build and run the program that checks every kernel on a GPU
-  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --fetch only gets the kernels and sccache
+  bench [CASES] [--runs N] measure beside sccache, cudaforge and bare nvcc; --resume takes the results that a run has
+                           kept, and --fetch only gets the kernels and sccache
   distributed              compile through a real sccache scheduler and build server, and compare the code
   publish [--check]        build a packaged kernel crate against the packaged crates, and then upload those
   toolchain                install nvcc if there is none
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         ["toolchain"] => shell::toolchain().map(drop),
         ["test", ref rest @ ..] => test::run(rest),
         ["matrix", ref rest @ ..] => matrix::run(rest),
+        ["wine", ref rest @ ..] => wine::run(rest),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["bump-cache-version", ref rest @ ..] => bump::run(rest),
         [] | ["help" | "--help" | "-h"] => {

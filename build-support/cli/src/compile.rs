@@ -131,10 +131,10 @@ pub fn print(built: &Built<'_>, without_units: &str) {
         without_units.into()
     } else {
         format!(
-            "of {}, {} compiled, {} from the cache",
-            counted(built.units.len(), "unit"),
+            "{} compiled, {} from the cache, of {}",
             built.compiled,
-            built.hit + built.preprocessed
+            built.hit + built.preprocessed,
+            counted(built.units.len(), "unit")
         )
     };
     say!(

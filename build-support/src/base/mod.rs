@@ -1,5 +1,6 @@
 //! What every other layer stands on: errors, processes, scratch files and named roots.
 
+pub(crate) mod code_page;
 pub(crate) mod error;
 pub(crate) mod frames;
 pub(crate) mod http;

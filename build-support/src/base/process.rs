@@ -85,7 +85,7 @@ impl Handle {
 
 /// Runs a tool that keeps its temporary files, and what it prints, in `dir`.
 pub(crate) fn run(command: &mut Command, dir: &Path) -> io::Result<Finished> {
-    run_with(command, dir, &Handle::default())
+    run_reading(command, dir, &Handle::default(), Stdio::null(), utf8)
 }
 
 /// As [`run`], for a tool that reads `input`, and is stopped if `may_go_on` ever says no.
@@ -108,7 +108,7 @@ pub(crate) fn run_while(
                 }
             }
         });
-        let finished = run_reading(command, dir, handle, reader.into());
+        let finished = run_reading(command, dir, handle, reader.into(), utf8);
         // Closes our end of the pipe, in case the tool has not read it all.
         command.stdin(Stdio::null());
         drop(running);
@@ -116,9 +116,23 @@ pub(crate) fn run_while(
     })
 }
 
-/// As [`run`], for a tool that `handle` watches.
-pub(crate) fn run_with(command: &mut Command, dir: &Path, handle: &Handle) -> io::Result<Finished> {
-    run_reading(command, dir, handle, Stdio::null())
+/// As [`run`], for nvcc or a compiler, which `handle` watches.
+pub(crate) fn run_compiler(
+    command: &mut Command,
+    dir: &Path,
+    handle: &Handle,
+) -> io::Result<Finished> {
+    run_reading(
+        command,
+        dir,
+        handle,
+        Stdio::null(),
+        super::code_page::decode,
+    )
+}
+
+fn utf8(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn run_reading(
@@ -126,6 +140,7 @@ fn run_reading(
     dir: &Path,
     handle: &Handle,
     stdin: Stdio,
+    decode: fn(&[u8]) -> String,
 ) -> io::Result<Finished> {
     for name in HIDDEN_VARIABLES {
         command.env_remove(name);
@@ -148,8 +163,8 @@ fn run_reading(
     let Exit { status, peak } = spawn_and_wait(command, handle)?;
     Ok(Finished {
         status,
-        stdout: read_start(&stdout)?,
-        stderr: read_start(&stderr)?,
+        stdout: decode(&read_start(&stdout)?),
+        stderr: decode(&read_start(&stderr)?),
         peak,
     })
 }
@@ -207,10 +222,10 @@ fn spawn_and_wait(command: &mut Command, handle: &Handle) -> io::Result<Exit> {
     }
 }
 
-fn read_start(path: &Path) -> io::Result<String> {
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
 }
 
 impl Finished {

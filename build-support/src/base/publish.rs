@@ -21,11 +21,32 @@ pub(crate) fn unique_name() -> String {
 /// Writes `parts` under another name, and renames that to `path`. It creates missing folders.
 pub(crate) fn publish(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let staged = path.with_file_name(format!("{STAGED}{}", unique_name()));
-    let published = write_new(&staged, parts).and_then(|()| fs::rename(&staged, path));
+    let published = write_new(&staged, parts).and_then(|()| rename(&staged, path));
     if published.is_err() {
         let _ = fs::remove_file(&staged);
     }
     published
+}
+
+/// On Windows a rename fails while another program, such as a virus scanner, has the file open. That soon ends.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const DENIED_OR_IN_USE: [i32; 2] = [5, 32];
+    let is_held = |error: &io::Error| {
+        cfg!(windows)
+            && error
+                .raw_os_error()
+                .is_some_and(|code| DENIED_OR_IN_USE.contains(&code))
+    };
+    // Four seconds in all.
+    for doublings in 0..12 {
+        match fs::rename(from, to) {
+            Err(error) if is_held(&error) => {
+                std::thread::sleep(std::time::Duration::from_millis(1 << doublings))
+            }
+            result => return result,
+        }
+    }
+    fs::rename(from, to)
 }
 
 fn write_new(path: &Path, parts: &[&[u8]]) -> io::Result<()> {

@@ -43,7 +43,7 @@ impl Drop for TempDir {
 /// One build's working folder. Its path is one that nvcc can take.
 pub(crate) struct Scratch {
     dir: PathBuf,
-    _lock: File,
+    lock: Option<File>,
 }
 
 /// The folder that holds one user's working folders. Users may share the place around it.
@@ -52,7 +52,17 @@ fn parent_name() -> String {
     // SAFETY: it takes no argument and can't fail.
     return format!(".cukiln-work-{}", unsafe { libc::geteuid() });
     #[cfg(not(unix))]
-    ".cukiln-work".into()
+    format!(
+        ".cukiln-work-{}",
+        cukiln_stamp::Digest::of(std::env::var("USERNAME").unwrap_or_default()).short()
+    )
+}
+
+/// Whether nvcc can keep its temporary files below `place`. On Windows it pastes their paths into commands without
+/// quotes, and in the system's code page.
+fn suits_nvcc(place: &str) -> bool {
+    let is_plain = place.is_ascii() && !place.contains([' ', '&', '^', '(', ')', ';', '=']);
+    survives_option(place) && (is_plain || !cfg!(windows))
 }
 
 /// The lock of the folder `dir`, unless a living build has it.
@@ -80,8 +90,13 @@ impl Scratch {
     /// Makes a working folder in the first of `places` that will do.
     pub fn new(places: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let mut tried = Vec::new();
-        for place in places {
-            if !place.to_str().is_some_and(survives_option) {
+        // A user's name, with its spaces, is in all the others.
+        let windows_own = std::env::var_os("SystemRoot").filter(|_| cfg!(windows));
+        for place in places
+            .into_iter()
+            .chain(windows_own.map(|root| Path::new(&root).join("Temp")))
+        {
+            if !place.to_str().is_some_and(suits_nvcc) {
                 tried.push(format!("`{}`: nvcc can't take this path", place.display()));
                 continue;
             }
@@ -91,7 +106,11 @@ impl Scratch {
             }
         }
         let cause = format!("no folder to work in:\n  {}", tried.join("\n  "));
-        let help = "set TMPDIR to a writable folder without `$`, commas or quotes in its path";
+        let help = if cfg!(windows) {
+            "set TMP to a writable folder with only plain letters and digits in its path"
+        } else {
+            "set TMPDIR to a writable folder without `$`, commas or quotes in its path"
+        };
         Err(Error::new(ErrorKind::Io, cause, help))
     }
 
@@ -114,7 +133,10 @@ impl Scratch {
             // The compilers of a build that was killed here may still write, so a used number is
             // left for later.
             if File::create_new(dir.join(USED)).is_ok() {
-                return Ok(Self { dir, _lock: lock });
+                return Ok(Self {
+                    dir,
+                    lock: Some(lock),
+                });
             }
         }
         Err(last_error)
@@ -140,13 +162,17 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        // Windows renames no folder with an open file in it, so there none is taken from a build that has its lock.
+        if cfg!(windows) {
+            self.lock = None;
+        }
         // Renaming frees the number at once, so no other build claims a half-removed folder.
         let renamed = self.dir.with_extension(unique_name());
-        let doomed = match fs::rename(&self.dir, &renamed) {
-            Ok(()) => &renamed,
-            Err(_) => &self.dir,
-        };
-        let _ = fs::remove_dir_all(doomed);
+        if fs::rename(&self.dir, &renamed).is_ok() {
+            let _ = fs::remove_dir_all(renamed);
+        } else if self.lock.is_some() {
+            let _ = fs::remove_dir_all(&self.dir);
+        }
         if let Some(parent) = self.dir.parent() {
             let _ = fs::remove_dir(parent);
         }

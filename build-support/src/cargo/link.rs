@@ -77,6 +77,9 @@ pub(super) fn declare(
         directives.add("rustc-link-lib", name)?;
     }
     // `cargo run` has the loader search only folders below `target`. The old kind of path also serves libraries that are opened.
+    if linker.has_shared_runtime {
+        directives.add("rerun-if-env-changed", "CARGO_BUILD_BUILD_DIR")?;
+    }
     if linker.has_shared_runtime && has_build_dir() {
         let words = [
             "--disable-new-dtags".into(),
@@ -105,6 +108,21 @@ pub(super) fn expose_runtime(
     linker.search.first().map_or(Ok(()), |dir| {
         directives.add("rustc-link-search", format!("native={}", dir.display()))
     })
+}
+
+/// The DLLs of a dependency whose import library is in `dir`, such as `cublas64_13.dll` and `cublasLt64_13.dll`. The
+/// toolkit keeps them with its programs.
+fn dlls(dependency: &Dependency, dir: &Path) -> Vec<PathBuf> {
+    let is_wanted = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        !dependency.is_static && name.starts_with(&dependency.name) && name.ends_with(".dll")
+    };
+    let roots = dir.ancestors().skip(1).take(2);
+    let folders = roots.flat_map(|root| ["bin", "bin/x64", "bin/x86_64"].map(|bin| root.join(bin)));
+    folders
+        .flat_map(|folder| cukiln_stamp::files::children(&folder))
+        .filter(is_wanted)
+        .collect()
 }
 
 fn is_stubs(dir: &Path) -> bool {
@@ -372,6 +390,10 @@ impl<'a> Linker<'a> {
         // so a stub must not be reached through ours.
         if is_stubs(dir) || cfg!(not(unix)) {
             self.search.push(dir.into());
+            for dll in dlls(dependency, dir) {
+                link_to(&dll, &self.links.join(dll.file_name().unwrap_or_default()))?;
+                self.search.push(self.links.into());
+            }
             return Ok(());
         }
         let dialect = self.dialect();
@@ -399,6 +421,6 @@ fn link_to(file: &Path, link: &Path) -> Result<()> {
     #[cfg(unix)]
     let linked = std::os::unix::fs::symlink(file, link);
     #[cfg(not(unix))]
-    let linked = std::fs::copy(file, link).map(drop);
+    let linked = std::fs::hard_link(file, link).or_else(|_| std::fs::copy(file, link).map(drop));
     linked.map_err(Error::io("create", link))
 }

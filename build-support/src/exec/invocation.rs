@@ -5,7 +5,7 @@ use super::context::Context;
 use super::outputs::Blob;
 use super::step::Step;
 use super::unit::{OBJECT, Product, Unit};
-use crate::base::roots;
+use crate::base::roots::{self, file_name};
 use crate::base::words::{first_shell_character, survives_option};
 use crate::nvcc::{Component, Toolchain, check_path};
 use crate::plan::{Argument, Code, Options};
@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// The file of arguments that nvcc's shell would spoil.
 const RESPONSE_FILE: &str = "arguments";
+/// The header that defines such macros for a host compiler that can't be given that file.
+pub(super) const MACROS_HEADER: &str = "cukiln-macros.h";
 
 #[derive(Clone)]
 pub(super) struct Invocation<'a> {
@@ -195,10 +197,18 @@ impl<'a> Invocation<'a> {
         // All go in the file if any does, so that they keep their order.
         let uses_file =
             self.toolchain.dialect().takes_response_file() && !words.iter().all(is_safe);
-        let mut response = Vec::new();
+        let is_macro = |word: &&Word| matches!(word, Word::Value("-D" | "-U", _));
+        let uses_header = !uses_file && !words.iter().filter(is_macro).all(is_safe);
+        let (mut response, mut header) = (Vec::new(), String::new());
         for word in words {
             match word {
                 Word::Plain(flag) => action.arguments.push(flag),
+                Word::Value("-D", define) if uses_header => {
+                    let (name, value) = define.split_once('=').unwrap_or((&define, "1"));
+                    // The comment keeps a backslash at the end from joining two lines.
+                    header += &format!("#define {name} {value} /**/\n");
+                }
+                Word::Value("-U", name) if uses_header => header += &format!("#undef {name}\n"),
                 // A forced file must follow the header that nvcc forces.
                 Word::Value(option @ ("-x" | "-include"), value) => {
                     action.arguments.extend([option.into(), checked(value)?])
@@ -225,11 +235,26 @@ impl<'a> Invocation<'a> {
                 .arguments
                 .extend(["-Xcompiler".into(), format!("\"@{}\"", work(RESPONSE_FILE))]);
         }
+        if uses_header {
+            action.add_input(MACROS_HEADER, Blob::new(header));
+            action
+                .arguments
+                .push(format!("-Xcompiler=/FI{}", work(MACROS_HEADER)));
+        }
         action.arguments.extend_from_slice(&self.own);
         if let Some(source) = self.source {
             let path = self.path(context, source)?;
             check_path(&path, source)?;
-            action.arguments.push(path);
+            if self.options.instances.is_empty() {
+                action.arguments.push(path);
+            } else {
+                // They must follow the source, so that is forced into a file of the same name that has them.
+                let name = file_name(source);
+                action.add_input(name, Blob::new(self.options.instantiations("#line")));
+                action
+                    .arguments
+                    .extend(["-include".into(), checked(path)?, work(name)]);
+            }
             action.place = Place::Project;
         }
         Ok(action)

@@ -139,7 +139,7 @@ impl<'a> CudaObject<'a> {
             let host_code = host.parse.file("--gen_c_file_name").unwrap_or_default();
             signatures = Some(Signatures {
                 unit: self.unit,
-                source,
+                source: source.digest,
                 arguments: &host.preprocess.arguments,
                 host_code: files.file(host_code)?,
             });
@@ -148,9 +148,11 @@ impl<'a> CudaObject<'a> {
         let mut tasks: Vec<_> = front_ends
             .map(|(run, passes)| Task::DeviceCode(run, passes))
             .collect();
+        // Where they are likely to be needed, they are read beside the other steps.
+        let is_likely = for_host.is_some_and(|source| source.names_c_linkage);
         let expected = signatures
             .as_ref()
-            .filter(|signatures| signatures.are_expected());
+            .filter(|signatures| is_likely && signatures.are_wanted());
         tasks.extend(expected.map(Task::Signatures));
         let done = job.fan_out(tasks, |job, task| match task {
             Task::DeviceCode(run, passes) => Ok((self.device_code(job, &run, &passes)?, None)),

@@ -13,31 +13,28 @@ use super::signatures::Signatures;
 use super::step::Step;
 use super::unit::{OBJECT, PTX, Product, Unit};
 use super::{caching, keys};
+use crate::Result;
 use crate::base::roots::{self, file_name};
 use crate::inputs::Discovered;
+use crate::inputs::tokens::find;
 use crate::plan::{Argument, Code};
-use crate::{Error, Result};
 use cukiln_stamp::files::children;
+use cukiln_stamp::{Digest, Hasher};
 use std::sync::Arc;
 
 /// What can be learned of a source before nvcc compiles it.
 struct Survey {
     headers: Arc<Discovered>,
-    /// Microsoft's compiler doesn't give it.
-    preprocessed: Option<Preprocessed>,
+    /// Stands for the preprocessed text, unless paths can reach the code that the text doesn't show.
+    digest: Option<Digest>,
+    /// The text itself, for a source that has only one pass.
+    text: Blob,
+    /// Whether the project's code may name a 128-bit integer.
+    names_int128: bool,
 }
 
 /// `why` says what keeps us from running the plan.
 pub(super) fn make(job: &mut Job<'_>, unit: &Unit<'_>, why: String) -> Result<Outputs> {
-    if !unit.options.instances.is_empty() {
-        let cause =
-            format!("`instantiate` can't be used, because nvcc must run as one command: {why}");
-        return Err(Error::config(
-            unit.source,
-            cause,
-            "instantiate the kernels in a .cu file",
-        ));
-    }
     job.log.opaque = Some(why);
     match unit.product {
         Product::DeviceFile { .. } => Err(malformed()),
@@ -74,29 +71,27 @@ fn object(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Outputs> {
         nvcc = nvcc.with(&[&format!("-Xcompiler={flag}")]);
     }
     let host_code = format!("{OBJECT}.cudafe1.cpp");
-    let wants_host_code = unit.is_cuda() && survey.preprocessed.is_some();
-    if wants_host_code {
+    if unit.is_cuda() {
         nvcc = nvcc.keeping_files();
     }
     let mut action = survey.action(job, unit, &nvcc, Step::Compile)?;
     action.outputs.push(OBJECT.into());
     action
         .outputs
-        .extend(wants_host_code.then(|| host_code.clone()));
+        .extend(unit.is_cuda().then(|| host_code.clone()));
     let outputs = perform_cached(job, &action, Ok)?;
     let object = Outputs::of(OBJECT, outputs.file(OBJECT)?);
-    let Some(source) = &survey.preprocessed else {
-        return Ok(object);
+    let host_code = if unit.is_cuda() {
+        outputs.file(&host_code)?
+    } else {
+        survey.text
     };
     let signatures = Signatures {
         unit,
-        source,
+        // The files that were read, and the text that they came to.
+        source: keys::action(job.context, &action).digest,
         arguments: &unit.options.for_host_compiler(),
-        host_code: if wants_host_code {
-            outputs.file(&host_code)?
-        } else {
-            source.read()?
-        },
+        host_code,
     };
     signatures.add_to(job, object, None)
 }
@@ -114,10 +109,7 @@ fn ptx(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Ptx> {
         ptx: format!("{stem}.ptx"),
         stub: format!("{stem}.cudafe1.stub.c"),
         device: format!("{stem}.cudafe1.gpu"),
-        names_int128: survey
-            .preprocessed
-            .as_ref()
-            .is_none_or(|source| source.names_int128),
+        names_int128: survey.names_int128,
     };
     let nvcc = Invocation::of(unit)
         .making_fatbin()
@@ -158,16 +150,33 @@ fn path_option(unit: &Unit<'_>) -> String {
     format!("--orig_src_path_name,{}", unit.private_names.path)
 }
 
+/// The digest of cl's preprocessed `texts` without their `#line`s, which is the same in another checkout unless
+/// `__FILE__` is not. `None` if the compiler itself may take a path from those lines.
+fn digest_without_paths(texts: &[Blob]) -> Option<Digest> {
+    let mut hasher = Hasher::new("preprocessed by cl");
+    for text in texts {
+        let lines = text.bytes().split_inclusive(|byte| *byte == b'\n');
+        let code =
+            Vec::from_iter(lines.filter(|line| !line.trim_ascii_start().starts_with(b"#line")))
+                .concat();
+        if find(&code, b"__builtin_FILE").is_some() {
+            return None;
+        }
+        hasher.field(code);
+    }
+    (!texts.is_empty()).then(|| hasher.finish())
+}
+
 impl Survey {
     /// `-M` runs every pass of the preprocessor and lists the files. `--keep` keeps what the passes wrote.
     fn run(job: &mut Job<'_>, unit: &Unit<'_>) -> Result<Self> {
         const LIST: &str = "unit.d";
         let mut nvcc = Invocation::of(unit).with(&["-M", "-o", &work(LIST)]);
         nvcc.options = nvcc.options.without_reports();
+        nvcc.options.instances.clear();
+        nvcc = nvcc.keeping_files();
         if unit.toolchain.dialect().is_transparent() {
-            nvcc = nvcc
-                .with(&["-Xcompiler", &TELLING.join(",")])
-                .keeping_files();
+            nvcc = nvcc.with(&["-Xcompiler", &TELLING.join(",")]);
         }
         let action = nvcc.action(job.context, Step::Preprocess)?;
         let ran = run(job, &action)?;
@@ -184,7 +193,9 @@ impl Survey {
             }
             return Ok(Self {
                 headers: Arc::clone(&source.headers),
-                preprocessed: Some(source),
+                digest: Some(source.digest),
+                text: source.read()?,
+                names_int128: source.names_int128,
             });
         }
 
@@ -200,9 +211,17 @@ impl Survey {
         let headers = Arc::new(headers);
         job.discovered.push(Arc::clone(&headers));
         job.log.warnings += &ran.messages;
+        let mut texts = kept
+            .iter()
+            .map(|path| Blob::read(path))
+            .collect::<Result<Vec<_>>>()?;
         Ok(Self {
             headers,
-            preprocessed: None,
+            digest: digest_without_paths(&texts),
+            names_int128: texts
+                .iter()
+                .any(|text| find(text.bytes(), b"__int128").is_some()),
+            text: texts.pop().unwrap_or_else(|| Blob::new("")),
         })
     }
 
@@ -215,8 +234,7 @@ impl Survey {
         step: Step,
     ) -> Result<Action<'a>> {
         let mut action = nvcc.action(job.context, step)?;
-        let digest = self.preprocessed.as_ref().map(|source| source.digest);
-        action.read_source(job.context, unit, &self.headers, digest);
+        action.read_source(job.context, unit, &self.headers, self.digest);
         Ok(action)
     }
 }

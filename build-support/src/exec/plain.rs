@@ -78,7 +78,7 @@ pub(super) fn make(
     let outputs = with_opened(outputs, stages, &[&source]);
     let signatures = Signatures {
         unit,
-        source: &source,
+        source: source.digest,
         arguments: &compile.arguments,
         host_code: source.read()?,
     };

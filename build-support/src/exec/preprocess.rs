@@ -2,6 +2,7 @@
 
 use super::action::{Action, Input};
 use super::context::Context;
+use super::invocation::MACROS_HEADER;
 use super::job::Job;
 use super::outputs::{Blob, Outputs};
 use super::run::{Ran, run};
@@ -120,7 +121,7 @@ impl Preprocessed {
         let mut scanned = Scanned::new(context.is_published);
         for output in outputs {
             let mut text = Blob::read(output)?.into_bytes();
-            text.extend(options.instantiations().bytes());
+            text.extend(options.instantiations("#").bytes());
             scanned.add(&text, context.roots, paths);
             let _ = std::fs::remove_file(output);
         }
@@ -166,10 +167,11 @@ impl Preprocessed {
             } else {
                 scanned.token_digest()
             },
-            layout: options
-                .as_typed
-                .then(|| Digest::of(&scanned.text).to_string())
-                .unwrap_or_default(),
+            layout: if options.as_typed {
+                Digest::of(&scanned.text).to_string()
+            } else {
+                String::new()
+            },
             opened: scanned.opened.into(),
             has_unnamed_namespace: scanned.has_unnamed_namespace,
             turn: None,
@@ -256,7 +258,13 @@ fn without_unused_roots(context: &Context<'_>, unit: &Unit<'_>, inputs: &Inputs)
 /// nothing of `job` is cached.
 pub(super) fn listed_files(job: &mut Job<'_>, ran: &Ran, name: &str) -> Result<Discovered> {
     let list = Blob::read(&ran.folder.join(name))?;
-    let listed = Discovered::from_depfile(list.bytes(), job.context.files, ran.moment);
+    let mut listed = Discovered::from_depfile(list.bytes(), job.context.files, ran.moment);
+    // It is ours, and keyed as a working file.
+    let others = listed
+        .inputs
+        .iter()
+        .filter(|seen| roots::file_name(&seen.name) != MACROS_HEADER);
+    listed.inputs = others.cloned().collect();
     if let Some(name) = listed.unfound() {
         job.bypass_cache(format!("the compiler lists `{name}`, which can't be found"));
     }

@@ -130,7 +130,7 @@ fn attempt(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
     let started = SystemTime::now();
     let start = Instant::now();
     let handle = job.token.begin(&job.log.unit);
-    let finished = process::run_with(&mut command, &dir, &handle);
+    let finished = process::run_compiler(&mut command, &dir, &handle);
     let seen_peak = job.token.end();
     let time = start.elapsed();
     let finished = finished.map_err(|error| {
@@ -158,11 +158,13 @@ fn attempt(job: &mut Job<'_>, action: &Action<'_>) -> Result<Ran> {
         finished.output()
     };
     let printed = printed.replace(&format!("{}/", roots::text(&folder)?), "");
+    let inputs = action.inputs.iter().map(|(name, _)| name.as_str());
+    let sources = Vec::from_iter(inputs.chain([&*job.subject]));
     Ok(Ran {
         finished,
         messages: context
             .roots
-            .contract(&dialect.without_echo(&printed, &job.subject)),
+            .contract(&dialect.without_echo(&printed, &sources)),
         folder,
         moment,
         started,

@@ -3,7 +3,6 @@
 use super::action::{Action, work};
 use super::job::Job;
 use super::outputs::{Blob, Outputs};
-use super::preprocess::Preprocessed;
 use super::run::{run, unless_refused};
 use super::step::Step;
 use super::unit::{OBJECT, Product, Unit};
@@ -12,8 +11,9 @@ use crate::Result;
 use crate::base::roots::{self, TOOLKIT};
 use crate::interface::launchers::{self, Alignments};
 use crate::interface::{Api, Topic};
-use crate::nvcc::Component;
+use crate::nvcc::{Component, Dialect};
 use crate::store::Fields;
+use cukiln_stamp::Digest;
 
 /// The fact of an object's [`Outputs`] that holds the lines of its functions' API.
 pub(super) const FUNCTIONS: &str = "functions";
@@ -30,26 +30,21 @@ const FLAGS: [&str; 6] = [
 
 pub(super) struct Signatures<'a> {
     pub unit: &'a Unit<'a>,
-    /// The host's pass, and the host compiler's arguments for it.
-    pub source: &'a Preprocessed,
+    /// The digest of the host's pass, and the host compiler's arguments for it.
+    pub source: Digest,
     pub arguments: &'a [String],
     /// What the host compiler gets: for CUDA, what cudafe++ has left of `source`.
     pub host_code: Blob,
 }
 
 impl<'a> Signatures<'a> {
-    fn are_wanted(&self) -> bool {
+    pub fn are_wanted(&self) -> bool {
         matches!(
             self.unit.product,
             Product::Object {
                 has_signatures: true
             }
         )
-    }
-
-    /// Whether they are so likely to be needed that they should be read beside the other steps.
-    pub fn are_expected(&self) -> bool {
-        self.are_wanted() && self.source.names_c_linkage
     }
 
     /// Adds them to an object's `outputs`, unless they have been `read` already.
@@ -89,7 +84,7 @@ impl<'a> Signatures<'a> {
     pub fn read(&self, job: &mut Job<'_>) -> Result<Fields> {
         let context = job.context;
         let action = self.action();
-        let key = keys::signatures(context, self.unit, &action, self.source.digest);
+        let key = keys::signatures(context, self.unit, &action, self.source);
         let demand = job.demand(Step::Signatures, self.host_code.bytes().len() as u64);
         let is_own = |path: &str| {
             let name = context.roots.shortest_name(path.trim_start_matches("./"));
@@ -105,15 +100,12 @@ impl<'a> Signatures<'a> {
                 launchers::describe(object.bytes(), self.unit.source, &is_own, alignments)
             };
             let (mut api, structs) = describe(&Alignments::default());
-            if !structs.is_empty() && self.may_pack() {
-                let asked = [code.bytes(), Alignments::question(&structs).as_bytes()].concat();
-                let mut action = action.clone();
-                // A struct may be private to its class.
-                action
-                    .arguments
-                    .extend(["-g0".into(), "-fno-access-control".into()]);
-                if let Some(answer) = compile(job, &action, Blob::new(asked))? {
-                    (api, _) = describe(&Alignments::answer(&structs, answer.bytes()));
+            let is_msvc = self.unit.toolchain.dialect() == Dialect::Msvc;
+            if !structs.is_empty() && (is_msvc || self.may_pack()) {
+                match ask_alignments(job, &action, &code, &structs)? {
+                    Some(alignments) => (api, _) = describe(&alignments),
+                    None if is_msvc => (api, _) = describe(&Alignments::unknown()),
+                    None => {}
                 }
             }
             outputs.facts.add(FUNCTIONS, api);
@@ -135,23 +127,11 @@ impl<'a> Signatures<'a> {
 
     fn action(&self) -> Action<'a> {
         let toolchain = self.unit.toolchain;
-        let language = match (self.unit.is_cuda(), self.unit.is_c()) {
-            // cudafe++ writes a few directives of its own.
-            (true, _) => "c++",
-            (_, true) => "cpp-output",
-            _ => "c++-cpp-output",
-        };
         let mut action = Action::new(Step::Signatures, toolchain, Component::HostCompiler);
-        action.arguments.extend(
-            self.arguments
-                .iter()
-                .filter(|word| is_language_flag(word))
-                .cloned(),
-        );
-        let own = ["-c", "-x", language, &work(HOST_CODE), "-o", &work(OBJECT)];
-        action
-            .arguments
-            .extend(own.into_iter().chain(FLAGS).map(String::from));
+        action.arguments = match toolchain.dialect() {
+            Dialect::Gnu => self.gnu_arguments(),
+            Dialect::Msvc => self.msvc_arguments(),
+        };
         // Those directives include `crt/host_runtime.h`.
         let header = toolchain.program(Component::HostRuntimeHeader).ok();
         let folder = header.and_then(|header| header.ancestors().nth(2));
@@ -164,12 +144,95 @@ impl<'a> Signatures<'a> {
         }
         action
     }
+
+    fn gnu_arguments(&self) -> Vec<String> {
+        let language = match (self.unit.is_cuda(), self.unit.is_c()) {
+            // cudafe++ writes a few directives of its own.
+            (true, _) => "c++",
+            (_, true) => "cpp-output",
+            _ => "c++-cpp-output",
+        };
+        let users = self.arguments.iter().filter(|word| is_language_flag(word));
+        let own = ["-c", "-x", language, &work(HOST_CODE), "-o", &work(OBJECT)];
+        let own = own.into_iter().chain(FLAGS).map(String::from);
+        users.cloned().chain(own).collect()
+    }
+
+    fn msvc_arguments(&self) -> Vec<String> {
+        const LANGUAGE_FLAGS: [&str; 9] = [
+            "std:",
+            "Zc:",
+            "Zp",
+            "J",
+            "permissive",
+            "arch:",
+            "utf-8",
+            "vm",
+            "GR",
+        ];
+        let language_flag = |word: &String| {
+            let flag = word.strip_prefix(['-', '/'])?.replacen("std=", "std:", 1);
+            let counts = LANGUAGE_FLAGS.iter().any(|start| flag.starts_with(start));
+            counts.then(|| format!("/{flag}"))
+        };
+        let language = if self.unit.is_c() { "/TC" } else { "/TP" };
+        let output = format!("/Fo{}", work(OBJECT));
+        let own = [
+            "/nologo",
+            "/c",
+            "/w",
+            "/Z7",
+            "/bigobj",
+            "/EHsc",
+            language,
+            &work(HOST_CODE),
+            &output,
+        ];
+        let users = self.arguments.iter().filter_map(language_flag);
+        users.chain(own.map(String::from)).collect()
+    }
+}
+
+/// Has the `compiler` state the alignments of the `structs` of `code`. `None` if it refuses.
+fn ask_alignments(
+    job: &mut Job<'_>,
+    compiler: &Action<'_>,
+    code: &Blob,
+    structs: &[String],
+) -> Result<Option<Alignments>> {
+    let mut action = compiler.clone();
+    let mut spellings = vec![structs.to_vec()];
+    if action.toolchain.dialect() == Dialect::Gnu {
+        // A struct may be private to its class.
+        action
+            .arguments
+            .extend(["-g0".into(), "-fno-access-control".into()]);
+    } else {
+        // CodeView doesn't say whether a name is a typedef's, which must not follow the keyword.
+        let bare = |ty: &String| {
+            ty.split_once(' ')
+                .map_or(&**ty, |(_, name)| name)
+                .to_owned()
+        };
+        spellings.insert(0, structs.iter().map(bare).collect());
+    }
+    for types in spellings {
+        let asked = [code.bytes(), Alignments::question(&types).as_bytes()].concat();
+        if let Some(answer) = compile(job, &action, Blob::new(asked))? {
+            return Ok(Alignments::answer(structs, answer.bytes()));
+        }
+    }
+    Ok(None)
 }
 
 /// The object of `code`, unless the compiler refuses it.
 fn compile(job: &mut Job<'_>, compiler: &Action<'_>, code: Blob) -> Result<Option<Blob>> {
     // Without the optimiser it is quicker, but some intrinsics and assembly compile only with it.
-    for level in ["-O0", "-O2"] {
+    let levels: &[&str] = match compiler.toolchain.dialect() {
+        Dialect::Gnu => &["-O0", "-O2"],
+        Dialect::Msvc => &["/Od"],
+    };
+    for &level in levels {
         let mut action = compiler.clone();
         action.arguments.push(level.into());
         action.add_input(HOST_CODE, code.clone());

@@ -141,7 +141,10 @@ impl Fetcher<'_> {
             .map_err(Error::io("create", &contents))
             .and_then(|()| fill(&work, &mut tree))
             .and_then(|()| tree.finish().map_err(|why| subject.error(why)))
-            .and_then(|()| fs::rename(&contents, &folder).map_err(Error::io("create", &folder)));
+            .and_then(|()| {
+                crate::base::publish::rename(&contents, &folder)
+                    .map_err(Error::io("create", &folder))
+            });
         let _ = fs::remove_dir_all(work);
         filled
             .or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })

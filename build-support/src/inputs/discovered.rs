@@ -2,7 +2,7 @@
 
 use super::depfile;
 use super::files::{Files, Inputs, Moment};
-use crate::base::roots;
+use crate::base::{code_page, roots};
 
 /// The paths that one run of a tool read, or looked for and didn't find.
 pub(crate) struct Discovered {
@@ -29,7 +29,7 @@ impl Discovered {
 
     /// The files in a tool's list for make.
     pub fn from_depfile(text: &[u8], files: &Files<'_>, moment: Moment) -> Self {
-        let paths = depfile::parse(&String::from_utf8_lossy(text));
+        let paths = depfile::parse(&code_page::decode(text));
         let seen = |path: &String| files.get(&files.roots.shortest_name(path));
         Self::new(paths.iter().map(seen).collect(), moment)
     }

@@ -13,6 +13,26 @@ pub(super) struct DebugInfo<'a> {
 }
 
 impl<'a> DebugInfo<'a> {
+    /// Adds an entry without attributes.
+    pub fn insert(&mut self, key: usize, parent: Option<usize>, tag: u64) {
+        let entry = Entry {
+            tag,
+            attributes: Vec::new(),
+            parent,
+            children: Vec::new(),
+        };
+        self.entries.insert(key, entry);
+        if let Some(parent) = parent.and_then(|parent| self.entries.get_mut(&parent)) {
+            parent.children.push(key);
+        }
+    }
+
+    pub fn set(&mut self, key: usize, attribute: u64, value: Attribute<'a>) {
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.attributes.push((attribute, value));
+        }
+    }
+
     pub fn children<'s>(
         &'s self,
         entry: &'s Entry<'a>,
@@ -64,7 +84,7 @@ pub(super) struct Entry<'a> {
     pub children: Vec<usize>,
 }
 
-enum Attribute<'a> {
+pub(super) enum Attribute<'a> {
     /// A constant, a flag, or another entry's offset.
     Number(i128),
     Text(&'a str),
@@ -321,9 +341,12 @@ fn read_sections<'a>(data: impl Fn(&str) -> &'a [u8]) -> Option<DebugInfo<'a>> {
         strings: data(".debug_str"),
         relocations: relocations(data(".rela.debug_info")),
     };
-    let mut entries = BTreeMap::<usize, Entry<'_>>::new();
+    let mut info = DebugInfo {
+        entries: BTreeMap::new(),
+        files: files(data(".debug_line")).unwrap_or_default(),
+    };
     let mut open = Vec::new();
-    while entries.is_empty() || !open.is_empty() {
+    while info.entries.is_empty() || !open.is_empty() {
         let offset = section.bytes.at;
         let code = section.bytes.unsigned()?;
         if code == 0 {
@@ -331,29 +354,15 @@ fn read_sections<'a>(data: impl Fn(&str) -> &'a [u8]) -> Option<DebugInfo<'a>> {
             continue;
         }
         let abbreviation = abbreviations.get(&code)?;
-        let attributes = abbreviation
-            .attributes
-            .iter()
-            .map(|&(name, form)| Some((name, section.value(form)?)));
-        let parent = open.last().copied();
-        entries.insert(
-            offset,
-            Entry {
-                tag: abbreviation.tag,
-                attributes: attributes.collect::<Option<_>>()?,
-                parent,
-                children: Vec::new(),
-            },
-        );
-        if let Some(parent) = parent {
-            entries.get_mut(&parent)?.children.push(offset);
+        info.insert(offset, open.last().copied(), abbreviation.tag);
+        for &(name, form) in &abbreviation.attributes {
+            info.set(offset, name, section.value(form)?);
         }
         if abbreviation.has_children {
             open.push(offset);
         }
     }
-    let files = files(data(".debug_line")).unwrap_or_default();
-    Some(DebugInfo { entries, files })
+    Some(info)
 }
 
 /// The kinds of entry that we read.
@@ -407,4 +416,6 @@ pub(super) mod at {
     pub const DEFAULTED: u64 = 0x8b;
     pub const OLD_LINKAGE_NAME: u64 = 0x2007;
     pub const VECTOR: u64 = 0x2107;
+    /// Our own, for a function of CodeView's that returns a small value through a hidden address.
+    pub const HIDDEN_RESULT: u64 = 0x3f00;
 }

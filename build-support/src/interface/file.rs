@@ -3,9 +3,9 @@
 //!
 //! A line `module NAME ARCHS` or `library NAME ARCHS` starts each entry's part. It ends in
 //! `without 1 2` if those `when` tables of the entry did not hold. A comment `# nvcc 13.0` names the
-//! toolkit. Format 1 has only modules, in the first edition; format 2 has the whole [`Api`].
+//! toolkit, and ends in `msvc` on Windows. Format 1 has only modules, in the first edition; format 2 has the whole [`Api`].
 
-use super::{Api, Interface, stable};
+use super::{Api, Interface, Topic, stable};
 use crate::{Error, ErrorKind, Result};
 use cukiln_stamp::files::read_text_limited;
 use cukiln_stamp::text::{join, list};
@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) const UPDATE_HELP: &str = "run `cargo cukiln interface --all-features` with this build's CUKILN_ARCHS, \
                                       or build once with CUKILN_UPDATE_INTERFACE=1, and commit the file";
+const MSVC: &str = "msvc";
 const WITHOUT: &str = " without ";
 const HEADER: &str = "# The kernels' signatures, for builds without a CUDA toolkit. Written by `cargo cukiln interface`.\nformat 2\n";
 const MAX_SIZE: u64 = 64 << 20;
@@ -23,6 +24,7 @@ const MAX_SIZE: u64 = 64 << 20;
 pub(crate) struct InterfaceFile {
     /// The toolkit that it was written with, if it says.
     toolkit: Option<CudaVersion>,
+    is_from_msvc: bool,
     is_first_format: bool,
     parts: BTreeMap<Heading, FileSection>,
 }
@@ -59,6 +61,7 @@ struct FileSection {
 /// What a build was, as far as its kernels depend on that.
 pub(crate) struct Circumstances {
     pub toolkit: Option<CudaVersion>,
+    pub is_msvc: bool,
     /// Whether a condition left anything out.
     pub partial: bool,
     /// A bundle of the first release has not.
@@ -105,6 +108,15 @@ fn outline(interface: &Interface) -> BTreeMap<String, (&str, String)> {
         .collect()
 }
 
+/// How a file and a build disagree.
+#[derive(Default)]
+pub(crate) struct Comparison {
+    /// What shows that the file is out of date.
+    pub differences: Vec<String>,
+    /// The items that have other types here than on the system that the file is from.
+    pub by_system: Vec<String>,
+}
+
 /// How closely a module must match its part of the file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Likeness {
@@ -128,7 +140,8 @@ impl InterfaceFile {
             let mut words = line.split_whitespace();
             match (words.next(), words.next()) {
                 (Some("#"), Some("nvcc")) => {
-                    file.toolkit = words.next().and_then(|version| version.parse().ok())
+                    file.toolkit = words.next().and_then(|version| version.parse().ok());
+                    file.is_from_msvc = words.next() == Some(MSVC);
                 }
                 (None | Some("#"), _) | (Some("format"), Some("2")) => {}
                 (Some("format"), Some("1")) => file.is_first_format = true,
@@ -192,24 +205,35 @@ impl InterfaceFile {
     /// the toolkit if nothing else changes, so that people with different ones don't undo each other.
     pub fn updated(mut self, build: &Circumstances, built: &[Api]) -> String {
         let before = self.parts_text();
+        let mut built = built.to_vec();
+        for (entry, api) in build.entries.iter().zip(&mut built) {
+            if let Some(part) = self.parts.get(&entry.heading) {
+                self.in_common_words(build, &part.api, api);
+            }
+        }
         if !build.partial {
             self.parts.clear();
         }
         for (entry, api) in build.entries.iter().zip(built) {
             let part = FileSection {
                 built_for: entry.built_for(),
-                api: api.clone().built_for("-"),
+                api: api.built_for("-"),
             };
             self.parts.insert(entry.heading.clone(), part);
         }
         let after = self.parts_text();
-        let toolkit = if after == before {
-            self.toolkit
+        let (toolkit, is_msvc) = if after == before {
+            (self.toolkit, self.is_from_msvc)
         } else {
-            build.toolkit
+            (build.toolkit, build.is_msvc)
+        };
+        let system = if is_msvc {
+            format!(" {MSVC}")
+        } else {
+            String::new()
         };
         let comment = toolkit
-            .map(|toolkit| format!("# nvcc {toolkit}\n"))
+            .map(|toolkit| format!("# nvcc {toolkit}{system}\n"))
             .unwrap_or_default();
         format!("{HEADER}{comment}{after}")
     }
@@ -223,9 +247,44 @@ impl InterfaceFile {
         text
     }
 
+    /// Where cl is on either side, gives `built` the words of the `committed` API. Returns that API as it is to be
+    /// compared, and the names of the items that are left out of it because this system has them otherwise.
+    fn in_common_words(
+        &self,
+        build: &Circumstances,
+        committed: &Api,
+        built: &mut Api,
+    ) -> (Api, Vec<String>) {
+        let mut committed = committed.clone();
+        if !self.is_from_msvc && !build.is_msvc {
+            return (committed, Vec::new());
+        }
+        let mut differing = built.first.take_words_of(&mut committed.first);
+        differing.extend(built.exact.take_words_of(&mut committed.exact));
+        if self.is_from_msvc == build.is_msvc {
+            return (committed, Vec::new());
+        }
+        let name = |symbol| Some(format!("`{}`", committed.exact.items.get(symbol)?.name));
+        let names = differing.iter().filter_map(name).collect();
+        // What has no method here must not get one from the file.
+        let untyped = built.remarks_on(Topic::Untyped).map(|(symbol, _)| symbol);
+        differing.extend(
+            untyped
+                .filter(|symbol| !built.exact.items.contains_key(*symbol))
+                .map(String::from),
+        );
+        committed
+            .first
+            .items
+            .retain(|symbol, _| !differing.contains(symbol));
+        committed.first.prune();
+        committed.keep_functions(|symbol| !differing.contains(symbol));
+        (committed, names)
+    }
+
     /// How the file disagrees with what was `built`. The items that a build rightly lacks are added
     /// to `built`, so that the API doesn't depend on archs or toolkits.
-    pub fn reconcile(&self, build: &Circumstances, built: &mut [Api]) -> Vec<String> {
+    pub fn reconcile(&self, build: &Circumstances, built: &mut [Api]) -> Comparison {
         let is_built =
             |heading: &Heading| build.entries.iter().any(|entry| entry.heading == *heading);
         let gone = self
@@ -235,7 +294,9 @@ impl InterfaceFile {
         let mut differences: Vec<_> = gone
             .map(|heading| format!("{heading} no longer exists"))
             .collect();
-        let is_same_toolkit = self.toolkit.is_none() || self.toolkit == build.toolkit;
+        let is_same_toolkit = (self.toolkit.is_none() || self.toolkit == build.toolkit)
+            && self.is_from_msvc == build.is_msvc;
+        let mut by_system = Vec::new();
         for (entry, api) in build.entries.iter().zip(built) {
             let heading = &entry.heading;
             let Some(part) = self.parts.get(heading) else {
@@ -250,7 +311,9 @@ impl InterfaceFile {
             } else {
                 Likeness::OtherSignatures
             };
-            api.learn_remarks(&part.api);
+            let (committed, differing) = self.in_common_words(build, &part.api, api);
+            by_system.extend(differing);
+            api.learn_remarks(&committed);
             // Where either side knows only the first edition, the second can only gain from it.
             let knows_both = !self.is_first_format && build.has_second_edition;
             let second = if knows_both {
@@ -259,11 +322,11 @@ impl InterfaceFile {
                 Likeness::OtherSignatures
             };
             // A file from before empty members had a type is still right about all else.
-            let predates_them = part.api.exact == part.api.without_empty_members()
+            let predates_them = committed.exact == committed.without_empty_members()
                 && api.exact != api.without_empty_members();
-            let outcome = reconcile_edition(&mut api.first, part.api.first.clone(), likeness)
-                .and_then(|()| {
-                    let committed = part.api.exact.clone();
+            let outcome =
+                reconcile_edition(&mut api.first, committed.first, likeness).and_then(|()| {
+                    let committed = committed.exact;
                     if predates_them {
                         reconcile_edition(&mut api.without_empty_members(), committed, second)
                     } else {
@@ -279,7 +342,10 @@ impl InterfaceFile {
                 differences.push(format!("in {heading}, these {items} differ: {names}"));
             }
         }
-        differences
+        Comparison {
+            differences,
+            by_system,
+        }
     }
 }
 

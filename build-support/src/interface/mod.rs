@@ -5,6 +5,8 @@
 //! code and in stamps, so they must not change between releases: see [`Api`].
 
 mod api;
+mod codeview;
+pub(crate) mod coff;
 mod definitions;
 mod dwarf;
 pub(crate) mod file;
@@ -12,6 +14,7 @@ pub(crate) mod launchers;
 mod lexer;
 mod merge;
 mod names;
+mod portable;
 mod recover;
 mod scope;
 mod text;

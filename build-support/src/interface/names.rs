@@ -44,6 +44,16 @@ pub(crate) fn stable(symbol: &str) -> String {
     }
 }
 
+/// What a symbol has in common on Linux and on Windows, where `size_t` and `int64_t` are `long long` and not `long`.
+pub(super) fn on_any_system(symbol: &str) -> String {
+    let widen = |word| match word {
+        "long" => "llong",
+        "ulong" => "ullong",
+        word => word,
+    };
+    Vec::from_iter(words(symbol).into_iter().map(widen)).join(" ")
+}
+
 /// A symbol for a message: its name, and itself too if it is mangled.
 pub(crate) fn readable(symbol: &str) -> String {
     let name = symbol

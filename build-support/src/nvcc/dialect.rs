@@ -111,12 +111,15 @@ impl Dialect {
         }
     }
 
-    /// A tool's output without the lines in which cl and nvcc repeat the name of what they compile.
-    pub fn without_echo(self, output: &str, source: &str) -> String {
+    /// A tool's output without the lines in which cl and nvcc repeat the name of what they compile, and the
+    /// linker names the files that it makes beside a DLL.
+    pub fn without_echo(self, output: &str, sources: &[&str]) -> String {
         let is_echo = |line: &str| {
             let name = line.trim();
             let is_generated = name.contains(".cudafe1.") && !name.contains([' ', ':']);
-            name == file_name(source) || is_generated
+            sources.iter().any(|source| name == file_name(source))
+                || is_generated
+                || name.contains("unit.exp")
         };
         let lines = output.split_inclusive('\n');
         lines
@@ -148,6 +151,6 @@ mod tests {
     fn the_echo_of_a_sources_name_is_no_warning() {
         let warning = "host/a.cu(3): warning C4244: conversion\r\n";
         let output = format!("a.cu\r\n{warning}unit.obj.compute_90.cudafe1.cpp\r\n");
-        assert_eq!(Dialect::Msvc.without_echo(&output, "host/a.cu"), warning);
+        assert_eq!(Dialect::Msvc.without_echo(&output, &["host/a.cu"]), warning);
     }
 }

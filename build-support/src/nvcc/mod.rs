@@ -19,10 +19,12 @@ pub(crate) mod dry_run;
 mod extras;
 mod facts;
 pub(crate) mod find;
+mod gnu;
 pub(crate) mod gpus;
 mod probe;
 pub(crate) mod stages;
 mod toolchain;
+mod visual_studio;
 
 pub(crate) use components::{Component, Role};
 pub(crate) use dialect::Dialect;

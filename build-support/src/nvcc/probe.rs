@@ -4,8 +4,9 @@
 use super::components::ToolFile;
 use super::dry_run::DryRun;
 use super::facts::ProbedFacts;
-use super::find::{is_wrapper, which};
-use super::{Abilities, Component, ToolchainRequest, check_path};
+use super::find::which;
+use super::visual_studio::{Exchange, MSVC_VARIABLES};
+use super::{Abilities, Component, ToolchainRequest, check_path, gnu};
 use crate::base::{process, roots, words};
 use crate::config::compiler::HostChoice;
 use crate::inputs::{SearchPath, files};
@@ -52,7 +53,7 @@ pub(super) fn run(
             (None, None) => probe.missing_compiler("gcc"),
             _ => error,
         })?;
-    probe.add_toolkit(&plan)?;
+    probe.add_toolkit(&plan, chosen.as_deref())?;
     let compiler = probe.add_host_compiler(&plan)?;
     probe.add_link_tools(&compiler, chosen.is_some());
     probe.facts.abilities.all = probe.archs_of("all");
@@ -75,7 +76,7 @@ impl Probe<'_> {
         for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
             command.env_remove(name);
         }
-        let why = match process::run(&mut command, self.dir) {
+        let why = match process::run_compiler(&mut command, self.dir, &Default::default()) {
             Ok(finished) if finished.status.success() => return Ok(finished.output()),
             Ok(finished) => DryRun::parse(&finished.output()).messages,
             Err(error) => error.to_string(),
@@ -244,7 +245,7 @@ impl Probe<'_> {
         let name = tool
             .as_ref()
             .map_or("c++".into(), |tool| tool.path().to_string_lossy());
-        let path = tool.as_ref().and(which(&name, self.path));
+        let mut path = tool.as_ref().and(which(&name, self.path));
         let is_needed =
             self.wanted.builds_host_code && !self.wanted.platform.target.contains("windows");
         if path.is_none() && is_needed {
@@ -255,13 +256,28 @@ impl Probe<'_> {
                 .get_envs()
                 .map(|(name, value)| format!("{}={}", name.display(), value.display()));
             self.facts.variables.extend(pairs);
+            path = path.map(|cl| self.accepted_cl(cl));
             // nvcc would otherwise run Visual Studio's slow set-up script at every start.
             self.facts.arguments.push("--use-local-env".into());
         }
         Ok(path)
     }
 
-    fn add_toolkit(&mut self, plan: &DryRun) -> Result<()> {
+    /// `cl`, or an older one if it is too new for the toolkit. The variables then lead to that one's files.
+    fn accepted_cl(&mut self, cl: PathBuf) -> PathBuf {
+        let Some(exchange) = Exchange::find(&cl, &self.wanted.nvcc.path) else {
+            return cl;
+        };
+        // In a developer's prompt they are inherited. Of two settings the later one holds.
+        let inherited = MSVC_VARIABLES
+            .iter()
+            .filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
+        let all = inherited.chain(std::mem::take(&mut self.facts.variables));
+        self.facts.variables = all.map(|pair| exchange.apply(&pair)).collect();
+        exchange.apply(&cl.to_string_lossy()).into()
+    }
+
+    fn add_toolkit(&mut self, plan: &DryRun, chosen: Option<&Path>) -> Result<()> {
         let nvcc = &self.wanted.nvcc.path;
         let own_folder = nvcc.parent().unwrap_or(nvcc);
         // A wrapper's folder is not the toolkit's.
@@ -271,6 +287,9 @@ impl Probe<'_> {
         self.facts.root = roots::text(bin.parent().unwrap_or(bin))?.into();
         let mut dirs: Vec<_> = std::env::split_paths(plan.variable("PATH")).collect();
         dirs.truncate(dirs.len().saturating_sub(self.path.len()));
+        // A plan names cl without its folder.
+        let cls_folder = chosen.filter(|_| cfg!(windows)).and_then(Path::parent);
+        dirs.splice(0..0, cls_folder.map(PathBuf::from));
         self.facts.program_dirs = dirs;
 
         self.add_file(Component::Nvcc, nvcc.clone());
@@ -284,7 +303,8 @@ impl Probe<'_> {
         }
         // The last host step includes these, where no preprocessing pass shows them.
         let include = folders(plan, "INCLUDES", "-I")
-            .pop()
+            .into_iter()
+            .rfind(|dir| !dir.ends_with("cccl"))
             .unwrap_or(self.facts.root.join("include"));
         for header in [Component::HostRuntimeHeader, Component::FatbinHeader] {
             self.add_file(header, include.join(header.name()));
@@ -379,9 +399,9 @@ impl Probe<'_> {
 
     fn add_gnu(&mut self, compiler: &Path, dirs: &[PathBuf]) -> Result<()> {
         let said = self.ask(compiler, &["-v", "-E", "-x", "c++", "-"])?;
-        self.facts.host = gnu_version(&said).unwrap_or("unknown host compiler".into());
+        self.facts.host = gnu::version(&said).unwrap_or("unknown host compiler".into());
         self.facts.system_includes = SearchPath::extract(&said).0.unwrap_or_default().angled;
-        for wrapped in behind_wrapper(compiler, &said, dirs) {
+        for wrapped in gnu::behind_wrapper(compiler, &said, dirs) {
             self.add_file(Component::WrappedHostCompiler, wrapped);
         }
         let runs_proper = |line: &&str| {
@@ -400,7 +420,8 @@ impl Probe<'_> {
     /// Only libraries need these, so one that is missing is not an error here.
     fn add_link_tools(&mut self, compiler: &Path, is_chosen: bool) {
         if !self.facts.dialect().is_transparent() {
-            // nvcc runs the linker, and the archiver must be of the same Visual Studio as cl.
+            // cl runs the linker, and the archiver must be of the same Visual Studio.
+            self.add_file(Component::LinkDriver, compiler.into());
             self.add_file(Component::Linker, compiler.with_file_name("link.exe"));
             self.add_file(Component::Archiver, compiler.with_file_name("lib.exe"));
             return;
@@ -431,45 +452,4 @@ fn folders(plan: &DryRun, variable: &str, flag: &str) -> Vec<PathBuf> {
         .filter_map(|word| word.strip_prefix(flag))
         .map(PathBuf::from)
         .collect()
-}
-
-/// `gcc 12.2.0`, from what gcc or clang prints for `-v`.
-fn gnu_version(said: &str) -> Option<String> {
-    ["gcc", "clang"].into_iter().find_map(|family| {
-        let (_, rest) = said.split_once(&format!("{family} version "))?;
-        let number: String = rest
-            .chars()
-            .take_while(|c| c.is_ascii_digit() || *c == '.')
-            .take(24)
-            .collect();
-        Some(format!("{family} {number}"))
-    })
-}
-
-/// The programs that a wrapper such as ccache may hand its work to, by the paths that it uses, so
-/// that a link on the way is seen to change. `said` is what it printed for `-v`.
-fn behind_wrapper(compiler: &Path, said: &str, dirs: &[PathBuf]) -> Vec<PathBuf> {
-    let mut chain: Vec<PathBuf> = Vec::new();
-    if !is_wrapper(compiler) {
-        return chain;
-    }
-    // A wrapper with a compiler's name runs the next program of that name.
-    let name = compiler.file_name().unwrap_or_default().to_string_lossy();
-    let mut seen = vec![compiler.canonicalize().ok()];
-    for namesake in dirs
-        .iter()
-        .filter_map(|dir| which(&name, std::slice::from_ref(dir)))
-    {
-        let real = namesake.canonicalize().ok();
-        if !seen.contains(&real) && chain.last().is_none_or(|last| is_wrapper(last)) {
-            seen.push(real);
-            chain.push(namesake);
-        }
-    }
-    // gcc tells the name that it was started by.
-    let started_as = said
-        .lines()
-        .find_map(|line| line.strip_prefix("COLLECT_GCC="));
-    chain.extend(started_as.and_then(|name| which(name, dirs)));
-    chain
 }

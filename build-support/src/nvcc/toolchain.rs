@@ -6,6 +6,7 @@
 use super::components::ToolFile;
 use super::facts::ProbedFacts;
 use super::find::{FoundNvcc, is_wrapper, which};
+use super::visual_studio::MSVC_VARIABLES;
 use super::{Abilities, Component, Dialect, Role, clash, probe};
 use crate::base::scratch::Scratch;
 use crate::base::{frames, roots, words};
@@ -85,6 +86,11 @@ impl ToolchainRequest<'_> {
             question
                 .add("host code", self.builds_host_code)
                 .add_all("PATH", env.var("PATH"));
+        }
+        if is_for_target && cfg!(windows) {
+            for name in MSVC_VARIABLES {
+                question.add_all(name, env.var(name));
+            }
         }
         if is_wrapper(&self.nvcc.path) || is_wrapper(&compiler) {
             for name in WRAPPER_VARIABLES {

@@ -197,11 +197,11 @@ impl Options {
     }
 
     /// The C++ that follows the source, to bring its `instances` into being. A kernel that host code
-    /// takes the address of is compiled.
-    pub fn instantiations(&self) -> String {
+    /// takes the address of is compiled. `marker` is `#line`, or `#` for text that is already preprocessed.
+    pub fn instantiations(&self, marker: &str) -> String {
         let line = |(number, instance)| {
             format!(
-                "# {number} \"<instantiate>\"\nvoid *__cukiln_instance_{number} = (void *)&{instance};\n"
+                "{marker} {number} \"<instantiate>\"\nvoid *__cukiln_instance_{number} = (void *)&{instance};\n"
             )
         };
         (1..).zip(&self.instances).map(line).collect()

@@ -5,7 +5,7 @@ use crate::base::publish::update;
 use crate::bundle::recipes;
 use crate::interface::Api;
 use crate::interface::file::{
-    self, BuiltEntry, Circumstances, Heading, InterfaceFile, UPDATE_HELP,
+    self, BuiltEntry, Circumstances, Comparison, Heading, InterfaceFile, UPDATE_HELP,
 };
 use crate::plan::Plan;
 use crate::{Error, ErrorKind, Result};
@@ -39,6 +39,7 @@ fn entries(plan: &Plan) -> Vec<BuiltEntry> {
 fn circumstances(plan: &Plan, manifest: &Manifest) -> Circumstances {
     Circumstances {
         toolkit: manifest.toolkit.parse().ok(),
+        is_msvc: manifest.origin.toolchain.contains("msvc"),
         partial: plan.partial,
         has_second_edition: recipes::records_variables(manifest),
         entries: entries(plan),
@@ -134,9 +135,20 @@ impl Session<'_> {
         } else {
             None
         };
-        let differences = file
+        let Comparison {
+            differences,
+            by_system,
+        } = file
             .map(|file| file.reconcile(&circumstances(plan, manifest), apis))
             .unwrap_or_default();
+        if !by_system.is_empty() {
+            self.note(&format!(
+                "these have other types on this system than in `{}`, and their methods follow this system: {}. \
+                 `long` has 32 bits on Windows and 64 on Linux; `int32_t` and `int64_t` are the same on both",
+                path.display(),
+                list(by_system)
+            ));
+        }
         if differences.is_empty() {
             return Ok(());
         }

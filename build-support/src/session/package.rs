@@ -78,7 +78,7 @@ impl Handover {
             .find(|known| request.get("question") == Some(&format!("{known:?}")))?;
         let real = |path: &Path| path.canonicalize().ok();
         (real(request.get("package")?.as_ref()) == real(session.package_dir()))
-            .then(|| Self { question, dir })
+            .then_some(Self { question, dir })
     }
 
     /// Answers for one set. It returns what was built for that, if anything.

@@ -149,7 +149,7 @@ impl Shelf {
         let destination = self.dir.join(version.to_string());
         packages::relocate(&staged, &destination)?;
         // A folder that is in the way has no nvcc, so it is not a finished install, and not ours to remove.
-        fs::rename(&staged, &destination).map_err(|error| {
+        crate::base::publish::rename(&staged, &destination).map_err(|error| {
             Error::new(
                 ErrorKind::Io,
                 format!("cannot create `{}`: {error}", destination.display()),

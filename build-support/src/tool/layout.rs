@@ -47,7 +47,7 @@ pub(super) fn add_links(root: &Path) -> Result<()> {
 pub(super) fn merge(from: &Path, to: &Path) -> Result<()> {
     let is_folder = from.symlink_metadata().is_ok_and(|entry| entry.is_dir());
     if to.symlink_metadata().is_err() {
-        fs::rename(from, to).map_err(Error::io("create", to))?;
+        crate::base::publish::rename(from, to).map_err(Error::io("create", to))?;
     } else if is_folder && to.is_dir() {
         for entry in children(from) {
             merge(&entry, &to.join(entry.file_name().unwrap_or_default()))?;

@@ -91,13 +91,41 @@ impl MemoryFile {
     }
 }
 
+/// Windows can't delete a DLL that is loaded, so a process removes the copies of those that have ended. Beside each
+/// folder is a mark, which the system deletes when its process ends.
+#[cfg(windows)]
+fn claim_folder(name: &str) -> io::Result<PathBuf> {
+    use std::os::windows::fs::OpenOptionsExt;
+    const DELETE_ON_CLOSE: u32 = 0x0400_0000;
+    let parent = std::env::temp_dir().join("cukiln-libraries");
+    fs::create_dir_all(&parent)?;
+    let mark = |dir: &Path| dir.with_extension("in-use");
+    for dir in cukiln_stamp::files::children(&parent) {
+        if matches!(mark(&dir).try_exists(), Ok(false)) {
+            let _ = fs::remove_dir_all(dir);
+        }
+    }
+    let dir = parent.join(name);
+    let mut options = fs::File::options();
+    options
+        .write(true)
+        .create_new(true)
+        .custom_flags(DELETE_ON_CLOSE);
+    std::mem::forget(options.open(mark(&dir))?);
+    Ok(dir)
+}
+
 /// Copies `image` into a new private folder, and gives that folder.
 fn copy_to_disk(image: &Image) -> io::Result<PathBuf> {
     let now = std::time::UNIX_EPOCH
         .elapsed()
         .unwrap_or_default()
         .as_nanos();
-    let dir = std::env::temp_dir().join(format!("cukiln-{}-{now}", std::process::id()));
+    let name = format!("cukiln-{}-{now}", std::process::id());
+    #[cfg(windows)]
+    let dir = claim_folder(&name)?;
+    #[cfg(not(windows))]
+    let dir = std::env::temp_dir().join(name);
     let builder = &mut fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);

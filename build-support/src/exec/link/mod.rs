@@ -2,7 +2,6 @@
 
 pub(super) mod aliases;
 pub(super) mod catcher;
-mod coff;
 pub(super) mod device;
 pub(super) mod fatbin;
 pub(super) mod inputs;

@@ -1,6 +1,5 @@
 //! Links a shared library. The linker lists the files that it read, and those are its inputs.
 
-use super::coff;
 use super::inputs::SharedLink;
 use crate::base::roots;
 use crate::config::flags::FOR_LINKER;
@@ -14,6 +13,7 @@ use crate::exec::run::{Ran, run};
 use crate::exec::step::Step;
 use crate::exec::{caching, keys, symbols};
 use crate::inputs::Discovered;
+use crate::interface::coff;
 use crate::nvcc::{Component, Dialect};
 use crate::plan::links::Dependency;
 use crate::{Error, ErrorKind, Result};

@@ -4,11 +4,13 @@
 //! once more, with that. The functions are those of the object's symbol table, and are found by their symbols.
 
 mod alignments;
+mod host_type;
 mod spelling;
 mod types;
 
 use super::dwarf::{self, Entry, at, tag};
-use super::{Api, Body, Item, Kind, Topic};
+use super::{Api, Body, Item, Kind, Topic, codeview, coff};
+use crate::inputs::tokens::find;
 use cukiln_stamp::{elf, text::list};
 
 pub(crate) use alignments::Alignments;
@@ -17,7 +19,13 @@ pub(crate) use alignments::Alignments;
 pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
     const GLOBAL_FUNCTION: u8 = 0x12;
     const WEAK_FUNCTION: u8 = 0x22;
-    let sections = elf::sections(object).ok()?;
+    let Ok(sections) = elf::sections(object) else {
+        let mut names = coff::c_functions(object)?;
+        names.retain(|name| {
+            *name != "main" && find(object, kernels_stub(name).as_bytes()).is_none()
+        });
+        return Some(names);
+    };
     let symbols = elf::symbols(&sections, elf::SYMTAB).ok()?;
     if symbols
         .iter()
@@ -31,9 +39,8 @@ pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
             .iter()
             .any(|section| section.name.strip_prefix(".text.") == Some(name))
     };
-    // A kernel has a function of its name on the host, and a stub that this one calls.
     let is_kernel = |name: &str| {
-        let stub = format!("__device_stub__Z{}{name}", name.len());
+        let stub = kernels_stub(name);
         symbols.iter().any(|symbol| symbol.name.contains(&stub))
     };
     let defined = symbols
@@ -52,6 +59,11 @@ pub(crate) fn c_functions(object: &[u8]) -> Option<Vec<&str>> {
     )
 }
 
+/// A kernel has a function of its name on the host, and this one calls a stub whose symbol holds this text.
+fn kernels_stub(name: &str) -> String {
+    format!("__device_stub__Z{}{name}", name.len())
+}
+
 /// The API of the C functions in `object`, which has debug information and is from the file `source`. `is_own` tells
 /// whether a path is one of the project's. It also returns how the source spells its structs, for [`Alignments`].
 pub(crate) fn describe(
@@ -60,7 +72,10 @@ pub(crate) fn describe(
     is_own: &dyn Fn(&str) -> bool,
     alignments: &Alignments,
 ) -> (Api, Vec<String>) {
-    let info = dwarf::read(object).unwrap_or_default();
+    let mut symbols = c_functions(object).unwrap_or_default();
+    symbols.sort_unstable();
+    let info = dwarf::read(object).or_else(|| codeview::read(object, &symbols));
+    let info = info.unwrap_or_default();
     let definitions: Vec<_> = info
         .entries
         .values()
@@ -68,8 +83,6 @@ pub(crate) fn describe(
         .collect();
     let mut reader = types::TypeReader::new(&info, is_own, alignments);
     let mut api = Api::default();
-    let mut symbols = c_functions(object).unwrap_or_default();
-    symbols.sort_unstable();
     for symbol in symbols {
         let Some(function) = definitions
             .iter()

@@ -3,6 +3,7 @@
 //! `None` always means that Rust has no form for a type. A pointer to such a type is a pointer to `void`.
 
 use super::Alignments;
+use super::host_type::{HostType, built_in, integer};
 use crate::base::roots::file_name;
 use crate::interface::definitions::Definitions;
 use crate::interface::dwarf::{DebugInfo, Entry, at, tag};
@@ -21,26 +22,8 @@ const LARGEST_IN_REGISTERS: usize = 32;
 const FOREIGN: [&str; 6] = ["cuda", "CU", "cublas", "cudnn", "nccl", "_IO_"];
 /// How the names of the headers start that are NVIDIA's even where a project has a copy.
 const COPIED_HEADERS: [&str; 3] = ["cublas", "cudnn", "nccl"];
-
-#[derive(Clone)]
-struct HostType {
-    ty: Type,
-    size: usize,
-    align: usize,
-    /// Whether Rust knows the type of every byte, and so passes it as C does.
-    is_exact: bool,
-}
-
-impl HostType {
-    fn plain(ty: Type, size: usize) -> Self {
-        Self {
-            ty,
-            size,
-            align: size,
-            is_exact: true,
-        }
-    }
-}
+const NOT_BY_VALUE: &str =
+    "it takes or returns a value that Rust can't pass as C++ does: use a pointer for it";
 
 pub(super) struct TypeReader<'a> {
     info: &'a DebugInfo<'a>,
@@ -92,6 +75,9 @@ impl<'a> TypeReader<'a> {
         {
             return Err("it takes a variable number of arguments");
         }
+        if function.has(at::HIDDEN_RESULT) {
+            return Err(NOT_BY_VALUE);
+        }
         let mut params = Vec::new();
         if self
             .layers(declaration)
@@ -116,9 +102,7 @@ impl<'a> TypeReader<'a> {
             }) if !is_by_address && (is_exact || size > LARGEST_IN_REGISTERS) => {
                 Ok(Param { name, ty, size })
             }
-            _ => Err(
-                "it takes or returns a value that Rust can't pass as C++ does: use a pointer for it",
-            ),
+            _ => Err(NOT_BY_VALUE),
         }
     }
 
@@ -311,6 +295,7 @@ impl<'a> TypeReader<'a> {
                 return Some(HostType::plain(Type::Number(integer(size, true)?), size));
             }
             tag::ENUM => (self.enumeration(entry, size)?, true),
+            _ if self.alignments.are_required => return None,
             _ => {
                 // The keyword is needed in C, and where a function has the same name.
                 let spelling = match named.tag {
@@ -469,26 +454,4 @@ fn is_wrapper(entry: &Entry<'_>) -> bool {
         entry.tag,
         tag::TYPEDEF | tag::CONST | tag::VOLATILE | tag::RESTRICT
     )
-}
-
-fn integer(size: usize, is_signed: bool) -> Option<Number> {
-    let letter = if is_signed { 'i' } else { 'u' };
-    Number::parse(&format!("{letter}{}", size * 8))
-}
-
-fn built_in(entry: &Entry<'_>) -> Option<HostType> {
-    const BOOLEAN: u8 = 2;
-    const FLOAT: u8 = 4;
-    const SIGNED: [u8; 2] = [5, 6];
-    const UNSIGNED: [u8; 3] = [7, 8, 16];
-    let size = entry.number(at::SIZE)?;
-    let ty = match entry.number(at::ENCODING)? {
-        _ if entry.text(at::NAME) == Some("char") => Type::Char,
-        BOOLEAN => Type::Bool,
-        FLOAT => Type::Number(Number::parse(&format!("f{}", size * 8))?),
-        encoding if SIGNED.contains(&encoding) => Type::Number(integer(size, true)?),
-        encoding if UNSIGNED.contains(&encoding) => Type::Number(integer(size, false)?),
-        _ => return None,
-    };
-    Some(HostType::plain(ty, size))
 }

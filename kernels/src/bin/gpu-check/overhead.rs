@@ -67,8 +67,10 @@ fn launches(device: &Device) -> Result<String> {
     let bare = BareKernel::new(&module)?;
     let compare_on = |stream: Stream, kind: &str| {
         // SAFETY: with a null pointer, the kernel touches no memory.
-        let typed =
-            || Ok(unsafe { module.store_after(one_thread().on(&stream), MutPtr::null(), 0, 0)? });
+        let typed = || {
+            unsafe { module.store_after(one_thread().on(&stream), MutPtr::null(), 0, 0) }
+                .map_err(Into::into)
+        };
         let title = format!("a launch on {kind}, beside cuLaunchKernel");
         compare(device, &title, typed, || bare.launch(&stream, 0))
     };
