@@ -66,8 +66,8 @@ fn launches(device: &Device) -> Result<String> {
     let module = load_store(device)?;
     let bare = BareKernel::new(&module)?;
     let compare_on = |stream: Stream, kind: &str| {
-        // SAFETY: with a null pointer, the kernel touches no memory.
         let typed = || {
+            // SAFETY: with a null pointer, the kernel touches no memory.
             unsafe { module.store_after(one_thread().on(&stream), MutPtr::null(), 0, 0) }
                 .map_err(Into::into)
         };
