@@ -47,9 +47,10 @@ fn a_waiter_says_what_it_waits_for_and_outlives_a_killed_build() {
     let mut waiter = project.cukiln("build --out other");
     let waiting = waiter.spawn();
     until(|| {
-        waiter
-            .stderr()
-            .contains("waiting for another build that is working on `cuda/a.cu`")
+        waiter.stderr().contains(&format!(
+            "another build, process {}, that is working on `cuda/a.cu`",
+            held.id()
+        ))
     });
     project
         .command("sh")

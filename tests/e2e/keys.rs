@@ -82,7 +82,7 @@ fn misses(build: Run) -> bool {
         "{}",
         ran.output
     );
-    ran.code != Some(0) || !ran.output.contains(", 0 compiled")
+    ran.code != Some(0) || !ran.output.contains("(0 compiled")
 }
 
 #[test]

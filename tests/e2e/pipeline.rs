@@ -16,9 +16,11 @@ extern "C" int value() {
 }
 "#;
 
+/// With bindings, its functions would get a second symbol.
 fn one_object(settings: &str) -> Project {
-    let config =
-        format!("{settings}\n[[library]]\nname = 'host'\nkind = 'static'\nsources = ['a.cu']\n");
+    let config = format!(
+        "bindings = false\n{settings}\n[[library]]\nname = 'host'\nkind = 'static'\nsources = ['a.cu']\n"
+    );
     Project::new(&[("kernels.toml", &config), ("a.cu", SOURCE)])
 }
 
@@ -32,7 +34,7 @@ fn object(project: &Project) -> Vec<u8> {
     project.read("0-a_cu.o")
 }
 
-/// The object that plain nvcc makes of `a.cu`, with the arguments that make its names repeatable.
+/// The object that plain nvcc makes of `a.cu` for a release, with the arguments that make its names repeatable.
 fn plain_object(project: &Project, arguments: &str) -> Vec<u8> {
     let framed = [&4u64.to_le_bytes()[..], b"a.cu", &0u64.to_le_bytes()].concat();
     let identity = Digest::of(framed).short();
@@ -49,7 +51,7 @@ fn plain_object(project: &Project, arguments: &str) -> Vec<u8> {
     };
     let name = format!("--orig_src_path_name,{identity}");
     let all = format!(
-        "-c -objtemp -o plain/unit.o -Xcompiler=-fPIC {seed} -Xcicc {name} -Xcudafe {name} {arguments} a.cu"
+        "-c -O3 -objtemp -o plain/unit.o -Xcompiler=-fPIC {seed} -Xcicc {name} -Xcudafe {name} {arguments} a.cu"
     );
     project.write("plain/unit.o", "");
     all.split_whitespace()

@@ -16,20 +16,17 @@ fn library(more: &str, files: &[(&str, &str)]) -> Project {
 }
 
 #[test]
-fn host_code_follows_the_profile_and_device_code_is_shared() {
-    let cuda = format!(
-        "{IS_OPTIMISED}{}{}",
-        kernel("1"),
-        host("V + plain()").replace("extern", "int plain(); extern")
-    );
+fn linked_host_code_follows_the_profile_and_all_else_is_shared() {
+    let says = |name: &str| {
+        format!(
+            "#ifdef __OPTIMIZE__\nconst char* {name}() {{ return \"{name} is optimised\"; }}\n#endif\n"
+        )
+    };
     let project = library(
-        "",
+        "kind = 'static'\n[[library]]\nname = 'loaded'\nsources = 'host/b.cpp'",
         &[
-            ("host/a.cu", &cuda),
-            (
-                "host/b.cpp",
-                &format!("{IS_OPTIMISED}int plain() {{ return 10 * V; }}"),
-            ),
+            ("host/a.cu", &(says("cuda") + &kernel("1"))),
+            ("host/b.cpp", &says("plain")),
         ],
     );
     project.cukiln("build --out debug --profile debug").ok();
@@ -41,10 +38,14 @@ fn host_code_follows_the_profile_and_device_code_is_shared() {
         .cukiln("build --out chosen")
         .env("CXXFLAGS", "-O0")
         .ok();
-    assert_eq!(
-        ["debug", "release", "chosen"].map(|out| project.call(out, "host", "value")),
-        [0, 11, 0]
-    );
+    let optimised = |out: &str| {
+        let archive = project.read(format!("{out}/libhost.a"));
+        String::from_utf8_lossy(&archive)
+            .matches(" is optimised")
+            .count()
+    };
+    assert_eq!(["debug", "release", "chosen"].map(optimised), [0, 2, 0]);
+    assert!(project.read("debug/libloaded.so") == project.read("release/libloaded.so"));
 }
 
 #[test]

@@ -260,7 +260,8 @@ fn a_toolkit_in_split_packages_finds_its_runtime_through_library_path() {
     let toolkit = nvcc().ancestors().nth(2).unwrap();
     let script = "cp -as \"$0\" ../compiler && mkdir ../runtime && rm ../compiler/bin/nvcc && cp \"$0/bin/nvcc\" ../compiler/bin &&
                   for file in $(find ../compiler -name 'libcudart*'); do ln -sf \"$(realpath $file)\" ../runtime/${file##*/}; done &&
-                  find ../compiler -name 'libcudart*' -delete";
+                  find ../compiler -name 'libcudart*' -delete &&
+                  find ../compiler -maxdepth 2 -type l '(' -name lib64 -o -path '*/targets/*' ')' -delete";
     project
         .command("sh")
         .arg("-c")

@@ -131,10 +131,15 @@ fn it_speaks_to_a_teams_cache_without_a_tls_library_and_uses_every_job() {
                 ("CUKILN_REMOTE_WRITE", "1"),
                 ("CUDA_COMPUTE_CAP", "80"),
             ])
-            .env("CURL_CA_BUNDLE", project.beside("nginx/cert.pem"))
+            .env("SSL_CERT_FILE", project.beside("nginx/cert.pem"))
             .env("CUKILN_CACHE_DIR", project.beside(name))
     };
     let cold = with_cache("cache").when("cicc", "sleep 1").ok();
-    assert_eq!((cold.times("team cache"), cold.most_at_once()), (0, 2));
+    assert_eq!(
+        (cold.times("team cache"), cold.most_at_once()),
+        (0, 2),
+        "{}",
+        cold.output
+    );
     assert_eq!(with_cache("empty").ok().compiles(), (0, 0));
 }

@@ -39,9 +39,28 @@ impl Planner<'_> {
         };
         let options = self.with_compiler_arguments(options, kind);
         let words = variable_flags(language, self.facts.platform, self.facts.env);
-        let mut options = self.with_host_words(&options, &words, kind);
-        options.host_level = self.host_level(&options);
-        options
+        self.with_host_words(&options, &words, kind)
+    }
+
+    /// Has the host code that is linked into the program follow Cargo's profile. A shared library is the same in every
+    /// profile, because a program takes one from a folder only if it has the very code that it was built with.
+    pub(super) fn optimise_linked_code(&mut self) {
+        let mut libraries = std::mem::take(&mut self.plan.libraries);
+        let shared = libraries.iter().filter(|library| library.shared);
+        let inside_shared: Vec<_> = shared
+            .flat_map(|library| super::links::siblings(&libraries, library))
+            .collect();
+        for (index, library) in libraries.iter_mut().enumerate() {
+            if library.shared || inside_shared.contains(&index) {
+                continue;
+            }
+            for member in &mut library.members {
+                if let Some(level) = self.host_level(&member.options) {
+                    std::sync::Arc::make_mut(&mut member.options).host_level = Some(level);
+                }
+            }
+        }
+        self.plan.libraries = libraries;
     }
 
     /// The flag that follows Cargo's profile, unless `options` choose a level themselves or are for the debugger.

@@ -194,6 +194,7 @@ impl Plan {
         }
         planner.add_modules(modules)?;
         planner.connect_siblings()?;
+        planner.optimise_linked_code();
         Ok(planner.plan)
     }
 

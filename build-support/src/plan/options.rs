@@ -144,9 +144,8 @@ impl Options {
         }
         // Visual Studio's prompt names the system's headers there.
         for variable in self.preprocessor_env.without("INCLUDE").iter() {
-            paths.extend(
-                std::env::split_paths(&variable.value).map(|path| path.display().to_string()),
-            );
+            let separator = if cfg!(windows) { ';' } else { ':' };
+            paths.extend(variable.value.split(separator).map(String::from));
         }
         paths
     }
