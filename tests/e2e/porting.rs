@@ -18,9 +18,8 @@ fn library(more: &str, files: &[(&str, &str)]) -> Project {
 #[test]
 fn linked_host_code_follows_the_profile_and_all_else_is_shared() {
     let says = |name: &str| {
-        format!(
-            "#ifdef __OPTIMIZE__\nconst char* {name}() {{ return \"{name} is optimised\"; }}\n#endif\n"
-        )
+        let level = "#ifdef __OPTIMIZE__\n#define LEVEL \"optimised\"\n#else\n#define LEVEL \"plain\"\n#endif\n";
+        format!("{level}const char* {name}() {{ return \"{name} is \" LEVEL; }}\n")
     };
     let project = library(
         "kind = 'static'\n[[library]]\nname = 'loaded'\nsources = 'host/b.cpp'",
