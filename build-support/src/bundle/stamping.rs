@@ -157,6 +157,7 @@ impl Maker<'_> {
             let stamp = Stamp {
                 signatures: plan.bindings.map(|_| api.exact.digest()),
                 device_code: self.device_code(library),
+                code: linked.plain.digest(),
                 inputs: frozen::library_inputs(self.files, library, &linked.made_from),
                 ..self.stamp(&library.name, &library.archs, target, interface)
             };
@@ -193,7 +194,10 @@ impl Maker<'_> {
 
 fn put_stamp((mut artifact, bytes): Unstamped) -> Result<(Artifact, Vec<u8>)> {
     let Artifact { file, stamp, .. } = &mut artifact;
-    (stamp.code, stamp.checksum) = (bytes.digest(), bytes.digest());
+    stamp.checksum = bytes.digest();
+    if !matches!(stamp.target, Target::Shared(_)) {
+        stamp.code = bytes.digest();
+    }
     let mut bytes = bytes.into_bytes();
     // In PTX the stamp is a comment. Eight bytes before it keep it aligned.
     if matches!(stamp.target, Target::Gpu(arch) if arch.is_ptx()) {

@@ -153,7 +153,7 @@ pub struct Stamp {
     pub device_code: Option<DeviceCode>,
     /// The digest of the code and flags that went into its last step.
     pub inputs: Digest,
-    /// The digest of the file before it was stamped.
+    /// The digest of the file before it was stamped, and for a shared library without what the builder adds to it.
     pub code: Digest,
     /// The digest of the file as it is.
     pub checksum: Digest,

@@ -34,9 +34,10 @@ impl<'a> Linker<'a> {
 }
 
 /// A library's objects.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::exec) struct Objects(pub Vec<NamedObject>);
 
+#[derive(Clone)]
 pub(in crate::exec) struct NamedObject {
     /// What `explain` calls it, and its file's name.
     pub label: String,
@@ -82,6 +83,9 @@ pub(in crate::exec) struct SharedLink<'a> {
 #[derive(Clone)]
 pub(crate) struct Linked {
     pub bytes: Blob,
+    /// The same without the catcher of exceptions and our changes to symbols. Stamps identify a shared library's code by
+    /// this, as those of released bundles do, so that a program still takes such a bundle for its own.
+    pub plain: Blob,
     pub made_from: LinkInputs,
     /// For each source, the lines of its functions' API.
     pub functions: Vec<String>,

@@ -11,8 +11,8 @@ use crate::exec::run::perform_cached;
 use crate::exec::signatures::FUNCTIONS;
 use crate::exec::step::Step;
 use crate::exec::unit::OBJECT;
-use crate::exec::{guard, left_out};
-use crate::nvcc::{Component, Role};
+use crate::exec::{guard, left_out, symbols};
+use crate::nvcc::{Component, Dialect, Role};
 use crate::plan::links::{self, Dependency};
 use crate::plan::{Library, Plan};
 use crate::{Error, ErrorKind, Result};
@@ -66,6 +66,7 @@ pub(in crate::exec) fn link(
             bytes,
         });
     }
+    let plain_objects = objects.clone();
     // Only generated methods use these two.
     if !library.shared && plan.bindings.is_some() {
         for object in objects.0.iter_mut().take(compiled.len()) {
@@ -76,9 +77,11 @@ pub(in crate::exec) fn link(
         let catcher = catcher::object(job, linker, &first.bytes)?;
         objects.0.extend(catcher);
     }
-    let bytes = if library.shared {
-        let mut all_links = plan.libraries.iter().flat_map(|other| &other.links);
-        let is_linked_by_others = all_links.any(|link| link.sibling == Some(index));
+    let has_additions = plan.bindings.is_some() && linker.toolchain.dialect() == Dialect::Gnu;
+    let mut all_links = plan.libraries.iter().flat_map(|other| &other.links);
+    let is_linked_by_others = all_links.any(|link| link.sibling == Some(index));
+
+    let (bytes, plain) = if library.shared {
         let mut link = SharedLink {
             linker,
             name: &library.name,
@@ -89,13 +92,14 @@ pub(in crate::exec) fn link(
             search: library.link_search.clone(),
             soname: is_linked_by_others.then(|| library.file(linker.platform)),
         };
+        let mut plain_siblings = Vec::new();
         for at in links::siblings(&plan.libraries, library) {
             let sibling = &plan.libraries[at];
-            let bytes = linked[at].as_ref().ok_or_else(malformed)?.bytes.clone();
-            made_from
-                .siblings
-                .push((sibling.file(linker.platform), bytes.digest()));
-            link.siblings.push((sibling.file(linker.platform), bytes));
+            let Linked { bytes, plain, .. } = linked[at].as_ref().ok_or_else(malformed)?;
+            let file = sibling.file(linker.platform);
+            made_from.siblings.push((file.clone(), plain.digest()));
+            plain_siblings.push((file.clone(), plain.clone()));
+            link.siblings.push((file, bytes.clone()));
             if !sibling.shared {
                 link.dependencies.extend(finder.dependencies(sibling)?);
                 link.search.extend_from_slice(&sibling.link_search);
@@ -103,13 +107,28 @@ pub(in crate::exec) fn link(
         }
         link.dependencies.extend(own_dependencies);
         made_from.dependencies = link.dependencies.iter().map(Dependency::spelling).collect();
-        shared::link(job, &link, &library.host_words())?
+        let bytes = shared::link(job, &link, &library.host_words())?;
+        let plain = if has_additions {
+            (link.objects, link.siblings) = (plain_objects, plain_siblings);
+            job.aside(|job| shared::link(job, &link, &library.host_words()))?
+        } else {
+            bytes.clone()
+        };
+        let patched = symbols::without_unique(bytes.bytes()).filter(|file| file != bytes.bytes());
+        (patched.map_or(bytes, Blob::new), plain)
     } else {
-        archive(job, linker, library, &objects)?
+        let bytes = archive(job, linker, library, &objects)?;
+        let plain = if has_additions && is_linked_by_others {
+            job.aside(|job| archive(job, linker, library, &plain_objects))?
+        } else {
+            bytes.clone()
+        };
+        (bytes, plain)
     };
     let functions = |outputs: &Outputs| outputs.facts.get(FUNCTIONS).unwrap_or_default().to_owned();
     Ok(Linked {
         bytes,
+        plain,
         made_from,
         functions: compiled.iter().map(functions).collect(),
     })

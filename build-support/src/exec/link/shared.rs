@@ -11,7 +11,7 @@ use crate::exec::job::Job;
 use crate::exec::outputs::{Blob, Outputs};
 use crate::exec::run::{Ran, run};
 use crate::exec::step::Step;
-use crate::exec::{caching, keys, symbols};
+use crate::exec::{caching, keys};
 use crate::inputs::Discovered;
 use crate::interface::coff;
 use crate::nvcc::{Component, Dialect};
@@ -83,7 +83,6 @@ impl SharedLink<'_> {
         }
         job.discovered
             .push(Arc::new(self.files_read(context, &action, &ran)?));
-        let bytes = symbols::without_unique(bytes.bytes()).map_or(bytes, Blob::new);
         Ok(Outputs::of(LIBRARY, bytes))
     }
 
