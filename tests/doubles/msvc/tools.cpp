@@ -73,7 +73,10 @@ static int run_zig(const std::wstring& arguments) {
     streams.hStdError = GetStdHandle(STD_ERROR_HANDLE);
     std::wstring command = L"C:\\zig\\zig.exe " + arguments;
     PROCESS_INFORMATION zig;
-    if (!CreateProcessW(nullptr, command.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &streams, &zig)) return 2;
+    if (!CreateProcessW(nullptr, command.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &streams, &zig)) {
+        std::fprintf(stderr, "cannot start zig.exe: error %lu\n", GetLastError());
+        return 2;
+    }
     CloseHandle(writer);
 
     static char chunk[1 << 16];

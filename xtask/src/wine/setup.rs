@@ -42,7 +42,7 @@ impl Machine {
     pub fn at(dir: PathBuf) -> Result<Self> {
         let needed = ["wine", &format!("{MINGW}-g++-posix"), "micromamba"];
         if let Some(missing) = needed.iter().find(|program| !shell::has(program)) {
-            let packages = "Debian's wine, wine64 and g++-mingw-w64-x86-64-posix, and micromamba";
+            let packages = "Debian's wine, wine64, wine64-preloader and g++-mingw-w64-x86-64-posix, and micromamba";
             return Err(format!("`{missing}` is not installed. This task needs {packages}").into());
         }
         let banner = shell::read(Command::new("rustc").arg("--version"))?;
