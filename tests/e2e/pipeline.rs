@@ -137,26 +137,6 @@ fn a_virtual_arch_runs_the_front_end_once() {
 }
 
 #[test]
-fn a_library_shares_a_front_end_between_equal_texts() {
-    let project =
-        one_object("flags = ['--extended-lambda']\narchs = [80, 86, 89]\nshare_front_end = true");
-    project.write(
-        "a.cu",
-        project.text("a.cu")
-            + "#if __CUDA_ARCH__ >= 890\ninline __device__ void newer() {}\n#endif\n",
-    );
-    assert_eq!(project.build().ok().compiles(), (2, 3));
-    let shared = "--extended-lambda -gencode arch=compute_80,code=sm_86";
-    let cubin = cukiln_tests::embedded_machine_code(&plain_object(&project, shared));
-    let code = &cubin[".text._Z5scalePf"];
-    assert!(
-        object(&project)
-            .windows(code.len())
-            .any(|window| window == code)
-    );
-}
-
-#[test]
 fn an_unknown_plan_runs_as_one_command_and_is_still_cached() {
     let project = with_library();
     project.write("kernels.toml", format!("include = ['my headers']\ndefines = {{ TEXT = '\"a, $b\"' }}\n{ONE_MODULE}fatbin = true\n{LIBRARY}"));

@@ -81,7 +81,7 @@ impl Maker<'_> {
 
     /// What all the stamps of one entry share.
     fn stamp(&self, name: &str, archs: &Archs, target: Target, interface: Digest) -> Stamp {
-        // The settings that can make other code than plain nvcc's.
+        // The settings that can make other code than plain nvcc's, and one that released stamps name all the same.
         let switches = [
             self.fast.then_some("fast"),
             self.is_partial.then_some(cukiln_stamp::left_out::SWITCH),

@@ -111,7 +111,7 @@ macro_rules! settings {
             $this
         }
 
-        /// Runs the front end once for plain archs whose preprocessed text is equal. It can change the code.
+        /// Has no effect on the code. `virtual_arch` is the way to run the front end once for several archs.
         pub fn share_front_end(#[allow(unused_mut)] mut $this: $receiver, on: bool) -> $receiver {
             $this.$($path).+.share_front_end = Some(on);
             $this

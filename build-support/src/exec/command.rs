@@ -42,7 +42,6 @@ pub(crate) fn compile_command_line(
         source,
         options: &line.options,
         codes: Vec::new(),
-        shared_fronts: Vec::new(),
         private_names: PrivateNames::of_path(file_name(source)),
         product,
         left_out: None,

@@ -18,7 +18,6 @@ use crate::Result;
 use crate::base::roots::{is_absolute, is_in_project};
 use crate::inputs::diagnostics::{anchor, locate};
 use crate::nvcc::stages::{Call, MODULE_ID_FILE, Pass, without_arch};
-use cukiln_stamp::Arch;
 
 /// The call of cicc or cudafe++ in `pass`, without the source's path, which they would put in symbols' names.
 pub(super) fn parser(unit: &Unit<'_>, pass: &Pass) -> Call {
@@ -49,15 +48,6 @@ pub(super) fn parsing<'a>(
         action.place = Place::Project;
     }
     action
-}
-
-/// The virtual archs whose PTX may serve in place of that of `own`, the lowest first. The first whose preprocessed
-/// source is the same does. PTX that is shipped, and code for an arch such as sm_90a, must be its arch's own.
-pub(super) fn lower_fronts(unit: &Unit<'_>, own: Arch) -> impl Iterator<Item = Arch> {
-    let mut served = unit.codes.iter().filter(|code| code.front == own);
-    let may_share = own.is_plain() && served.all(|code| code.is_plain_cubin());
-    let shared = unit.shared_fronts.iter().copied();
-    shared.filter(move |front| may_share && front.is_plain() && *front < own)
 }
 
 /// One arch's way through the front end.

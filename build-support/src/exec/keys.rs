@@ -42,7 +42,6 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
         source,
         options,
         codes,
-        shared_fronts,
         private_names: PrivateNames { path, seed },
         product,
         left_out: _,
@@ -76,7 +75,6 @@ pub(super) fn unit(context: &Context<'_>, unit: &Unit<'_>) -> Fields {
         .add(Fields::file_label(source), context.files.get(source).state)
         .add("arch", join(codes.iter().map(|code| code.arch), " "))
         .add_all("virtual arch", from_lower.map(|code| code.gencode()))
-        .add_all("shared arch", shared_fronts)
         .add("identity", format!("{path} {seed}"))
         .append(&left_out(unit));
     fields
@@ -362,8 +360,7 @@ pub(super) fn preprocessed_object(
     }
     fields
         .add("product", format!("{:?} of {source}", unit.product))
-        .add_all("preprocessed", preprocessed)
-        .add_all("shared arch", &unit.shared_fronts);
+        .add_all("preprocessed", preprocessed);
     Bucket::Action.key(&fields)
 }
 

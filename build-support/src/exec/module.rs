@@ -5,11 +5,10 @@ use super::image::Ptx;
 use super::job::Job;
 use super::outputs::Outputs;
 use super::preprocess::{Preprocessed, SharedSources};
-use super::route::{Route, Staged, route};
+use super::route::Staged;
 use super::step::Step;
 use super::unit::Unit;
 use crate::Result;
-use crate::plan::Code;
 
 pub(super) fn make(
     job: &mut Job<'_>,
@@ -29,54 +28,24 @@ pub(super) fn make(
     ptx.into_outputs(unit, &job.log.unit, cubin)
 }
 
-/// The PTX of the unit's own virtual arch, or that of a lower one which serves as well.
+/// The PTX of the unit's virtual arch.
 fn compile(
     job: &mut Job<'_>,
     unit: &Unit<'_>,
     staged: &Staged<'_>,
     shared: &SharedSources,
 ) -> Result<Ptx> {
-    let own = unit.codes[0];
-    let source = preprocess(job, unit, staged, shared)?;
-    for front in device::lower_fronts(unit, own.front) {
-        let lower = Unit {
-            codes: vec![Code { front, ..own }],
-            ..unit.clone()
-        };
-        if let Route::Image(staged) = route(job, &lower)? {
-            let lower_source = preprocess(job, &lower, &staged, shared)?;
-            if lower_source.digest == source.digest {
-                return front_end(job, &lower, &staged, &lower_source);
-            }
-        }
-    }
-    front_end(job, unit, staged, &source)
-}
-
-fn preprocess(
-    job: &mut Job<'_>,
-    unit: &Unit<'_>,
-    staged: &Staged<'_>,
-    shared: &SharedSources,
-) -> Result<Preprocessed> {
-    let call = &staged.stages.devices[0].preprocess;
-    let action = staged.plan.action(job.context, Step::Preprocess, call);
+    let pass = &staged.stages.devices[0];
+    let action = staged
+        .plan
+        .action(job.context, Step::Preprocess, &pass.preprocess);
     let source = Preprocessed::shared(job, unit, action, shared)?.stripped(job.context, unit)?;
     source.add_to(job);
-    Ok(source)
-}
-
-fn front_end(
-    job: &mut Job<'_>,
-    unit: &Unit<'_>,
-    staged: &Staged<'_>,
-    source: &Preprocessed,
-) -> Result<Ptx> {
     let front_end = FrontEnd {
         unit,
         plan: &staged.plan,
-        pass: &staged.stages.devices[0],
-        source,
+        pass,
+        source: &source,
         from_host: &Outputs::default(),
     };
     let summary = front_end.run(job)?;

@@ -96,8 +96,7 @@ fn without_header_folders(call: &Call) -> Call {
 
 /// What goes on side by side once cudafe++ has run.
 enum Task<'a> {
-    /// A run of cicc, with the passes whose PTX it makes.
-    DeviceCode(FrontEnd<'a>, Vec<&'a Pass>),
+    DeviceCode(FrontEnd<'a>),
     Signatures(&'a Signatures<'a>),
 }
 
@@ -144,10 +143,17 @@ impl<'a> CudaObject<'a> {
                 host_code: files.file(host_code)?,
             });
         }
-        let front_ends = self.front_ends(for_devices, &files).into_iter();
-        let mut tasks: Vec<_> = front_ends
-            .map(|(run, passes)| Task::DeviceCode(run, passes))
-            .collect();
+        let passes = self.stages.devices.iter().zip(for_devices);
+        let device_code = |(pass, source)| {
+            Task::DeviceCode(FrontEnd {
+                unit: self.unit,
+                plan: self.plan,
+                pass,
+                source,
+                from_host: &files,
+            })
+        };
+        let mut tasks: Vec<_> = passes.map(device_code).collect();
         // Where they are likely to be needed, they are read beside the other steps.
         let is_likely = for_host.is_some_and(|source| source.names_c_linkage);
         let expected = signatures
@@ -155,7 +161,7 @@ impl<'a> CudaObject<'a> {
             .filter(|signatures| is_likely && signatures.are_wanted());
         tasks.extend(expected.map(Task::Signatures));
         let done = job.fan_out(tasks, |job, task| match task {
-            Task::DeviceCode(run, passes) => Ok((self.device_code(job, &run, &passes)?, None)),
+            Task::DeviceCode(front_end) => Ok((self.device_code(job, &front_end)?, None)),
             Task::Signatures(signatures) => Ok((Outputs::default(), Some(signatures.read(job)?))),
         })?;
         let mut functions = None;
@@ -284,62 +290,16 @@ impl<'a> CudaObject<'a> {
         Ok(run(job, &action)?.outputs(&action)?.with_file(name, id))
     }
 
-    /// The runs of cicc that are needed, each with the passes whose PTX it makes.
-    fn front_ends<'s>(
-        &'s self,
-        sources: &'s [Preprocessed],
-        from_host: &'s Outputs,
-    ) -> Vec<(FrontEnd<'s>, Vec<&'s Pass>)> {
-        let mut passes: Vec<_> = self.stages.devices.iter().zip(sources).collect();
-        passes.sort_by_key(|(pass, _)| pass.arch());
-        let mut runs: Vec<(FrontEnd<'s>, Vec<&Pass>)> = Vec::new();
-        for (pass, source) in passes {
-            let lower = Vec::from_iter(
-                pass.arch()
-                    .into_iter()
-                    .flat_map(|own| device::lower_fronts(self.unit, own)),
-            );
-            let serves = |run: &FrontEnd<'_>| {
-                run.pass.arch().is_some_and(|arch| lower.contains(&arch))
-                    && run.source.digest == source.digest
-            };
-            match runs.iter_mut().find(|(run, _)| serves(run)) {
-                Some((_, served)) => served.push(pass),
-                None => {
-                    let (unit, plan) = (self.unit, self.plan);
-                    runs.push((
-                        FrontEnd {
-                            unit,
-                            plan,
-                            pass,
-                            source,
-                            from_host,
-                        },
-                        vec![pass],
-                    ));
-                }
-            }
-        }
-        runs
-    }
-
     /// cicc, and then ptxas for each arch that is made from its PTX.
-    fn device_code(
-        &self,
-        job: &mut Job<'_>,
-        front_end: &FrontEnd<'_>,
-        passes: &[&Pass],
-    ) -> Result<Outputs> {
+    fn device_code(&self, job: &mut Job<'_>, front_end: &FrontEnd<'_>) -> Result<Outputs> {
         let of_cicc = front_end.run(job)?;
         let mut files = Outputs::default();
-        for name in passes.iter().flat_map(|pass| &pass.parse.outputs) {
+        for name in &front_end.pass.parse.outputs {
             if let Ok(blob) = of_cicc.file(&without_arch(name)) {
                 files.files.push((name.clone(), blob));
             }
         }
-        let calls = passes
-            .iter()
-            .flat_map(|pass| self.stages.assemblers_of(pass));
+        let calls = self.stages.assemblers_of(front_end.pass);
         let cubins = job.fan_out(calls.collect(), |job, call: &Call| {
             let cubin = device::assemble(job, self.plan, call, files.file(&call.inputs[0])?)?;
             Ok(call.file("-o").map(String::from).zip(cubin))

@@ -105,13 +105,11 @@ impl<'a> Rounds<'a> {
         arch: Arch,
     ) -> Unit<'u> {
         let module = variant.module;
-        let code = module.archs.code(arch);
         Unit {
             toolchain: self.linker.toolchain,
             source,
             options: &variant.options,
-            codes: vec![code],
-            shared_fronts: module.archs.shareable_fronts(code),
+            codes: vec![module.archs.code(arch)],
             private_names: if variant.options.rdc {
                 PrivateNames::distinct(Digest::of(source))
             } else {
@@ -144,12 +142,6 @@ impl<'a> Rounds<'a> {
         } else {
             Vec::new()
         };
-        let mut shared_fronts = Vec::new();
-        if archs.share_front_end {
-            shared_fronts.extend(codes.iter().map(|code| code.front));
-            shared_fronts.sort();
-            shared_fronts.dedup();
-        }
         Unit {
             toolchain: match self.c_toolchain {
                 Some(for_c) if options.is_c(source) => for_c,
@@ -158,7 +150,6 @@ impl<'a> Rounds<'a> {
             source,
             options,
             codes,
-            shared_fronts,
             private_names: PrivateNames::distinct(Digest::of(frames::encode([source, &scope]))),
             left_out: None,
             product: Product::Object {

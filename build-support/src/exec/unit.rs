@@ -25,8 +25,6 @@ pub(crate) struct Unit<'a> {
     pub options: &'a Options,
     /// The device code to make. An image has one. A C or C++ source has none, and nor have options that are as typed.
     pub codes: Vec<Code>,
-    /// The virtual archs whose PTX may serve a higher arch that preprocesses to the same, the lowest first.
-    pub shared_fronts: Vec<cukiln_stamp::Arch>,
     pub private_names: PrivateNames,
     pub product: Product,
     /// Set if only some of its kernels are wanted.

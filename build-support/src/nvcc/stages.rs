@@ -12,7 +12,6 @@
 use super::Component;
 use super::dry_run::DryRun;
 use crate::base::roots::file_name;
-use cukiln_stamp::Arch;
 use std::collections::HashSet;
 
 /// The folder that nvcc is told to keep its files in. It stands for each tool's own working folder,
@@ -334,11 +333,6 @@ impl Stages {
 }
 
 impl Pass {
-    /// The virtual arch of a device pass.
-    pub fn arch(&self) -> Option<Arch> {
-        self.parse.value("-arch")?.parse().ok()
-    }
-
     /// Pairs `parse` with the one of the preprocessor's calls whose text it reads.
     fn ending_in(parse: Call, unparsed: &mut Vec<Call>) -> Result<Self, String> {
         let is_read =

@@ -20,11 +20,6 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    /// Whether it is a cubin that any PTX of a lower arch can be assembled to.
-    pub fn is_plain_cubin(self) -> bool {
-        is_plain_cubin(self.arch)
-    }
-
     /// The value of nvcc's `-gencode`.
     pub fn gencode(self) -> String {
         format!("arch={},code={}", self.front, self.arch)
@@ -38,7 +33,7 @@ pub(crate) struct Archs {
     pub list: Vec<Arch>,
     /// The PTX that every plain cubin from this arch up is made from.
     pub virtual_arch: Option<Arch>,
-    /// Whether a plain cubin is made from a lower arch's PTX where their texts are equal.
+    /// It changes no command. Released bundles record it, so stamps and recipes must too.
     pub share_front_end: bool,
 }
 
@@ -62,23 +57,9 @@ impl Archs {
     pub fn codes(&self) -> Vec<Code> {
         self.list.iter().map(|&arch| self.code(arch)).collect()
     }
-
-    /// The lower front ends that `code` may use if their text is its own, the lowest first.
-    pub fn shareable_fronts(&self, code: Code) -> Vec<Arch> {
-        let mut fronts: Vec<_> = self
-            .codes()
-            .into_iter()
-            .filter(|other| {
-                self.share_front_end && is_plain_cubin(code.arch) && is_plain_cubin(other.arch)
-            })
-            .map(|other| other.front)
-            .filter(|front| *front < code.front)
-            .collect();
-        fronts.dedup();
-        fronts
-    }
 }
 
+/// Whether it is a cubin that any PTX of a lower arch can be assembled to.
 fn is_plain_cubin(arch: Arch) -> bool {
     arch.is_plain() && !arch.is_ptx()
 }

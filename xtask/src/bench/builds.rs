@@ -167,14 +167,10 @@ pub(super) fn archs(bench: &Bench) -> Result {
         let project = bench.corpus("six", &format!("archs = {ARCHS:?}\n{setting}"), modules)?;
         bench.cold(&project, "six-cache")
     };
-    let [plain, shared, lowest] =
-        bench.medians([&|_| with(""), &|_| with("share_front_end = true"), &|_| {
-            with("virtual_arch = 'compute_80'")
-        }])?;
-    for (setting, ours) in [("share_front_end", shared), ("virtual_arch", lowest)] {
-        let case = format!("Cold, 8 modules for 6 archs, `{setting}`");
-        row(&case, ours, "without it", plain, None);
-    }
+    let [plain, lowest] =
+        bench.medians([&|_| with(""), &|_| with("virtual_arch = 'compute_80'")])?;
+    let case = "Cold, 8 modules for 6 archs, `virtual_arch`";
+    row(case, lowest, "without it", plain, None);
     Ok(())
 }
 
