@@ -103,7 +103,7 @@ fn comment(bench: &Bench) -> Result {
     header_edit(bench, "Comment lines added to a shared header", lines, 0.2)
 }
 
-pub(super) fn helper(bench: &Bench) -> Result {
+fn helper(bench: &Bench) -> Result {
     let helper = |run| {
         format!(
             "#ifndef HELPER\n#define HELPER\ninline __device__ int unused_{}() {{ return 1; }}\n#endif\n",
