@@ -31,9 +31,10 @@ const CASES: &[(&str, Case)] = &[
     ("copy", builds::beside_a_copy),
     ("edits", builds::edits),
     ("only-kernel", only::one_kernel),
+    ("host-edit", heavy::host_edit),
+    ("flash-cold", heavy::cold),
     ("compile", peers::compile_time),
     ("open", scale::open),
-    ("patch-candle", patch::candle),
 ];
 /// Those that run only by name.
 const OTHER_CASES: &[(&str, Case)] = &[
@@ -43,8 +44,6 @@ const OTHER_CASES: &[(&str, Case)] = &[
     ("archs", builds::archs),
     ("fast", builds::fast),
     ("team", builds::team),
-    ("host-edit", heavy::host_edit),
-    ("flash-cold", heavy::cold),
     ("flash-added-arch", heavy::added_arch),
     ("flash-two-archs", heavy::two_archs),
     ("flash-virtual", heavy::virtual_arch),
@@ -54,6 +53,7 @@ const OTHER_CASES: &[(&str, Case)] = &[
     ("only-flash", only::flash_attention),
     ("scale", scale::units),
     ("open-compressed", scale::open_compressed),
+    ("patch-candle", patch::candle),
     ("patch-flash", patch::flash),
     ("patch-paged-attn", patch::paged_attention),
     ("wrapper-ggml", wrapper::ggml),

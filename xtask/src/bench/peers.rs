@@ -197,7 +197,9 @@ pub(super) fn compile_time(bench: &Bench) -> Result {
         let dir = bench.empty(name)?;
         write_crate(&dir, "app", tables, "", "fn main() {}")?;
         read(&mut bench.cargo(&dir, "fetch"))?;
-        time(&mut bench.cargo(&dir, "build --offline"))
+        let mut build = bench.cargo(&dir, "build --offline");
+        // Ours come by path here. From git or a registry, as cudaforge does, Cargo would not compile them incrementally.
+        time(build.env("CARGO_INCREMENTAL", "0"))
     };
     let own = path_dependencies();
     let own = own.split("[dependencies]").next().unwrap_or_default();
