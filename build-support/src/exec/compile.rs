@@ -26,6 +26,7 @@ pub(super) fn compile(
         Some(selection) => only::choose(job, unit, selection, shared)?,
         None => None,
     };
+    context.tally.set_partial(&job.log.unit, left_out.is_some());
     if left_out.is_some()
         && let Some(whole) = caching::look_up(job, &keys::unit(context, unit), &given)
     {

@@ -93,6 +93,11 @@ impl<'a> Job<'a> {
         context
             .tally
             .add(&job.log.unit, job.size, steps.iter().map(planned).collect());
+        if let Some(selection) = &context.selection {
+            // Until its kernels are listed, only its name can tell.
+            let is_partial = !selection.keeps_source(subject);
+            context.tally.set_partial(&job.log.unit, is_partial);
+        }
         job
     }
 

@@ -2,11 +2,12 @@
 //!
 //! A step is expected to take as long as it did last time. On a first build there is only a guess from the size of its
 //! code, which can be far off. But it is off by about as much for all of one set, so the steps that have run correct it.
+//! Units whose kernels are left out take a fraction of the others' time, so each group has corrections of its own.
 
 use crate::base::threads::lock;
 use crate::exec::schedule::scheduler::Running;
 use crate::exec::step::Step;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -40,8 +41,17 @@ struct Counts {
     open: HashMap<String, OpenUnit>,
     /// The size of each unit's own code, once it is preprocessed.
     sizes: HashMap<String, u64>,
-    /// For each kind of step, the seconds of those that have ended: as they were, and as they were guessed.
-    ended: HashMap<Step, (f64, f64)>,
+    /// The units that leave kernels out, or are expected to.
+    partial: HashSet<String>,
+    /// For each kind of work, the seconds of the steps that have ended: as they were, and as they were guessed.
+    ended: HashMap<Kind, (f64, f64)>,
+}
+
+/// Work whose guesses are off by about the same factor.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Kind {
+    step: Step,
+    is_partial: bool,
 }
 
 struct OpenUnit {
@@ -72,11 +82,22 @@ impl Tally {
         *known = size.max(*known);
     }
 
+    /// Says whether `unit` leaves kernels out.
+    pub(in crate::exec) fn set_partial(&self, unit: &str, is_partial: bool) {
+        let partial = &mut lock(&self.0).partial;
+        if is_partial {
+            partial.insert(unit.into());
+        } else {
+            partial.remove(unit);
+        }
+    }
+
     /// Counts one run of `step` as ended.
     pub(in crate::exec) fn spend(&self, unit: &str, step: Step, time: Duration) {
         let mut counts = lock(&self.0);
         let guess = guessed_seconds(step, counts.sizes.get(unit).copied().unwrap_or(0));
-        let (real, guessed) = counts.ended.entry(step).or_default();
+        let kind = counts.kind(unit, step);
+        let (real, guessed) = counts.ended.entry(kind).or_default();
         *real += time.as_secs_f64();
         *guessed += guess;
         let steps = counts
@@ -96,7 +117,7 @@ impl Tally {
     /// With this many `jobs`.
     pub(in crate::exec) fn estimate(&self, running: &[Running], jobs: usize) -> Estimate {
         let counts = lock(&self.0);
-        let factors = HashMap::from(Step::ALL.map(|step| (step, counts.factor(step, running))));
+        let mut factors = HashMap::new();
         let usual_size = counts.sizes.values().sum::<u64>() / counts.sizes.len().max(1) as u64;
         let (mut work, mut longest) = (0.0, 0.0_f64);
         for (name, unit) in &counts.open {
@@ -113,10 +134,13 @@ impl Tally {
                 recorded,
             } in &unit.steps
             {
-                let expected = recorded
-                    .map_or(guessed_seconds(*step, size) * factors[step], |time| {
-                        time.as_secs_f64()
-                    });
+                let kind = counts.kind(name, *step);
+                let factor = *factors
+                    .entry(kind)
+                    .or_insert_with(|| counts.factor(kind, running));
+                let expected = recorded.map_or(guessed_seconds(*step, size) * factor, |time| {
+                    time.as_secs_f64()
+                });
                 let started = running
                     .iter()
                     .filter(|run| run.unit == *name && run.step == *step);
@@ -155,13 +179,19 @@ fn left_of(expected: f64, run: &Running) -> f64 {
 }
 
 impl Counts {
-    /// How many times longer than its guess a `step` takes.
-    fn factor(&self, step: Step, running: &[Running]) -> f64 {
-        let (mut real, mut guessed) = self.ended.get(&step).copied().unwrap_or_default();
+    fn kind(&self, unit: &str, step: Step) -> Kind {
+        let is_partial = self.partial.contains(unit);
+        Kind { step, is_partial }
+    }
+
+    /// How many times longer than its guess this `kind` of work takes.
+    fn factor(&self, kind: Kind, running: &[Running]) -> f64 {
+        let (mut real, mut guessed) = self.ended.get(&kind).copied().unwrap_or_default();
         let so_far = if guessed > 0.0 { real / guessed } else { 1.0 };
         // Those that are late tell something too, before they end.
-        for run in running.iter().filter(|run| run.step == step) {
-            let guess = guessed_seconds(step, self.sizes.get(&run.unit).copied().unwrap_or(0));
+        let is_of_kind = |run: &&Running| self.kind(&run.unit, run.step) == kind;
+        for run in running.iter().filter(is_of_kind) {
+            let guess = guessed_seconds(run.step, self.sizes.get(&run.unit).copied().unwrap_or(0));
             let elapsed = run.started.elapsed().as_secs_f64();
             if elapsed > guess * so_far {
                 real += elapsed * (1.0 + OVERRUN);
@@ -200,5 +230,23 @@ mod tests {
             tally.estimate(&[], 8).remaining.as_secs_f32().round(),
             300.0
         );
+    }
+
+    #[test]
+    fn a_unit_that_was_kept_whole_says_nothing_about_those_that_are_left_out() {
+        let tally = Tally::default();
+        for unit in ["kept", "left out", "next"] {
+            let planned = Planned {
+                step: Step::FrontEnd,
+                runs: 1,
+                recorded: None,
+            };
+            tally.add(unit, 100, vec![planned]);
+            tally.measure(unit, 800_000);
+            tally.set_partial(unit, unit != "kept");
+        }
+        tally.spend("kept", Step::FrontEnd, Duration::from_secs(250));
+        tally.spend("left out", Step::FrontEnd, Duration::from_secs(4));
+        assert_eq!(tally.estimate(&[], 1).remaining.as_secs_f32().round(), 4.0);
     }
 }
