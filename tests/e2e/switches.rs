@@ -31,6 +31,16 @@ fn fast_code_is_keyed_stamped_and_flagged_in_a_release_build() {
 }
 
 #[test]
+fn a_compile_that_fails_without_the_optimiser_names_the_variable() {
+    let project = simple();
+    project.write("cuda/a.cu", "#error refused\n");
+    let plain = project.build().fails(&["refused"]);
+    assert!(!plain.output.contains("CUKILN_FAST"), "{}", plain.output);
+    let fast = project.build().env("CUKILN_FAST", "1");
+    fast.fails(&["refused", "help: try without CUKILN_FAST"]);
+}
+
+#[test]
 fn debug_information_is_there_only_on_request() {
     let project = simple();
     let has = |section: &str| {

@@ -47,6 +47,10 @@ const NEEDS: &[(&str, Need)] = &[
         Need::Cuda(12, 9),
     ),
     (
+        "switches::a_compile_that_fails_without_the_optimiser_names_the_variable",
+        Need::Cuda(12, 9),
+    ),
+    (
         "no_toolkit::a_package_says_which_builds_it_cannot_serve_and_its_parent_can_be_checked",
         Need::Cuda(12, 9),
     ),

@@ -34,6 +34,9 @@ const LINKER_VARIABLES: [&str; 6] = [
     "LIB",
 ];
 
+/// nvcc 13.5, for one, can't compile `__dp4a` with `-Ofc`, and its message doesn't name the flag.
+const FAST_CAUTION: &str = "try without CUKILN_FAST: nvcc refuses some code under -Ofc";
+
 /// The tools and the places of one build.
 struct Workshop<'a> {
     toolchain: Toolchain,
@@ -72,7 +75,8 @@ impl Session<'_> {
         };
 
         let files = Files::new(&roots, cache);
-        let with_caution = |error: Error| match plan.cautions.first() {
+        let caution = plan.cautions.first().map(String::as_str);
+        let with_caution = |error: Error| match caution.or(fast.then_some(FAST_CAUTION)) {
             Some(caution) if error.kind() == ErrorKind::Compile => error.with_first_help(caution),
             _ => error,
         };

@@ -174,27 +174,6 @@ pub(super) fn archs(bench: &Bench) -> Result {
     Ok(())
 }
 
-pub(super) fn fast(bench: &Bench) -> Result {
-    const DEVICE_CODE: &str = "amax / 127;";
-    let project = bench.whole_corpus("corpus")?;
-    let build = || time(bench.cukiln(&project, "cache")?.env("CUKILN_FAST", "1"));
-    build()?;
-    let source = project.join("cuda/quantized.cu");
-    let original = fs::read_to_string(&source)?;
-    if !original.contains(DEVICE_CODE) {
-        return Err("the line to edit is not there".into());
-    }
-    let ours = |run| {
-        let edited = format!("amax / {}.f;", novel(run));
-        write(&source, original.replacen(DEVICE_CODE, &edited, 1))?;
-        build()
-    };
-    let [ours, bare] = bench.medians([&ours, &|_| bench.bare(&project, &MODULES[..1], &[90])])?;
-    let case = "One kernel of `quantized.cu` edited, `CUKILN_FAST=1`";
-    row(case, ours, "bare nvcc", bare, Some(0.2));
-    Ok(())
-}
-
 pub(super) fn team(bench: &Bench) -> Result {
     let first = bench.whole_corpus("corpus")?;
     let second = bench.whole_corpus("elsewhere")?;

@@ -42,7 +42,6 @@ const OTHER_CASES: &[(&str, Case)] = &[
     ("toolkits", downstream::toolkits),
     ("script", builds::cold_script),
     ("archs", builds::archs),
-    ("fast", builds::fast),
     ("team", builds::team),
     ("flash-added-arch", heavy::added_arch),
     ("flash-two-archs", heavy::two_archs),
