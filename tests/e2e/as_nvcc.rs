@@ -211,6 +211,8 @@ fn each_kind_of_compile_is_cached_and_gives_nvccs_files_and_messages() {
         ),
         "-c -ccbin=g++ -Xcompiler=-Wextra src/weak.cu src/plain.cpp src/noisy.cu".into(),
         "-c -MMD src/plain.cpp".into(),
+        // Such an object exports names that hold a digest of its source's path.
+        "-c -ewp a.cu".into(),
         "-x=cu -cubin src/kernel.inc".into(),
     ] {
         assert!(

@@ -304,9 +304,10 @@ impl Stages {
         self.passes().all(reads_own_text) && self.assemble.iter().all(reads_ptx)
     }
 
-    /// Whether the device code is to be linked with other device code.
+    /// Whether the device code is to be linked with other device code: under `-rdc`, or under `-ewp` with the device runtime.
     pub fn is_relocatable(&self) -> bool {
-        self.passes().any(|pass| pass.parse.has("--device-c"))
+        self.passes()
+            .any(|pass| pass.parse.has("--device-c") || pass.parse.has("--partial-link"))
     }
 
     /// The host pass, and then the device passes.
