@@ -123,6 +123,21 @@ fn parameter_names_and_types_reach_the_manifest() {
     }
 }
 
+/// Some releases' debug information has a base class as such, and others' as a member.
+#[test]
+fn a_struct_with_a_base_class_has_a_type() {
+    let source = "struct Base { double scale; };\nstruct Derived : Base { int count, extra; };\n\
+                  extern \"C\" __global__ void k(Derived given, int* out) { *out = given.count; }\n";
+    let settings = format!("bindings = 2\n{ONE_MODULE}");
+    let project = Project::new(&[("kernels.toml", &settings), ("cuda/a.cu", source)]);
+    project.cukiln("interface").ok();
+    let interface = project.text("kernels.interface");
+    assert!(
+        interface.contains("given:#Derived:16") && !interface.contains("#Opaque"),
+        "{interface}"
+    );
+}
+
 #[test]
 fn stamped_ptx_assembles_and_a_fatbin_holds_the_machine_code() {
     let settings =

@@ -42,6 +42,8 @@ impl<'a> MemberKind<'a> {
             (Self::Base(mangled), Self::Base(class)) => {
                 mangled.contains(&format!("{}{class}", class.len()))
             }
+            // Older toolkits describe the C struct, in which a base is a member with the device file's name for it.
+            (_, Self::Named(name)) => self == Self::of(name),
             _ => self == stated,
         }
     }
