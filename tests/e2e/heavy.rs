@@ -81,6 +81,17 @@ fn a_compiler_that_the_system_killed_is_tried_again_alone() {
     assert_eq!((count(&project, "killed"), ran.compiles()), (1, (2, 2)));
 }
 
+#[test]
+fn a_compiler_that_crashes_without_a_word_is_named_as_the_cause() {
+    let project = simple();
+    // The launcher's own end, and that of a child of it.
+    for crash in ["kill -SEGV $$", "exit 139"] {
+        let launcher = before_front_end(&project, crash);
+        let build = project.build().env("CUKILN_LAUNCHER", launcher);
+        build.fails(&["cuda/a.cu", "the compiler crashed"]);
+    }
+}
+
 /// Makes each front end wait until the project has a file `go`.
 fn held_back(project: &Project) -> String {
     format!(

@@ -270,6 +270,17 @@ impl Finished {
                 .own_lines()
                 .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
     }
+
+    /// Whether it, or a step of it, ended with a segmentation fault.
+    pub fn has_crashed(&self) -> bool {
+        /// What a shell or nvcc exits with when its child got SIGSEGV.
+        const CRASHED_IN_SHELL: i32 = 139;
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGSEGV) {
+            return true;
+        }
+        self.status.code() == Some(CRASHED_IN_SHELL)
+    }
 }
 
 /// Whether the process `id` is stopped, as by Ctrl-Z. That is known on Linux alone.

@@ -213,6 +213,9 @@ fn failure(job: &Job<'_>, action: &Action<'_>, ran: &Ran) -> Error {
     let help = if ran.finished.was_killed() && action.step != Step::Link {
         "the compiler was killed, most likely for lack of memory, even when it ran alone: \
          free some memory, or split the file. What finished stays cached"
+    } else if ran.finished.has_crashed() {
+        "the compiler crashed. If plain nvcc does too, use another release of CUDA, \
+         or write the code that sets it off in another way. What finished stays cached"
     } else if output.contains("Unresolved extern function") {
         "if another source defines that device function, set `rdc = true`, as `cc` does by itself for several files"
     } else if output.contains("-Wtemplate-body") {
