@@ -34,6 +34,8 @@ struct CppType {
     /// Whether Rust must have a field for each.
     is_plain: bool,
     can_be_base: bool,
+    /// Whether it has a base class, or holds a type that has one.
+    inherits: bool,
 }
 
 struct Generator {
@@ -58,6 +60,7 @@ impl Generator {
                     leaf(format!(".{name}{index}{path}"), *number);
                 }
                 ty.is_plain &= inner.is_plain;
+                ty.inherits |= inner.inherits;
                 format!("{} {name}{bound};", inner.name)
             }
             2 | 3 => {
@@ -103,6 +106,7 @@ impl Generator {
             leaves: Vec::new(),
             is_plain: true,
             can_be_base: true,
+            inherits: false,
         };
         let (mut attribute, mut base, mut pragmas) = ("", String::new(), ("", ""));
         let bases: Vec<_> = self.types.iter().filter(|ty| ty.can_be_base).collect();
@@ -112,6 +116,7 @@ impl Generator {
                 base = format!(": {}", chosen.name);
                 // Its members may lie in the base's padding, which only kernels have a form for.
                 (ty.leaves, ty.is_plain) = (chosen.leaves.clone(), false);
+                ty.inherits = true;
             }
             2 => attribute = "alignas(32)",
             3 => {
@@ -126,6 +131,10 @@ impl Generator {
         let members: Vec<_> = (0..self.rng.usize(1..5))
             .map(|_| self.member(&mut ty))
             .collect();
+        // Compilers don't pack such a member. That has a test of its own, below.
+        if ty.inherits && attribute.contains("packed") {
+            attribute = "";
+        }
         self.header += &format!(
             "{}namespace {space} {{ struct {attribute} {own} {base} {{ {} }}; }}\n{}",
             pragmas.0,
@@ -336,4 +345,22 @@ fn check(seed: u64) {
 fn rust_lays_out_random_types_as_cpp_does() {
     let is_long = std::env::var_os("CUKILN_TEST_LONG").is_some();
     (0..if is_long { 8 } else { 2 }).for_each(check);
+}
+
+#[test]
+fn a_member_that_escapes_packing_keeps_the_size_right_and_a_value_aligned() {
+    let source = "struct Base { int a; };\nstruct Derived : Base { int b; };\n\
+                  struct __attribute__((packed)) Packed { char c; Derived d; };\n\
+                  static_assert(sizeof(Packed) == 12 && alignof(Packed) == 4, \"\");\n\
+                  extern \"C\" __global__ void k(Packed value, Packed* to) { to->c = value.c; }";
+    let config = "archs = [80]\nbindings = 2\n[[module]]\nsources = 'k.cu'";
+    let project = Project::new(&[("kernels.toml", config), ("k.cu", source)]);
+    project.cukiln("interface").ok();
+    let interface = project.text("kernels.interface");
+    for expected in [
+        "opaque Packed 12 ",
+        "value:#Opaque12Align4:12 to:*#Packed:8",
+    ] {
+        assert!(interface.contains(expected), "{interface}");
+    }
 }
