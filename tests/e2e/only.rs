@@ -58,7 +58,11 @@ fn widening_compiles_only_what_is_new_and_a_cached_whole_is_taken() {
         .cukiln("build --out out --json")
         .ok()
         .says(&["one_bf16"]);
-    assert_eq!(project.cukiln("explain").ok().times(": hit"), 2);
+    project.cukiln("explain").ok().says(&[
+        "one_bf16.sm_80.cubin: hit\n",
+        "one_bf16.compute_80.ptx: hit\n",
+        "two.sm_80.cubin: compiled",
+    ]);
     let whole = project.read("out/two.sm_80.cubin");
     let ran = only(&project, "none").ok();
     assert_eq!((ran.children(), ran.times("partial")), (0, 0));

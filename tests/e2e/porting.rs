@@ -254,7 +254,11 @@ fn the_stand_in_takes_what_nvcc_takes_and_a_list_of_archs() {
         assert!(builder.fetch_git_dependency("outer")?.join("csrc/inner/v.h").exists());
         builder.build_lib("../libk.a")
     }"#;
-    let source = "#include <inner/v.h>\nstatic_assert(sizeof(WHERE) == 5 EMPTY, \"\");\n__global__ void k() {}";
+    let source = r#"#include <inner/v.h>
+        static_assert(sizeof(WHERE) == 5 EMPTY, "");
+        #define QUOTE(text) #text
+        #define LABEL(arch) "made for " QUOTE(arch)
+        __device__ char label[32] = LABEL(__CUDA_ARCH__);"#;
     let script = script.replace("r#DEFINE", &format!("{:?}", r#"-DWHERE=\"/a/b\""#));
     let project = Project::new(&[
         ("build.rs", &script),
@@ -283,8 +287,8 @@ fn the_stand_in_takes_what_nvcc_takes_and_a_list_of_archs() {
         .ok();
     let library = String::from_utf8_lossy(&project.read("../libk.a")).into_owned();
     assert!(
-        ["sm_75", "sm_80", "sm_89"]
+        [750, 800, 890]
             .iter()
-            .all(|arch| library.contains(&format!("-arch {arch}")))
+            .all(|arch| library.contains(&format!("made for {arch}")))
     );
 }

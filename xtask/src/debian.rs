@@ -153,8 +153,8 @@ fn link(target: &str, path: &Path) -> Result {
 /// Makes gcc 11 the toolkit's default as Debian does, with a `gcc` beside nvcc.
 fn link_gcc(toolkit: &Path) -> Result {
     let multiarch = multiarch();
-    for name in ["gcc", "g++"] {
-        let program = format!("usr/bin/{multiarch}-{name}-11");
+    for (name, real) in [("gcc", "gcc"), ("g++", "g++"), ("c++", "g++")] {
+        let program = format!("usr/bin/{multiarch}-{real}-11");
         link(
             &format!("../gcc/{program}"),
             &toolkit.join("bin").join(name),

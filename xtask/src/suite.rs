@@ -41,6 +41,11 @@ const NEEDS: &[(&str, Need)] = &[
         "toolchains::the_conda_layout_builds_and_nvidias_tools_accept_every_stamped_file",
         Need::Cuda(12, 9),
     ),
+    // sm_120 and sm_121, and sm_110 as a name for sm_101.
+    (
+        "porting::a_suffix_is_kept_in_its_family_and_its_loss_is_said",
+        Need::Cuda(12, 9),
+    ),
     // `--Ofast-compile`.
     (
         "switches::fast_code_is_keyed_stamped_and_flagged_in_a_release_build",
@@ -63,6 +68,21 @@ const NEEDS: &[(&str, Need)] = &[
         "bindings::names_depend_on_neither_the_arch_nor_a_position",
         Need::Cuda(12, 4),
     ),
+    // A front end that doesn't crash on one of the random types, as plain nvcc 12.0 does.
+    (
+        "layouts::rust_lays_out_random_types_as_cpp_does",
+        Need::Cuda(12, 4),
+    ),
+    // Warnings that mark a place in their line.
+    (
+        "porting::a_warning_follows_its_token_when_a_line_is_split",
+        Need::Cuda(12, 4),
+    ),
+    // C++20.
+    (
+        "only::a_source_that_needs_its_bodies_is_compiled_whole",
+        Need::Cuda(12, 0),
+    ),
     // The first release's crate has an entry with that `min_toolkit`.
     (
         "released::the_interface_files_serve_declarations_and_a_real_build",
@@ -82,6 +102,10 @@ const NEEDS: &[(&str, Need)] = &[
         Need::Cuda(12, 0),
     ),
     // sm_90a.
+    (
+        "authoring::clangd_finds_no_false_errors_in_the_example_kernels_and_finds_a_real_one",
+        Need::Cuda(12, 0),
+    ),
     (
         "config::any_spelling_gives_the_clean_result",
         Need::Cuda(12, 0),
