@@ -245,6 +245,7 @@ fn all_else_is_left_to_nvcc() {
         "-ptx src/weak.cu --no-such-flag",
         "-ptx src/weak.cu -o a.ptx -o b.ptx",
         "-ptx src/weak.cu --keep",
+        "-ptx src/weak.cu -v2",
         "-M src/weak.cu",
         "-c src/plain.cpp -Xcompiler=-MD,-MF,plain.d",
         "-c src/plain.cpp -Xcompiler=-fstack-usage",

@@ -65,6 +65,8 @@ const SEEN_LATER: [Names; 7] = [
 /// It is among the options that choose an output, but means nothing to a compile.
 const SHARED: Names = names("-shared", "--shared");
 const OBJECT_TEMPORARIES: Names = names("-objtemp", "--objdir-as-tempdir");
+/// With this nvcc lists its commands, as with `-v`, and the tools say how far they are.
+const MORE_VERBOSE: Names = names("-v2", "--verbose2");
 /// Starts of the host compiler's arguments that make it write another file, or tell of its own working.
 const TELLING_STARTS: [&str; 19] = [
     "-M",
@@ -247,9 +249,14 @@ impl Sorted {
             self.expand(&files, rest, listing, roots)?;
         } else if !self.take_valued(&word, rest)? {
             let is_special = is_among(&word, &OUTPUTS) && !SHARED.matches(&word)
-                || [&INSPECTING[..], &REPORTING, &LTO, &[OBJECT_TEMPORARIES]]
-                    .iter()
-                    .any(|options| is_among(&word, options));
+                || [
+                    &INSPECTING[..],
+                    &REPORTING,
+                    &LTO,
+                    &[OBJECT_TEMPORARIES, MORE_VERBOSE],
+                ]
+                .iter()
+                .any(|options| is_among(&word, options));
             if is_special {
                 return Err(format!("`{word}`"));
             }
