@@ -116,7 +116,21 @@ fn a_missing_symbol_names_the_nearest() {
 fn cross_compiling_follows_the_target_and_the_loader_refuses_the_result() {
     let project = with_library();
     project.edit("kernels.toml", "kind", "cudart = 'none'\nkind");
-    let build = || project.build().arg("--target=aarch64-unknown-linux-gnu");
+    let nvcc = project.toolkit_copy("toolkit", &[]);
+    let build = || {
+        let build = project.build().env("NVCC", &nvcc);
+        build.arg("--target=aarch64-unknown-linux-gnu")
+    };
+    // Plain nvcc is the judge of whether this toolkit needs a folder for the target.
+    let plain = project.command(&nvcc);
+    let plain = plain
+        .args("-ccbin aarch64-linux-gnu-g++ -E cuda/a.cu")
+        .run();
+    if plain.code != Some(0) {
+        build().fails(&["NVIDIA's cross package"]);
+        let target = project.beside("toolkit/targets/aarch64-linux");
+        std::os::unix::fs::symlink("x86_64-linux", target).unwrap();
+    }
     build().ok();
     project
         .command("readelf")

@@ -14,6 +14,7 @@ use crate::base::roots;
 use crate::base::scratch::TempDir;
 use crate::inputs::files::Moment;
 use crate::inputs::{SearchPath, diagnostics};
+use crate::nvcc::TARGET_FILES_HELP;
 use crate::nvcc::{Component, Extra};
 use crate::{Error, ErrorKind, Result};
 use std::path::PathBuf;
@@ -216,6 +217,8 @@ fn failure(job: &Job<'_>, action: &Action<'_>, ran: &Ran) -> Error {
     } else if ran.finished.has_crashed() {
         "the compiler crashed. If plain nvcc does too, use another release of CUDA, \
          or write the code that sets it off in another way. What finished stays cached"
+    } else if output.contains("<command-line>: fatal error: cuda_runtime.h") {
+        TARGET_FILES_HELP
     } else if output.contains("Unresolved extern function") {
         "if another source defines that device function, set `rdc = true`, as `cc` does by itself for several files"
     } else if output.contains("-Wtemplate-body") {

@@ -31,3 +31,8 @@ pub(crate) use dialect::Dialect;
 pub use extras::Extra;
 pub(crate) use facts::Abilities;
 pub(crate) use toolchain::{Toolchain, ToolchainRequest, check_path};
+
+/// Most toolkits choose a folder in `targets` by the host compiler's processor, and come with only this machine's.
+pub(crate) const TARGET_FILES_HELP: &str = "the toolkit has no files for the host compiler's target. To cross-compile, \
+     add NVIDIA's cross package for that target, which adds a folder to the toolkit's `targets`. Otherwise install all \
+     of the toolkit, or run `cargo cukiln toolchain install`";

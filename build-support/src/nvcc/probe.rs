@@ -6,7 +6,7 @@ use super::dry_run::DryRun;
 use super::facts::ProbedFacts;
 use super::find::which;
 use super::visual_studio::{Exchange, MSVC_VARIABLES};
-use super::{Abilities, Component, ToolchainRequest, check_path, gnu};
+use super::{Abilities, Component, TARGET_FILES_HELP, ToolchainRequest, check_path, gnu};
 use crate::base::{process, roots, words};
 use crate::config::compiler::HostChoice;
 use crate::inputs::{SearchPath, files};
@@ -345,7 +345,12 @@ impl Probe<'_> {
             "the toolkit of `{nvcc}` has no {}",
             missing.component.name()
         );
-        let help = "install all of it, or run `cargo cukiln toolchain install`";
+        // conda's toolkits keep even their programs in the target's folder.
+        let help = if Path::new(plan.variable("TOP")).is_dir() {
+            "install all of it, or run `cargo cukiln toolchain install`"
+        } else {
+            TARGET_FILES_HELP
+        };
         Err(Error::new(ErrorKind::Toolchain, cause, help))
     }
 
