@@ -245,7 +245,9 @@ fn report(subject: &str, cases: &[&str], plain: Timing, results: &[(&Launcher, V
 /// Each build is timed once.
 pub(super) fn ggml(bench: &Bench) -> Result {
     let launchers = Launcher::all(bench)?;
-    let plain = Checkout::new(bench, "ggml", None)?.build()?;
+    let plain = Checkout::new(bench, "ggml", None)?.build().map_err(|error| {
+        format!("{error}ggml needs cuBLAS's headers, which `cargo cukiln toolchain install --with cublas` adds")
+    })?;
     let results = launchers
         .iter()
         .map(|launcher| Ok((launcher, ggml_cases(bench, launcher)?)));
