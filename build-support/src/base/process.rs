@@ -259,13 +259,8 @@ impl Finished {
             "Out of memory",
             "Memory allocation failure",
         ];
-        /// What a shell exits with when its child got SIGKILL.
-        const KILLED_IN_SHELL: i32 = 137;
-        #[cfg(unix)]
-        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL) {
-            return true;
-        }
-        self.status.code() == Some(KILLED_IN_SHELL)
+        const SIGKILL: i32 = 9;
+        self.ended_by(SIGKILL)
             || self
                 .own_lines()
                 .any(|line| SIGNS.iter().any(|sign| line.contains(sign)))
@@ -273,13 +268,17 @@ impl Finished {
 
     /// Whether it, or a step of it, ended with a segmentation fault.
     pub fn has_crashed(&self) -> bool {
-        /// What a shell or nvcc exits with when its child got SIGSEGV.
-        const CRASHED_IN_SHELL: i32 = 139;
+        const SIGSEGV: i32 = 11;
+        self.ended_by(SIGSEGV)
+    }
+
+    /// Whether `signal` ended it or its child. For a child, a shell or nvcc exits with 128 plus the signal's number.
+    fn ended_by(&self, signal: i32) -> bool {
         #[cfg(unix)]
-        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGSEGV) {
+        if std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(signal) {
             return true;
         }
-        self.status.code() == Some(CRASHED_IN_SHELL)
+        self.status.code() == Some(128 + signal)
     }
 }
 

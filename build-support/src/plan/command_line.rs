@@ -65,7 +65,8 @@ const SEEN_LATER: [Names; 7] = [
 /// It is among the options that choose an output, but means nothing to a compile.
 const SHARED: Names = names("-shared", "--shared");
 const OBJECT_TEMPORARIES: Names = names("-objtemp", "--objdir-as-tempdir");
-/// With this nvcc lists its commands, as with `-v`, and the tools say how far they are.
+/// With this nvcc lists its commands, as with `-v`, and the tools say how far they are. It is not among
+/// [`INSPECTING`], since a set's flags hand it on to those tools.
 const MORE_VERBOSE: Names = names("-v2", "--verbose2");
 /// Starts of the host compiler's arguments that make it write another file, or tell of its own working.
 const TELLING_STARTS: [&str; 19] = [
